@@ -1,0 +1,1 @@
+"""clq: an async task-graph engine for OpenCL kernels."""

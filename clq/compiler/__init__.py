@@ -1,0 +1,1 @@
+"""From OpenCL C to machine code. Knows nothing of trio."""

@@ -1,0 +1,53 @@
+"""A kernel's machine code for the CPU, and what the device must know to run it."""
+
+from math import prod
+
+from attrs import frozen
+
+from clq.compiler.abi import Size3
+from clq.compiler.faults import Sites
+
+# void ENTRY(const void *launch_block, struct clq_report *report, void *scratch, uint64_t first, uint64_t end)
+# runs tasks [first, end). `scratch` is the thread's own, is aligned to 128 bytes, and may hold anything.
+ENTRY = "clq_kernel"
+# What the code may import, apart from the C library. See devices/cpu/native/checks.c.
+IMPORTS = ("clq_slow_access", "clq_record_fault")
+STACK_BYTES = 8 << 20  # a thread that runs kernels needs this much stack
+MAX_WORK_GROUP_SIZE = 4096
+
+
+@frozen
+class CpuTarget:
+    triple: str
+    cpu: str
+    features: str
+    width: int  # work-items in a vector; 1 runs them one at a time
+
+
+@frozen
+class CpuCode:
+    object_file: bytes
+    # A task is a tile of this many work-items, or one work-group if there is no tile.
+    tile: Size3 | None
+    local_bytes: int  # of the __local variables that the kernel declares
+    private_bytes: int  # of one work-item's arrays
+    chunk: Size3  # the work-items that run together
+    fixed_scratch_bytes: int
+    scratch_bytes_per_chunk: int
+    sites: Sites
+    written: frozenset[int]  # the parameters that it may write through, const or not
+    prints: bool
+    width: int
+    notes: tuple[str, ...]  # for the build log, such as why it was not widened
+
+    def tasks(self, global_size: Size3, local_size: Size3) -> int:
+        return _tiles(global_size, self.tile or local_size)
+
+    def scratch_bytes(self, local_size: Size3, local_argument_bytes: int) -> int:
+        """`local_argument_bytes` is the end of the last __local argument, rounded up to its alignment."""
+        chunks = 1 if self.tile else _tiles(local_size, self.chunk)
+        return self.fixed_scratch_bytes + local_argument_bytes + chunks * self.scratch_bytes_per_chunk
+
+
+def _tiles(size: Size3, tile: Size3) -> int:
+    return prod(-(-whole // part) for whole, part in zip(size, tile, strict=True))

@@ -1,0 +1,97 @@
+"""The report that a running kernel fills in, and its wording. All back ends share it."""
+
+import struct
+from collections.abc import Iterator
+from enum import Enum
+
+from attrs import frozen
+
+# The layout of `struct clq_report` in devices/cpu/native/report.h. A launch starts with a zero head.
+REPORT_HEAD = struct.Struct("<IIII")  # stop, faulted, reads, lock
+RECORD = struct.Struct("<IIqQ3Q")  # site, object, byte offset, the object's size, global id
+MAX_READS = 64
+FAULT_OFFSET = REPORT_HEAD.size
+READS_OFFSET = FAULT_OFFSET + RECORD.size
+REPORT_BYTES = READS_OFFSET + MAX_READS * RECORD.size
+MAX_PRIVATE_BYTES = 16 << 20
+
+
+class Action(Enum):
+    READ = "read"
+    WRITE = "write"
+    BARRIER = "barrier"
+    ALLOCATE = "allocate"
+
+
+@frozen
+class Place:
+    file: str
+    line: int
+    column: int
+
+
+@frozen
+class Site:
+    """Something in the source that can go wrong."""
+
+    action: Action
+    place: Place
+    size: int = 0  # bytes touched
+
+
+@frozen
+class ObjectInfo:
+    description: str  # such as "argument 0 (__global float *x)"
+    element_size: int
+    constant: bool = False
+
+
+@frozen
+class Finding:
+    place: Place
+    message: str
+
+
+@frozen
+class Sites:
+    """Explains the numbers in one kernel's reports."""
+
+    kernel: str
+    sites: tuple[Site, ...]
+    objects: dict[int, ObjectInfo]
+
+    def fault(self, report: bytes) -> Finding | None:
+        _, faulted, _, _ = REPORT_HEAD.unpack_from(report)
+        return self._explain(report, FAULT_OFFSET) if faulted else None
+
+    def stray_reads(self, report: bytes) -> Iterator[Finding]:
+        _, _, reads, _ = REPORT_HEAD.unpack_from(report)
+        for index in range(min(reads, MAX_READS)):
+            yield self._explain(report, READS_OFFSET + index * RECORD.size)
+
+    def _explain(self, report: bytes, at: int) -> Finding:
+        number, target, offset, size, *global_id = RECORD.unpack_from(report, at)
+        site = self.sites[number]
+        who = f"work-item {tuple(global_id)}"
+        if site.action is Action.BARRIER:
+            what = f"only part of the work-group of {who} reached this barrier"
+        elif site.action is Action.ALLOCATE:
+            what = f"a work-item needs {site.size} bytes of private memory, and the limit is 16 MiB"
+        else:
+            what = f"{who} {_access(site, self.objects.get(target), offset, size)}"
+        place = site.place
+        return Finding(place, f"{self.kernel}: {place.file}:{place.line}:{place.column}: {what}")
+
+
+def _access(site: Site, target: ObjectInfo | None, offset: int, size: int) -> str:
+    verb = "read" if site.action is Action.READ else "wrote"
+    if target is None:
+        return f"{verb} through a null or invalid pointer"
+    index, within = divmod(offset, target.element_size)
+    where = f"index {index}"
+    if within or site.size != target.element_size:
+        where += f" ({site.size} bytes at byte {offset})"
+    if site.action is Action.WRITE and (target.constant or 0 <= offset <= size - site.size):
+        return f"wrote {where} of {target.description}, which is constant (read-only) memory"
+    extent = f"has {size // target.element_size} elements ({size} bytes)" if size else "is null or empty"
+    return f"{verb} out of bounds: {where} of {target.description}, which {extent}"

@@ -1,0 +1,21 @@
+"""What a back end needs to generate the code of one kernel."""
+
+from attrs import frozen
+
+from clq.compiler.signature import Signature
+
+
+@frozen
+class CodeOptions:
+    """The build options that matter after the front end."""
+
+    checked: bool = True  # off with -clq-unchecked
+    strict: bool = False  # -clq-strict: a read outside is a fault
+    relaxed_math: bool = False  # -cl-fast-relaxed-math or -cl-unsafe-math-optimizations
+
+
+@frozen
+class Job:
+    ir: str  # clang's unoptimized text with line tables, linked, with the built-ins still undefined
+    signature: Signature
+    options: CodeOptions = CodeOptions()

@@ -1,0 +1,51 @@
+"""What a kernel takes, as the front end found it."""
+
+from enum import Enum
+
+from attrs import frozen
+
+
+@frozen
+class Field:
+    name: str
+    offset: int
+    type: "DataType"
+    shape: tuple[int, ...] = ()  # of an array member
+
+
+@frozen
+class DataType:
+    """A scalar, vector, struct or union. `void` has size 0."""
+
+    name: str  # as in the source
+    size: int
+    number: str | None = None  # NumPy's code for a scalar or a vector's element, such as "f4"
+    lanes: int = 1  # 3 for float3, whose size is that of float4
+    fields: tuple[Field, ...] | None = None
+
+
+class Kind(Enum):
+    VALUE = "value"
+    GLOBAL = "global"
+    CONSTANT = "constant"
+    LOCAL = "local"
+    IMAGE = "image"
+    SAMPLER = "sampler"
+
+
+@frozen
+class Parameter:
+    name: str
+    declaration: str  # such as "__global const float *x"
+    kind: Kind
+    type: DataType | None = None  # of the value, or of what the pointer points to
+    writable: bool = False  # a pointer to non-const, or an image that is not read-only
+    image_kind: str | None = None  # "1d", "2d", "3d", "1d_array" or "2d_array"
+
+
+@frozen
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+    required_local_size: tuple[int, int, int] | None = None
+    uniform_groups: bool = True  # whether the local size must divide the global size
