@@ -1,0 +1,12 @@
+// What the definitions of built-ins build on, beyond the prelude.
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+
+#define OVERLOAD __attribute__((overloadable))
+#define HELPER static inline __attribute__((always_inline, overloadable))
+#define CAST_SCALAR(x, type) ((type)(x))
+
+// Each back end implements these, along with barrier, get_enqueued_local_size and the work-item
+// functions of OpenCL C 1.2.
+__local void *__clq_group_scratch(void); // 8 bytes per work-item of the group, and 64 more
+__attribute__((const)) int __clq_address_space(const __generic void *pointer);
+enum { PRIVATE_SPACE, GLOBAL_SPACE, CONSTANT_SPACE, LOCAL_SPACE };
