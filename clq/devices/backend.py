@@ -1,0 +1,63 @@
+"""A device at work for one context. The scheduler decides; a back end only executes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
+from typing import TypeAlias
+
+from clq.devices.work import Allocation, Work
+from clq.errors import Error
+
+
+class Halt(Enum):
+    SKIPPED = "skipped"  # it never started, because work that it was submitted after did not succeed
+    STOPPED = "stopped"  # by `cancel`
+
+
+# A ticket; None for success, or what went wrong; when the work started and ended, by time.monotonic_ns.
+Completion: TypeAlias = tuple[int, Error | Halt | None, int, int]
+# Takes each ticket exactly once, once nothing touches its memory, and after those it was submitted after.
+# Call it on the loop's thread, and never from inside `submit` or `cancel`, both of which it may call.
+Report: TypeAlias = Callable[[Iterable[Completion]], None]
+
+
+class Backend(ABC):
+    """Only the loop's thread calls these methods, and none of them may block."""
+
+    # Whether its allocations are HostMemory, so that buffers need not move.
+    shares_host_memory = False
+    # Whether it skips work behind work that did not succeed. If not, nothing is submitted after a
+    # launch that can fault, and `cancel` must not stop work that other work was submitted after.
+    skips = False
+    # Whether it takes a Batch.
+    batches = False
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Allocation:
+        """At least one byte. Raises Error (-4)."""
+
+    @abstractmethod
+    def submit(self, work: Work, after: Sequence[int]) -> int:
+        """Runs `work` after the tickets in `after`, none of which has been reported. Returns its ticket.
+
+        An Error that it raises fails the command. The caller keeps the work and its memory alive.
+        """
+
+    @abstractmethod
+    def cancel(self, ticket: int) -> bool:
+        """Asks the work to stop; True if it has not started and never will. It is reported either way."""
+
+    @abstractmethod
+    def has_started(self, ticket: int) -> bool:
+        """Whether the work is known to have begun."""
+
+    @abstractmethod
+    async def serve(self) -> None:
+        """Reports completions until it is cancelled, as a trio task, then lets go of the device."""
+
+    def poll(self) -> None:  # noqa: B027
+        """Reports now what has completed, if that is cheap."""
+
+    def linger(self) -> bool:
+        """A task is about to sleep until a report. Spins briefly instead; True if it reported something."""
+        return False

@@ -1,0 +1,73 @@
+"""A kernel that is ready to run on one device."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+from attrs import Factory, define
+
+from clq.compiler.faults import Place, Sites
+from clq.errors import KernelFault, OutOfBoundsWarning
+
+T = TypeVar("T")
+
+
+class Generate(Protocol):
+    """Calls a top-level function in the compiler's process, unless the disk cache has its result."""
+
+    async def __call__(self, function: Callable[..., T], /, *args: Any) -> T: ...
+
+
+@define(eq=False)
+class ProgramState:
+    """What the kernels of one built program share on one device."""
+
+    generate: Generate  # for code that a launch waits for
+    generate_later: Generate  # for code that nothing waits for, which must not hold up other builds
+    eager: bool = False  # -clq-eager
+    warned: set[Place] = Factory(set)
+    variables: Any = None  # the device's own record of the program-scope variables
+
+
+class Executable:
+    """A loaded kernel. Its code is unloaded once nothing refers to it."""
+
+    def __init__(
+        self,
+        program: ProgramState,
+        *,
+        local_bytes: int = 0,
+        private_bytes: int = 0,
+        written: frozenset[int] = frozenset(),
+        can_fault: bool = True,
+        notes: tuple[str, ...] = (),
+    ) -> None:
+        self.program = program
+        self.local_bytes = local_bytes  # of the __local variables that the kernel declares
+        self.private_bytes = private_bytes
+        self.written = written  # parameters that it may write through, even if they are const
+        self.can_fault = can_fault
+        self.notes = notes  # for the build log
+
+    async def specialize(self, block: bytes) -> None:
+        """Builds the best code for this launch block. With -clq-eager the first launch waits for it."""
+
+    def judge(self, sites: Sites, report: bytes) -> KernelFault | None:
+        """Warns of a finished launch's stray reads, and returns the error that fails it, if any."""
+        refused = None
+        for read in sites.stray_reads(report):
+            if read.place in self.program.warned:
+                continue
+            try:
+                warnings.warn_explicit(read.message, OutOfBoundsWarning, read.place.file, read.place.line)
+            except OutOfBoundsWarning as warning:
+                refused = refused or warning
+            else:
+                self.program.warned.add(read.place)
+        if fault := sites.fault(report):
+            return KernelFault(fault.message)
+        if refused is None:
+            return None
+        error = KernelFault(str(refused))
+        error.__cause__ = refused.with_traceback(None)
+        return error

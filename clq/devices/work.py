@@ -1,0 +1,95 @@
+"""What a device is asked to do, and the memory that it does it in."""
+
+from array import array
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from attrs import define, frozen
+from numpy.typing import NDArray
+
+from clq.compiler.abi import Size3
+from clq.devices.executable import Executable
+
+
+class Allocation:
+    """Memory that kernels reach at `address`. It is freed, without blocking, once nothing refers to it."""
+
+    __slots__ = ("__weakref__", "address", "nbytes")
+
+    def __init__(self, address: int, nbytes: int) -> None:
+        self.address = address
+        self.nbytes = nbytes
+
+
+class HostMemory(Allocation):
+    """Memory of this process, however aligned."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, data: NDArray[np.uint8]) -> None:
+        super().__init__(data.ctypes.data, data.nbytes)
+        self.data = data
+
+
+@define(eq=False)
+class Launch:
+    """`block` is laid out as in compiler/abi.py. The device fills in the printf and variables words."""
+
+    executable: Executable
+    block: bytes
+
+
+@frozen(eq=False)
+class Span:
+    """Where one side of a copy starts, and the distances between its rows and planes, in bytes."""
+
+    memory: Allocation
+    offset: int = 0
+    row_pitch: int = 0
+    plane_pitch: int = 0
+
+
+@frozen(eq=False)
+class Copy:
+    """Each side is the device's own memory or HostMemory. They never overlap, and are never empty."""
+
+    dst: Span
+    src: Span
+    extent: Size3  # bytes in a row, rows, planes
+
+    def rows(self) -> Iterator[tuple[int, int]]:
+        """The offset of each row in `dst.memory` and in `src.memory`."""
+        dst, src = self.dst, self.src
+        for plane in range(self.extent[2]):
+            for row in range(self.extent[1]):
+                yield (
+                    dst.offset + plane * dst.plane_pitch + row * dst.row_pitch,
+                    src.offset + plane * src.plane_pitch + row * src.row_pitch,
+                )
+
+
+@frozen(eq=False)
+class Fill:
+    """`nbytes` is a positive multiple of the pattern's length, which may be any."""
+
+    memory: Allocation
+    offset: int
+    nbytes: int
+    pattern: bytes
+
+
+@frozen(eq=False)
+class Batch:
+    """Many steps that complete as one, with the error of the earliest that failed.
+
+    `steps` holds for each step the index of its work (None does nothing), the number of earlier
+    steps that it depends on, and their indices. A step behind a failed one does not run.
+    """
+
+    works: tuple[Launch | Copy | Fill | None, ...]
+    steps: "array[int]"
+    count: int
+
+
+Work: TypeAlias = Launch | Copy | Fill | Batch

@@ -1,0 +1,1 @@
+"""Events, their dependency graph and its scheduler. Knows nothing of kernels."""
