@@ -22,6 +22,7 @@ class DataType:
     number: str | None = None  # NumPy's code for a scalar or a vector's element, such as "f4"
     lanes: int = 1  # 3 for float3, whose size is that of float4
     fields: tuple[Field, ...] | None = None
+    aliases: tuple[str, ...] = ()  # the names behind a typedef, such as "struct particle"
 
 
 class Kind(Enum):

@@ -1,0 +1,110 @@
+"""The front end: from OpenCL C to IR and signatures, with every error that needs no code generation."""
+
+import os
+import pickle
+import re
+import time
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from clq.compiler import cache
+from clq.compiler.fingerprint import fingerprint
+from clq.compiler.frontend import clang, comments, hints, includes, verify
+from clq.compiler.frontend.clang import Target
+from clq.compiler.frontend.module import Module
+from clq.compiler.frontend.options import Options, bad_option, parse_options
+from clq.compiler.frontend.signatures import Signatures
+from clq.compiler.frontend.source import Source, SourceLike
+from clq.compiler.frontend.unit import Unit, UnitKind
+from clq.compiler.library import EXTENSIONS
+from clq.compiler.process import Stopper
+from clq.compiler.toolchain import SPIR
+from clq.errors import BuildError
+
+__all__ = ["Source", "Target", "Translation", "Unit", "UnitKind", "compile_source"]
+
+
+def compile_source(
+    source: SourceLike, options: str = "", triple: str = SPIR, extensions: Sequence[str] = tuple(EXTENSIONS)
+) -> Unit:
+    """A whole program, in one call."""
+    return Translation(Source.capture(source), options, Target(triple, tuple(extensions))).run()
+
+
+@frozen
+class _Result:
+    """What the cache keeps."""
+
+    ir: str
+    log: str
+    undefined: list[str]
+    manifest: includes.Manifest | None
+
+
+class Translation:
+    """One source, with its options, for one target."""
+
+    def __init__(
+        self, source: Source, options: str, target: Target, kind: UnitKind = UnitKind.EXECUTABLE
+    ) -> None:
+        self._options, self._target, self._kind = parse_options(options), target, kind
+        self._parts = [*_forced_includes(self._options), *source.spelled_out()]
+        self._text = b"".join(self._parts)
+        # Without folders in the command, a source that includes nothing has one entry wherever it is built.
+        may_include = re.search(rb"include|import|embed", self._text)
+        self._folders = _search_folders(source, self._options) if may_include else []
+        self._command = clang.command(self._options, target, self._folders)
+        self._key = cache.key_of([fingerprint(), *self._command, str(self._options.quiet), *self._parts])
+
+    def run(self, stopper: Stopper | None = None) -> Unit:
+        return self.from_cache() or self.from_compiler(stopper or Stopper())
+
+    def from_cache(self) -> Unit | None:
+        entry = cache.load(self._key)
+        if entry is None:
+            return None
+        result = pickle.loads(entry)
+        return self._unit(result, Module(result.ir)) if includes.is_current(result.manifest) else None
+
+    def from_compiler(self, stopper: Stopper) -> Unit:
+        started_ns = time.time_ns()
+        output = clang.run(self._command, self._text, stopper)
+        module = Module(output.ir or "")
+        log = self._judge(output, module)
+        manifest = includes.record(output.headers, self._folders, started_ns)
+        result = _Result(module.text, log, verify.undefined(module), manifest)
+        if manifest is not None and includes.is_traceable(self._text + os.fsencode(" ".join(self._command))):
+            cache.store(self._key, pickle.dumps(result))
+        return self._unit(result, module)
+
+    def _judge(self, output: clang.Output, module: Module) -> str:
+        """The log, if the program can go on."""
+        if unknown := re.search(r"^error: (unknown warning option .*) \[", output.log, re.MULTILINE):
+            raise bad_option(unknown[1])
+        log, refused = hints.explain(output.log, self._target.extensions, self._options.version)
+        errors = comments.false_splices(self._text) + [f"{error}\n" for error in verify.forbidden(module)]
+        failed = output.ir is None or refused or bool(errors)
+        causes = comments.swallowed_code(self._parts, failed or not module.kernels)
+        log = "".join([*causes, log, *errors])
+        if failed:
+            raise BuildError(log.rstrip())
+        return "" if self._options.quiet else log
+
+    def _unit(self, result: _Result, module: Module) -> Unit:
+        if result.undefined and self._kind is UnitKind.EXECUTABLE:
+            raise BuildError(result.log + "\n".join(result.undefined))
+        options = self._options
+        return Unit(self._kind, module, Signatures(module), options.code, options.eager, result.log)
+
+
+def _forced_includes(options: Options) -> list[bytes]:
+    if unusable := [path for path in options.forced_includes if re.search(r'["\r\n]', path)]:
+        raise bad_option(f"-include cannot name {unusable[0]!r}")
+    return [b'#include "%s"\n' % os.fsencode(path) for path in options.forced_includes]
+
+
+def _search_folders(source: Source, options: Options) -> list[str]:
+    given = [*source.folders, *options.include_folders, ""]
+    absolute = (os.path.join(source.working_folder, folder).rstrip(os.sep) or os.sep for folder in given)
+    return list(dict.fromkeys(absolute))

@@ -1,0 +1,113 @@
+"""One run of clang, from OpenCL C to unoptimized IR."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from attrs import frozen
+
+from clq.compiler.frontend.options import Options
+from clq.compiler.library import PRELUDE
+from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
+from clq.compiler.toolchain import ZIG
+
+MAX_SECONDS = 60
+MAX_MEMORY_BYTES = 1 << 30
+MAX_IR_BYTES = 256 << 20
+MAX_LOG_BYTES = 16 << 20
+
+# Clang searches its working folder first for what a piped source includes. This one has no headers.
+_WORKING_FOLDER = Path(__file__).absolute().parent
+_LIBRARY = PRELUDE.parent
+_ARGUMENTS = (
+    *("-x", "cl", "-emit-llvm", "-o", "-", "-disable-free"),
+    *("-include", str(PRELUDE), "-fdeclare-opencl-builtins"),
+    # IR that is fit for optimizing, with nothing in it that lets a kernel's mistake spread.
+    *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
+    *("-ftrivial-auto-var-init=zero", "-fno-strict-return"),
+    # Debug types give the layouts of structs without a second run.
+    *("-cl-kernel-arg-info", "-debug-info-kind=limited", f"-fdebug-prefix-map={_LIBRARY}=<clq>"),
+    "-fdebug-compilation-dir=.",
+    # The included files are listed among the diagnostics.
+    *("-H", "-fshow-skipped-includes", "-sys-header-deps"),
+    *("-ferror-limit", "20", "-fmacro-backtrace-limit=6"),
+    # Drivers have always let these through, and kernels rely on it.
+    "-Wno-error=incompatible-pointer-types",
+    "-Wno-error=int-conversion",
+    "-Wno-error=implicit-int",
+    "-Wno-error=return-mismatch",
+    "-Wno-unicode-whitespace",
+    "-Wno-invalid-source-encoding",
+)
+# These follow the user's options, which must not hide what clq looks for in the log.
+_LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=unknown-warning-option")
+_HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
+_VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
+_BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
+
+
+@frozen
+class Target:
+    triple: str
+    extensions: tuple[str, ...]  # and the optional features of OpenCL C 3.0
+    arguments: tuple[str, ...] = ()  # more for clang, such as `-target-cpu`
+
+
+@frozen
+class Output:
+    ir: str | None  # None if the source has errors
+    log: str
+    headers: list[str]
+
+
+def command(options: Options, target: Target, folders: Sequence[str]) -> list[str]:
+    # OpenCL C 2.0 makes pipes and blocks compulsory. As 3.0, a source that needs neither means the same.
+    standard = 300 if options.version == 200 else options.version
+    return [
+        *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS, *target.arguments),
+        f"-cl-std=CL{standard / 100:.1f}",
+        *(["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=200"] if options.version == 200 else []),
+        "-cl-ext=" + ",+".join(["-all", *target.extensions]),
+        *(f"-I{folder}" for folder in folders),
+        *options.arguments,
+        *_LAST_ARGUMENTS,
+        "-",
+    ]
+
+
+def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
+    with closing(Child(command, MAX_MEMORY_BYTES, _WORKING_FOLDER)) as clang, stopper.watching(clang):
+        ir, errors = _exchange(clang, text)
+        status = clang.wait()
+    log = _HEADER_LINE.sub(b"", errors).decode(errors="replace")
+    if status not in (0, 1) or "LLVM ERROR" in log:
+        death = describe_death(status, log, MAX_MEMORY_BYTES)
+        raise CompilerDied(f"error: {death}\n{_BOMB_HINT}\n{log[:4000]}".strip())
+    headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
+    own = {header for header in headers if header.startswith(str(_LIBRARY))}
+    return Output(None if status else _tidy(ir.decode(errors="replace")), log, sorted(headers - own))
+
+
+def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
+    assert clang.stdin is not None
+    clang.send(text)
+    clang.stdin.close()
+    ir, errors = bytearray(), bytearray()
+    for more_ir, more_errors in clang.receive(MAX_SECONDS):
+        ir += more_ir
+        errors += more_errors
+        if len(ir) > MAX_IR_BYTES:
+            raise CompilerDied(f"error: the code is over the limit of {MAX_IR_BYTES >> 20} MiB\n{_BOMB_HINT}")
+        if len(errors) > MAX_LOG_BYTES:
+            raise CompilerDied(
+                f"error: the diagnostics and the list of included files are over the limit of"
+                f" {MAX_LOG_BYTES >> 20} MiB\n{_BOMB_HINT}\n{errors[:2000].decode(errors='replace')}"
+            )
+    return ir, errors
+
+
+def _tidy(ir: str) -> str:
+    # C99 leaves a plain `inline` function for another file to define, but kernels expect it to just work.
+    return _VARIABLE_RECORD.sub("", ir).replace("\ndefine available_externally ", "\ndefine internal ")

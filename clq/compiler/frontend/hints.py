@@ -1,0 +1,94 @@
+"""Turns clang's diagnostics into a log that names the fix."""
+
+import re
+from collections.abc import Collection, Iterator
+
+MAX_LOG_CHARACTERS = 1 << 16
+
+_DIAGNOSTIC_START = re.compile(r"^(?=\S)", re.MULTILINE)
+_COUNT = re.compile(r"\d+ (warning|error).* generated\.\n")
+_EXTENSION = re.compile(r"warning: (?:\w+ )?OpenCL extension '(\w+)'.*")
+_SPACE = r"__(?:global|local|constant|private|generic)"
+# A pattern of the diagnostic, and advice in which its groups can be used.
+_HINTS = (
+    (
+        r"invalid operands to binary expression \('[^']*\*[^']*'.* and '[^']*\*",
+        "both operands are pointers; to use their elements, index them, as in a[i] + b[i]",
+    ),
+    (
+        r"invalid operands to binary expression \(.*\*",
+        "one operand is a pointer; to use its element, index it, as in a[i]",
+    ),
+    (
+        rf"(?:{_SPACE}).*(?:changes address space|non-overlapping address spaces)",
+        "a pointer to one address space (__global, __local, __constant, __private) cannot stand for a pointer"
+        " to another; declare both with the same one, or copy the data",
+    ),
+    (
+        r"error:.*(?:'pipe'|'(?:\w*(?:read|write)_pipe|get_pipe_\w+|reserve_id_t)')",
+        "clq does not support pipes (__opencl_c_pipes); pass the data between kernels in a buffer",
+    ),
+    (
+        r"error:.*'(?:enqueue_kernel|enqueue_marker|get_default_queue|queue_t|clk_event_t|ndrange_\w+)'",
+        "clq does not support device-side enqueue (__opencl_c_device_enqueue); enqueue from the host",
+    ),
+    (r"error: blocks support disabled", "clq does not support blocks (^); use a function"),
+    (
+        r"error:.*'(\w*sub_group\w*)'",
+        r"'\1' belongs to sub-groups (cl_khr_subgroups), which this device does not support",
+    ),
+    (
+        r"error: '(?:stdio|stdlib|stdint|stddef|string|math|float|limits)\.h' file not found",
+        "OpenCL C has no C library; its types and built-in functions need no #include",
+    ),
+    (r"error: '.*' file not found", "name the header's folder with -I, or give the source as a pathlib.Path"),
+    (r"error: #include nested too deeply", "a file includes itself; give it `#pragma once` or a guard"),
+    (r"error: source file is not valid UTF-8", "outside comments, save the source as UTF-8"),
+    (r"error: .* byte order mark detected", "save the file as UTF-8"),
+    (
+        r"error: (?:unexpected character|character) <U\+(?:201[389CD]|2212)>",
+        "this looks like a typographic quote or dash from a web page; type the ASCII one",
+    ),
+)
+_NEWER_LANGUAGE = (
+    r"error:.*(?:program scope variable must reside in constant"
+    r"|'(?:work_group_\w+|atomic_\w+_explicit|atomic_fetch_\w+|atomic_(?:u?int|u?long|float|flag|load|store)"
+    r"|memory_(?:order|scope)\w*|get_(?:global|local)_linear_id|get_enqueued_local_size|__generic)')",
+    "this needs OpenCL C 3.0; build with -cl-std=CL3.0",
+)
+
+
+def explain(log: str, extensions: Collection[str], version: int) -> tuple[str, bool]:
+    """The log with advice added, and whether it enables an extension that the device lacks."""
+    hints = (*_HINTS, _NEWER_LANGUAGE) if version < 200 else _HINTS
+    parts, refused, size = [], False, 0
+    for diagnostic in _diagnostics(log):
+        if match := _EXTENSION.search(diagnostic):
+            if match[1] in extensions:
+                continue
+            # The specification makes it an error to enable one, and a warning to disable it.
+            if not re.search(rf"{match[1]}\s*:\s*disable", diagnostic):
+                refused = True
+                message = f"error: the extension '{match[1]}' is not supported by this device"
+                advice = f"note: put the pragma and its uses under `#ifdef {match[1]}`\n"
+                diagnostic = diagnostic.replace(match[0], message) + advice
+        size += len(diagnostic)
+        # A flood of warnings must not push out the errors, of which clang gives few.
+        if size <= MAX_LOG_CHARACTERS or "error: " in diagnostic.partition("\n")[0]:
+            parts.append(diagnostic + _advice(diagnostic, hints))
+    if size > MAX_LOG_CHARACTERS:
+        parts.append("note: more warnings were left out\n")
+    return "".join(parts), refused
+
+
+def _diagnostics(log: str) -> Iterator[str]:
+    """Each message with the lines that show its source."""
+    return (part for part in _DIAGNOSTIC_START.split(log) if part and not _COUNT.fullmatch(part))
+
+
+def _advice(diagnostic: str, hints: tuple[tuple[str, str], ...]) -> str:
+    message = diagnostic.partition("\n")[0]
+    for pattern, advice in hints if "error: " in message else ():
+        if match := re.search(pattern, message):
+            return f"note: {match.expand(advice)}\n"
+    return ""

@@ -1,0 +1,54 @@
+"""What a build read from disk, so that the cache can tell when it would now read something else."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+# Paths, with the digest of each file's content, or None where there must still be no file.
+Manifest = dict[str, str | None]
+
+# What these give cannot be told from the files that were included.
+_UNTRACEABLE = re.compile(rb"__has_include|__has_embed|#\s*embed|__DATE__|__TIME__|__TIMESTAMP__")
+
+
+def is_traceable(text: bytes) -> bool:
+    return _UNTRACEABLE.search(text) is None
+
+
+def record(headers: Sequence[str], folders: Sequence[str], started_ns: int) -> Manifest | None:
+    """None if the build must not be cached."""
+    manifest = {path: _digest(path) for path in _rivals(headers, folders)}
+    for header in headers:
+        try:
+            content = Path(header).read_bytes() if os.path.isfile(header) else None
+            status = os.stat(header)
+        except OSError:
+            return None
+        # A header that changed during the build may not be what the compiler saw.
+        if content is None or status.st_ctime_ns >= started_ns or not is_traceable(content):
+            return None
+        manifest[header] = sha256(content).hexdigest()
+    return manifest
+
+
+def is_current(manifest: Manifest) -> bool:
+    return all(_digest(path) == digest for path, digest in manifest.items())
+
+
+def _rivals(headers: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
+    """Where a new file could be found instead of one of the headers."""
+    searched = {os.path.join(folder, "") for folder in (*folders, *map(os.path.dirname, headers))}
+    names = {
+        header.removeprefix(folder) for header in headers for folder in searched if header.startswith(folder)
+    }
+    return (folder + name for folder in searched for name in names)
+
+
+def _digest(path: str) -> str | None:
+    try:
+        return sha256(Path(path).read_bytes()).hexdigest() if stat.S_ISREG(os.stat(path).st_mode) else None
+    except OSError:
+        return None

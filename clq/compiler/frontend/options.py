@@ -1,0 +1,158 @@
+"""Build options, as the specification spells them. Only what is listed here ever reaches clang."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from attrs import frozen
+
+from clq.compiler.job import CodeOptions
+from clq.errors import Error, ErrorCode
+
+_VERSIONS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL2.0": 200, "CL3.0": 300}
+_FOR_CLANG = (
+    "-cl-single-precision-constant",
+    "-cl-fp32-correctly-rounded-divide-sqrt",
+    "-cl-uniform-work-group-size",
+)
+_RELAXED = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
+# These only permit something, or ask for what clq always does.
+_PERMISSIONS = (
+    "-cl-denorms-are-zero",
+    "-cl-finite-math-only",
+    "-cl-no-signed-zeros",
+    "-cl-no-signed-zeroes",
+    "-cl-no-subgroup-ifp",
+    "-cl-mad-enable",
+    "-cl-strict-aliasing",
+    "-cl-opt-disable",
+    "-cl-kernel-arg-info",
+    "-g",
+    *(f"-O{level}" for level in range(4)),
+)
+_CODE_FLAGS = ("-clq-unchecked", "-clq-strict", "-clq-eager", *_RELAXED, *_PERMISSIONS)
+_BUILD_FLAGS = (*_CODE_FLAGS, *_FOR_CLANG, "-w")
+_LINK_FLAGS = (*_CODE_FLAGS, "-create-library", "-enable-link-options")
+_WITH_VALUE = re.compile(r"(-[DUI]|-include)(.*)", re.DOTALL)
+_MACRO = re.compile(r"[^\W\d]\w*(\([\w\s,.]*\))?(=[^\0\r\n]*)?")
+_WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
+
+
+@frozen
+class Options:
+    version: int = 120  # as __OPENCL_C_VERSION__ gives it
+    arguments: tuple[str, ...] = ()  # for clang
+    include_folders: tuple[str, ...] = ()
+    forced_includes: tuple[str, ...] = ()
+    quiet: bool = False
+    code: CodeOptions = CodeOptions()
+    eager: bool = False
+
+
+@frozen
+class LinkOptions:
+    library: bool
+    code: CodeOptions
+    eager: bool
+
+
+def parse_options(text: str) -> Options:
+    version, flags = 120, set()
+    arguments: list[str] = []
+    paths: dict[str, list[str]] = {"-I": [], "-include": []}
+    for name, value in _pairs(_words(text)):
+        if name in paths:
+            paths[name].append(_path(name, value))
+        elif name in ("-D", "-U"):
+            arguments.append(name + _macro(name, value))
+        elif name.startswith("-cl-std="):
+            version = _version(name)
+        elif name in _FOR_CLANG or _WARNING.fullmatch(name):
+            arguments.append(name)
+        else:
+            flags.add(_known(name, _BUILD_FLAGS, "build"))
+    if "-cl-fast-relaxed-math" in flags:
+        arguments.append("-D__FAST_RELAXED_MATH__=1")
+    return Options(
+        version,
+        tuple(arguments),
+        include_folders=tuple(paths["-I"]),
+        forced_includes=tuple(paths["-include"]),
+        quiet="-w" in flags,
+        code=_code_options(flags),
+        eager="-clq-eager" in flags,
+    )
+
+
+def parse_link_options(text: str) -> LinkOptions:
+    flags = {_known(word, _LINK_FLAGS, "link") for word in _words(text)}
+    if "-enable-link-options" in flags and "-create-library" not in flags:
+        raise bad_option("-enable-link-options needs -create-library")
+    return LinkOptions("-create-library" in flags, _code_options(flags), "-clq-eager" in flags)
+
+
+def bad_option(detail: str) -> Error:
+    return Error(ErrorCode.INVALID_BUILD_OPTIONS, detail)
+
+
+def _words(text: str) -> list[str]:
+    # A string that was made for the C API may still have its terminator.
+    words = shlex.shlex(text.rstrip("\0"), posix=True)
+    words.whitespace += "\N{NO-BREAK SPACE}"
+    words.whitespace_split, words.commenters = True, ""
+    try:
+        return list(words)
+    except ValueError as error:
+        raise bad_option(f"{str(error).lower()} in the options {text!r}") from None
+
+
+def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
+    rest = iter(words)
+    for word in rest:
+        if match := _WITH_VALUE.fullmatch(word):
+            yield match[1], match[2] or next(rest, "")
+        else:
+            yield word, ""
+
+
+def _path(option: str, value: str) -> str:
+    if not value or "\0" in value:
+        raise bad_option(f"{option} needs a path after it, and got {value!r}")
+    return value
+
+
+def _macro(option: str, value: str) -> str:
+    if not _MACRO.fullmatch(value):
+        raise bad_option(f"{option} needs NAME, NAME=VALUE or NAME(A,B)=VALUE on one line, and got {value!r}")
+    return value
+
+
+def _version(option: str) -> int:
+    version = _VERSIONS.get(option.removeprefix("-cl-std=").upper())
+    if version is None:
+        raise bad_option(f"unknown language version in {option!r}; clq has {', '.join(_VERSIONS)}")
+    return version
+
+
+def _known(flag: str, known: tuple[str, ...], stage: str) -> str:
+    if flag in known:
+        return flag
+    from difflib import get_close_matches
+
+    if not flag.startswith("-"):
+        advice = "; put quotes around a path or a value that has spaces"
+    elif flag in _LINK_FLAGS:
+        advice = "; it is an option of ctx.link"
+    else:
+        advice = "".join(f"; did you mean {close}?" for close in get_close_matches(flag, known, 1, 0.8))
+    raise bad_option(f"unknown {stage} option {flag!r}{advice}")
+
+
+def _code_options(flags: set[str]) -> CodeOptions:
+    if {"-clq-unchecked", "-clq-strict"} <= flags:
+        raise bad_option("-clq-strict needs the checks that -clq-unchecked removes")
+    return CodeOptions(
+        checked="-clq-unchecked" not in flags,
+        strict="-clq-strict" in flags,
+        relaxed_math=not flags.isdisjoint(_RELAXED),
+    )

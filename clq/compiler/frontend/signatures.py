@@ -1,0 +1,122 @@
+"""Kernels' signatures, from the argument metadata and the debug types in clang's text."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from attrs import evolve
+
+from clq.compiler.frontend.module import Function, Module
+from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
+
+_ATTACHMENT = re.compile(r"!(\w+) (!\d+)")
+# Argument metadata numbers the address spaces in this way on every target.
+_SPACES = {"i32 1": Kind.GLOBAL, "i32 2": Kind.CONSTANT, "i32 3": Kind.LOCAL}
+_IMAGE = re.compile(r"image(\w+)_t")
+_NUMBER_KINDS = {"DW_ATE_float": "f", "DW_ATE_signed": "i", "DW_ATE_signed_char": "i"}
+_RECORDS = {"DW_TAG_structure_type": "struct", "DW_TAG_union_type": "union"}
+_VOID = DataType("void", 0)
+
+
+class Signatures(Mapping[str, Signature]):
+    """Reads each when it is first asked for."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._read: dict[str, Signature] = {}
+        self._types: dict[str, tuple[DataType, tuple[int, ...]]] = {"null": (_VOID, ())}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._module.kernels)
+
+    def __len__(self) -> int:
+        return len(self._module.kernels)
+
+    def __getitem__(self, name: str) -> Signature:
+        if name not in self._read:
+            self._read[name] = self._signature(name, self._module.kernels[name])
+        return self._read[name]
+
+    def _signature(self, name: str, kernel: Function) -> Signature:
+        module = self._module
+        attached = dict(_ATTACHMENT.findall(kernel.header))
+        prototype = module.fields(module.fields(attached["dbg"])["type"])
+        columns = ("name", "type", "base_type", "addr_space", "access_qual", "type_qual")
+        rows = zip(
+            module.items(prototype["types"])[1:],
+            *(module.items(attached[f"kernel_arg_{column}"]) for column in columns),
+            strict=False,
+        )
+        local_size = None
+        if node := attached.get("reqd_work_group_size"):
+            x, y, z = (int(item.split()[1]) for item in module.items(node))
+            local_size = (x, y, z)
+        parameters = tuple(self._parameter(*row) for row in rows)
+        return Signature(name, parameters, local_size, self._has_uniform_groups(kernel))
+
+    def _has_uniform_groups(self, kernel: Function) -> bool:
+        text = self._module.text
+        group = re.findall(r" (#\d+) ", kernel.header)[-1]
+        start = text.index(f"\nattributes {group} = ") + 1
+        return '"uniform-work-group-size"="true"' in text[start : text.index("\n", start)]
+
+    def _parameter(
+        self, node: str, name: str, spelled: str, base: str, space: str, access: str, qualifiers: str
+    ) -> Parameter:
+        if access != "none" and (image := _IMAGE.fullmatch(base)):
+            declaration = f"__{access} {spelled} {name}"
+            return Parameter(name, declaration, Kind.IMAGE, None, access != "read_only", image[1])
+        if base == "sampler_t":
+            return Parameter(name, f"{spelled} {name}", Kind.SAMPLER)
+        kind = _SPACES.get(space, Kind.VALUE)
+        if kind is Kind.VALUE:
+            return Parameter(name, f"{spelled} {name}", kind, self._type(node)[0])
+        const = "const" in qualifiers
+        pointee = spelled.removesuffix("*").removeprefix(f"__{kind.value} ")
+        declaration = f"__{kind.value} {'const ' * (const and kind is not Kind.CONSTANT)}{pointee} *{name}"
+        return Parameter(name, declaration, kind, self._pointee(node), writable=not const)
+
+    def _pointee(self, node: str) -> DataType:
+        record = self._module.fields(node)
+        while record["tag"] != "DW_TAG_pointer_type":
+            record = self._module.fields(record["baseType"])
+        return self._type(record["baseType"])[0]
+
+    def _type(self, node: str) -> tuple[DataType, tuple[int, ...]]:
+        """A type, or an array's element type and shape."""
+        if node not in self._types:
+            self._types[node] = self._read_type(self._module.fields(node))
+        return self._types[node]
+
+    def _read_type(self, record: dict[str, str]) -> tuple[DataType, tuple[int, ...]]:
+        tag, size = record.get("tag"), int(record.get("size", 0)) // 8
+        if "encoding" in record:
+            return DataType(record["name"], size, f"{_NUMBER_KINDS.get(record['encoding'], 'u')}{size}"), ()
+        if tag == "DW_TAG_pointer_type":
+            return DataType("pointer", size, f"u{size}"), ()
+        if tag in _RECORDS:
+            return self._record(record, f"{_RECORDS[tag]} {record.get('name', '')}".strip(), size), ()
+        base, shape = self._type(record.get("baseType", "null"))
+        if tag == "DW_TAG_array_type":
+            ranges = map(self._module.fields, self._module.items(record["elements"]))
+            counts = tuple(max(int(each.get("count", 0)), 0) for each in ranges)
+            if "DIFlagVector" in record.get("flags", ""):
+                return DataType(f"{base.name}{counts[0]}", size, base.number, counts[0]), ()
+            return base, counts + shape
+        if tag == "DW_TAG_typedef" and not shape:
+            return evolve(base, name=record["name"], aliases=(*base.aliases, base.name)), ()
+        return base, shape
+
+    def _record(self, record: dict[str, str], name: str, size: int) -> DataType:
+        if "elements" not in record:
+            return DataType(name, 0)  # It is declared and never defined, so as opaque as void.
+        fields: list[Field] = []
+        for member in map(self._module.fields, self._module.items(record["elements"])):
+            if member.get("tag") != "DW_TAG_member":
+                continue
+            offset = int(member.get("offset", 0)) // 8
+            member_type, shape = self._type(member["baseType"])
+            if "name" in member:
+                fields.append(Field(member["name"], offset, member_type, shape))
+            else:  # The members of an anonymous struct or union count as its parent's.
+                fields += (evolve(inner, offset=offset + inner.offset) for inner in member_type.fields or ())
+        return DataType(name, size, fields=tuple(fields))

@@ -1,0 +1,85 @@
+"""Finds what clang lets through and no device can run."""
+
+import re
+from collections.abc import Iterator
+
+from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module, unquote
+from clq.compiler.library import is_builtin
+
+_ASSEMBLY = re.compile(r' asm (?:\w+ )*"')
+_MANGLED = re.compile(r"_Z(\d+)(.*)")
+_MAX_NAMES_IN_CYCLE = 8
+# What every back end implements itself, and so is not in the library.
+_PRIMITIVE = re.compile(
+    r"llvm\..*|__clq_\w+|printf|__translate_sampler_initializer|_Z7barrierj|_Z12get_work_dimv"
+    r"|_Z\d+get_(global_(size|id|offset)|(enqueued_)?local_size|local_id|num_groups|group_id)j"
+)
+
+
+def forbidden(module: Module) -> list[str]:
+    """The errors that no linking can mend."""
+    return [*_assembly(module), *_recursion(module)]
+
+
+def undefined(module: Module) -> list[str]:
+    missing = {name: "function" for name in module.declared if not _is_provided(name)}
+    missing |= {name: "variable" for name, linkage in module.variables.items() if linkage == "external"}
+    errors = []
+    for function in module.functions.values() if missing else ():
+        for name, offset in module.references(function):
+            if what := missing.pop(name, None):
+                errors.append(error_at(module, offset, _undefined(what, name)))
+    # What is left is named only by another variable's initializer.
+    return errors + [
+        f"error: {_undefined(what, name)}" for name, what in missing.items() if what == "variable"
+    ]
+
+
+def error_at(module: Module, offset: int, message: str) -> str:
+    place = module.place_at(offset)
+    return (f"{place.file}:{place.line}:{place.column}: " if place else "") + f"error: {message}"
+
+
+def source_name(symbol: str) -> str:
+    name = unquote(symbol).removeprefix(KERNEL_BODY_PREFIX)
+    mangled = _MANGLED.match(name)
+    return mangled[2][: int(mangled[1])] if mangled else name
+
+
+def _is_provided(name: str) -> bool:
+    return _PRIMITIVE.fullmatch(name) is not None or is_builtin(name)
+
+
+def _undefined(what: str, symbol: str) -> str:
+    return f"undefined {what} '{source_name(symbol)}': it is declared, but neither the program nor clq defines it"
+
+
+def _assembly(module: Module) -> Iterator[str]:
+    if "\nmodule asm " in module.text:
+        yield "error: inline assembly at file scope is not supported"
+    for function in module.functions.values():
+        for match in _ASSEMBLY.finditer(module.text, function.start, function.end):
+            yield error_at(module, match.start(), "inline assembly is not supported")
+
+
+def _recursion(module: Module) -> Iterator[str]:
+    finished: set[str] = set()
+    for root in module.functions.values():
+        # The calls in progress, each with those that it has still to make.
+        stack = {} if root.name in finished else {root.name: module.references(root)}
+        while stack:
+            for callee, offset in stack[next(reversed(stack))]:
+                if callee in stack:
+                    yield error_at(module, offset, _cycle(list(stack), callee))
+                elif callee in module.functions and callee not in finished:
+                    stack[callee] = module.references(module.functions[callee])
+                    break
+            else:
+                finished.add(stack.popitem()[0])
+
+
+def _cycle(callers: list[str], callee: str) -> str:
+    names = [source_name(name) for name in [*callers[callers.index(callee) :], callee]]
+    if len(names) > _MAX_NAMES_IN_CYCLE:
+        names[_MAX_NAMES_IN_CYCLE - 2 : -1] = ["..."]
+    return f"recursion is not allowed in OpenCL C: {' -> '.join(names)}; use a loop"
