@@ -11,7 +11,17 @@ from clq.compiler.library.parts import compile_parts
 from clq.compiler.library.types import Type
 
 # Each of these modules has a `family`, or several as `FAMILIES`.
-_MODULES = ("integer",)
+_MODULES = (
+    "atomics",
+    "common",
+    "conversions",
+    "geometric",
+    "images",
+    "integer",
+    "relational",
+    "vectors",
+    "work_group",
+)
 
 
 class Part(NamedTuple):

@@ -6,7 +6,7 @@ spaces. Both may use these placeholders, shown for `float4`:
     $T  float4    $S  float    $N  4 (empty for a scalar)    $BITS  32
     $I  int4      $U  uint4    the integers of the same size
     $R  int4      the type of a comparison: $I for vectors, but int for scalars
-    $AS           each address space in turn
+    $AS           each address space in turn; of a pair of them, the second is $AS2
     $CAST(x, type)             converts a scalar or a vector as a C cast does
 
 A body may call any other built-in.
@@ -21,6 +21,7 @@ from typing import NamedTuple
 from clq.compiler.library.types import VECTORS, WIDTHS, Type
 
 Text = str | Callable[[Type], str]
+Space = str | tuple[str, str]
 
 _SIGNATURE = re.compile(r"(?P<result>.*?[ *])(?P<name>[\w${}]+)\((?P<parameters>.*)\)", re.DOTALL)
 _PARAMETER = re.compile(r"\s*(?P<type>.*?[\s*])(?P<name>\w+)\s*")
@@ -33,7 +34,7 @@ class Definition(NamedTuple):
     body: Text
     elements: Sequence[str]
     widths: Sequence[int]
-    spaces: Sequence[str]
+    spaces: Sequence[Space]
     header: Text
     relaxed: Text | None
     attributes: str
@@ -82,7 +83,7 @@ class Family:
         elements: Sequence[str] = ("int",),
         widths: Sequence[int] = WIDTHS,
         *,
-        spaces: Sequence[str] = ("",),
+        spaces: Sequence[Space] = ("",),
         header: Text | None = None,
         relaxed: Text | None = None,
         noinline: bool = False,
@@ -96,7 +97,7 @@ class Family:
         )
 
     def define_by_lanes(
-        self, signature: str, elements: Sequence[str], *, spaces: Sequence[str] = ("",)
+        self, signature: str, elements: Sequence[str], *, spaces: Sequence[Space] = ("",)
     ) -> None:
         """Add vector overloads that call the scalar one for each lane. Pointers are outputs."""
 
@@ -106,7 +107,8 @@ class Family:
         self.define(signature, body, elements, VECTORS, spaces=spaces, header="")
 
 
-def expand(text: Text, type: Type, space: str = "") -> str:
+def expand(text: Text, type: Type, space: Space = "") -> str:
+    first, second = (space, space) if isinstance(space, str) else space
     return Template(_raw(text, type)).substitute(
         T=type,
         S=type.element,
@@ -115,7 +117,8 @@ def expand(text: Text, type: Type, space: str = "") -> str:
         I=type.signed,
         U=type.unsigned,
         R=type.signed if type.is_vector else "int",
-        AS=space,
+        AS=first,
+        AS2=second,
         CAST="__builtin_convertvector" if type.is_vector else "CAST_SCALAR",
     )
 

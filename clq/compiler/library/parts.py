@@ -17,7 +17,8 @@ _FLAGS = (
     *("-x", "cl", "-cl-std=CL3.0", "-fdeclare-opencl-builtins"),
     "-cl-ext=-all," + ",".join(f"+{name}" for name in EXTENSIONS),
     # The back ends vectorize across work-items, and want the loops as they were written.
-    *("-O2", "-fno-unroll-loops", "-relaxed-aliasing", "-ffp-contract=off"),
+    *("-O2", "-fno-unroll-loops", "-mllvm", "-disable-vector-combine"),
+    *("-relaxed-aliasing", "-ffp-contract=off", "-cl-fp32-correctly-rounded-divide-sqrt"),
     *("-w", "-discard-value-names", "-disable-llvm-verifier", "-emit-llvm"),
 )
 

@@ -1,0 +1,99 @@
+"""The image functions. pixels.h holds the formats, and sampling.h the addressing and filters."""
+
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from clq.compiler.library.family import Family
+from clq.compiler.library.types import SCALAR
+
+
+class _Kind(NamedTuple):
+    name: str
+    axes: int  # those that a sampler applies to
+    coordinates: str  # the suffix of their vector type
+    as_three: str  # the coordinates `at` as x, y, and z or layer
+
+
+_KINDS = (
+    _Kind("image1d_t", 1, "", "at, 0, 0"),
+    _Kind("image1d_buffer_t", 1, "", "at, 0, 0"),
+    _Kind("image1d_array_t", 1, "2", "at.x, 0, at.y"),
+    _Kind("image2d_t", 2, "2", "at, 0"),
+    _Kind("image2d_array_t", 2, "4", "at.xyz"),
+    _Kind("image3d_t", 3, "4", "at.xyz"),
+)
+_COLOURS = {"f": "float4", "h": "half4", "i": "int4", "ui": "uint4"}
+_WIDTH, _HEIGHT, _DEPTH, _CHANNELS, _TYPE, _ORDER = (f"__clq_image_field(image, {n})" for n in range(6))
+_HELPERS = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("pixels.h", "sampling.h"))
+
+family = Family()
+
+
+def _define(result: str, name: str, image: str, parameters: str, body: str, helpers: str = "") -> None:
+    primitives = f"""
+    OVERLOAD __attribute__((const)) __global uchar *__clq_image_data({image} image);
+    OVERLOAD __attribute__((const)) int __clq_image_field({image} image, int field);
+    __attribute__((const)) uint __clq_sampler_bits(sampler_t sampler);
+    """
+    family.define(
+        f"{result} {name}({image} image{parameters})", body, widths=SCALAR, header=primitives + helpers
+    )
+
+
+def _describe(kind: _Kind) -> str:
+    # Constants for the axes that this kind lacks make their arithmetic vanish.
+    height = _HEIGHT if kind.axes > 1 else 1
+    depth = _DEPTH if kind.axes > 2 or "array" in kind.name else 1
+    extent = f"(int3)({_WIDTH}, {height}, {depth})"
+    return f"Image pixels = {{__clq_image_data(image), {extent}, {_CHANNELS}, {_TYPE}, {_ORDER}}};"
+
+
+def _define_reads(kind: _Kind, image: str, number: str, sampled: bool) -> None:
+    parameters = ", sampler_t sampler" * sampled + f", {number}{kind.coordinates} at"
+    sampler = "__clq_sampler_bits(sampler)" if sampled else "CLK_ADDRESS_NONE"
+    arguments = f"pixels, ({number}3)({kind.as_three}), {kind.axes}, {sampler}"
+    for suffix, colour in _COLOURS.items():
+        if suffix in ("f", "h"):
+            value = f"__builtin_convertvector(sample_floats({arguments}), {colour})"
+        else:
+            value = f"as_{colour}(to_integers(pixels, fetch_nearest({arguments})))"
+        _define(
+            colour, f"read_image{suffix}", image, parameters, f"{_describe(kind)} return {value};", _HELPERS
+        )
+
+
+def _define_writes(kind: _Kind, image: str) -> None:
+    for suffix, colour in _COLOURS.items():
+        value = "convert_float4(colour)" if suffix == "h" else "colour"
+        body = f"{_describe(kind)} store_pixel(pixels, (int3)({kind.as_three}), to_raw(pixels, {value}));"
+        parameters = f", int{kind.coordinates} at, {colour} colour"
+        _define("void", f"write_image{suffix}", image, parameters, body, _HELPERS)
+
+
+def _define_queries(kind: _Kind, image: str) -> None:
+    queries = {
+        "width": ("int", _WIDTH),
+        "channel_data_type": ("int", _TYPE),
+        "channel_order": ("int", _ORDER),
+    }
+    if kind.axes > 1:
+        queries |= {"height": ("int", _HEIGHT), "dim": ("int2", f"(int2)({_WIDTH}, {_HEIGHT})")}
+    if kind.axes > 2:
+        queries |= {"depth": ("int", _DEPTH), "dim": ("int4", f"(int4)({_WIDTH}, {_HEIGHT}, {_DEPTH}, 0)")}
+    if "array" in kind.name:
+        queries["array_size"] = ("size_t", _DEPTH)
+    for name, (result, value) in queries.items():
+        _define(result, f"get_image_{name}", image, "", f"return {value};")
+
+
+for kind, access in product(_KINDS, ("read_only", "write_only", "read_write")):
+    image = f"{access} {kind.name}"
+    _define_queries(kind, image)
+    if access != "read_only":
+        _define_writes(kind, image)
+    if access != "write_only":
+        _define_reads(kind, image, "int", sampled=False)
+    if access == "read_only":
+        _define_reads(kind, image, "int", sampled=True)
+        _define_reads(kind, image, "float", sampled=True)
