@@ -18,6 +18,7 @@ _MODULES = (
     "geometric",
     "images",
     "integer",
+    "math",
     "relational",
     "vectors",
     "work_group",
