@@ -16,7 +16,7 @@ def fingerprint() -> str:
     """Changes with any file of the compiler or its library, and with clang, LLVM or Python."""
     llvmlite = find_spec("llvmlite")
     assert llvmlite is not None and llvmlite.origin is not None
-    tools = [f"{status.st_size} {status.st_mtime_ns}" for status in map(os.stat, (ZIG, llvmlite.origin))]
+    tools = [f"{status.st_size} {status.st_mtime_ns}" for status in (ZIG.stat(), os.stat(llvmlite.origin))]
     return key_of([sys.version, *tools, *_contents(os.path.dirname(__file__))])
 
 

@@ -52,6 +52,12 @@ class Child(subprocess.Popen[bytes]):
         if inherited == resource.RLIM_INFINITY or inherited > max_bytes:
             resource.prlimit(self.pid, resource.RLIMIT_DATA, (max_bytes, max_bytes))
 
+    def resident_bytes(self) -> int:
+        """Zero where the system does not tell."""
+        with suppress(OSError):
+            return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize()
+        return 0
+
     def close(self) -> None:
         self.kill()
         self.wait()

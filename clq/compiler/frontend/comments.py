@@ -64,8 +64,8 @@ def _hides_end_of_block(comment: re.Match[bytes]) -> bool:
 def _describe(comment: re.Match[bytes]) -> Iterator[str]:
     text = comment.string
     yield (
-        f"{_place(text, comment.start())}: warning: this // comment swallowed the rest of the line, which looks"
-        f" like code: ...{comment[0][-60:].decode(errors='replace')}\n"
+        f"{_place(text, comment.start())}: warning: this // comment swallowed the rest of the line,"
+        f" which looks like code: ...{comment[0][-60:].decode(errors='replace')}\n"
         "note: pieces of source are joined as they are; end the comment with a newline (\\n), or use /* */\n"
     )
     # Clang never saw this code, so its mistakes would otherwise take another round to find.

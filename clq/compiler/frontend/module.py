@@ -15,6 +15,7 @@ _NAME = r'@("[^"]*"|[-\w$.]+)'
 _SYMBOL = re.compile(_NAME)
 _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*){_NAME}\(.*")
 _VARIABLE = re.compile(rf"\n{_NAME} = (\w+)")
+_NODE = re.compile(r"\n(!\d+) = (.*)")
 _LOCATION = re.compile(r"!dbg (!\d+)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _ITEM = re.compile(r'!("[^"]*")|([^,{} ][^,}]*)')
@@ -52,6 +53,7 @@ class Module:
                 at = text.index("\n}\n", at) + 2
                 self.functions[match[3]] = Function(match[3], match[2], match[0], match.start(), at)
         self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
+        self._nodes = dict(_NODE.findall(text, max(text.find("\n!", at), 0)))
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -82,10 +84,6 @@ class Module:
                 at = function.end
         return "".join([*kept, self.text[at:]])
 
-    @cached_property
-    def _nodes(self) -> dict[str, str]:
-        return dict(re.findall(r"\n(!\d+) = (.*)", self.text))
-
     def fields(self, node: str) -> dict[str, str]:
         """Of a debug record such as `!DIFile(filename: "a.cl")`."""
         return {name: unquote(value) for name, value in _FIELD.findall(self._nodes[node])}
@@ -100,7 +98,8 @@ class Module:
         location = _LOCATION.search(self.text, offset, self.text.index("\n", offset))
         if location is None:
             return None
-        record = scope = self.fields(location[1])
+        record = self.fields(location[1])
+        scope = record = self.fields(record["var"]) if "var" in record else record
         while "file" not in scope:
             scope = self.fields(scope["scope"])
         file = self.fields(scope["file"])["filename"]

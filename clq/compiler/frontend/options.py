@@ -40,13 +40,13 @@ _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
 
 @frozen
 class Options:
-    version: int = 120  # as __OPENCL_C_VERSION__ gives it
-    arguments: tuple[str, ...] = ()  # for clang
-    include_folders: tuple[str, ...] = ()
-    forced_includes: tuple[str, ...] = ()
-    quiet: bool = False
-    code: CodeOptions = CodeOptions()
-    eager: bool = False
+    version: int  # as __OPENCL_C_VERSION__ gives it
+    arguments: tuple[str, ...]  # for clang
+    include_folders: tuple[str, ...]
+    forced_includes: tuple[str, ...]
+    quiet: bool
+    code: CodeOptions
+    eager: bool
 
 
 @frozen

@@ -51,7 +51,7 @@ def _is_provided(name: str) -> bool:
 
 
 def _undefined(what: str, symbol: str) -> str:
-    return f"undefined {what} '{source_name(symbol)}': it is declared, but neither the program nor clq defines it"
+    return f"undefined {what} '{source_name(symbol)}': neither the program nor clq defines it"
 
 
 def _assembly(module: Module) -> Iterator[str]:

@@ -1,0 +1,41 @@
+"""Runs the compiler's functions in a helper process, and keeps their results in the build cache."""
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from clq.compiler import cache
+from clq.compiler.fingerprint import fingerprint
+from clq.compiler.process import Stopper
+from clq.compiler.service.pool import Pool
+
+T = TypeVar("T")
+
+FOREGROUND = Pool(niceness=0)
+# Code that nothing waits for has helpers of its own, so it never stands in the way of a launch.
+BACKGROUND = Pool(niceness=10)
+
+
+def call(
+    function: Callable[..., T], arguments: Sequence[Any], stopper: Stopper, pool: Pool = FOREGROUND
+) -> T:
+    """`function` is at the top level of a module of the compiler, and its arguments determine its result."""
+    request = _request(function, arguments)
+
+    def build() -> bytes:
+        succeeded, outcome = pool.call(request, stopper)
+        if not succeeded:
+            raise pickle.loads(outcome)
+        return outcome
+
+    return cast(T, pickle.loads(cache.cached([fingerprint(), request], build)))
+
+
+def _request(function: Callable[..., Any], arguments: Sequence[Any]) -> bytes:
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream)
+    # Without the memo, equal values give equal bytes, whichever of their parts are shared.
+    pickler.fast = True
+    pickler.dump((function, tuple(arguments)))
+    return stream.getvalue()

@@ -1,0 +1,113 @@
+"""One program on one device: what has been built, and what is being built."""
+
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+from clq.compiler.frontend import Unit, UnitKind
+from clq.compiler.signature import Signature
+from clq.devices.device import Device
+from clq.devices.executable import Executable, ProgramState
+from clq.errors import BuildError, Error, ErrorCode
+from clq.program.origins import Origin
+from clq.program.shared import Shared
+from clq.program.workshop import Workshop
+
+_MAX_LISTED_KERNELS = 30
+
+
+class BuildStatus(IntEnum):
+    """How far a program's build for one device has come. The numbers are OpenCL's."""
+
+    SUCCESS = 0
+    NONE = -1
+    ERROR = -2
+    IN_PROGRESS = -3
+
+
+class DeviceBuild:
+    def __init__(self, workshop: Workshop, device: Device, origin: Origin) -> None:
+        self._workshop, self.device, self.origin = workshop, device, origin
+        self._units: dict[UnitKind, Shared[Unit]] = {}
+        self._latest: Shared[Unit] | None = None
+        self._kernels: dict[str, Shared[Executable]] = {}
+        self._state = ProgramState(workshop.generate, workshop.generate_later)
+
+    def unit(self, kind: UnitKind) -> Shared[Unit]:
+        step = self._units.get(kind)
+        if step is None or step.is_worth_retrying:
+            step = self._units[kind] = Shared(self._workshop.spawn, partial(self._make_unit, kind))
+        self._latest = step
+        return step
+
+    @property
+    def kind(self) -> UnitKind:
+        """What the program is now. Source is an executable, unless it was last compiled to an object."""
+        if self.origin.kind is not None:
+            return self.origin.kind
+        compiled = self._units.get(UnitKind.OBJECT)
+        if compiled and self._latest and (self._latest is compiled or self._latest.error):
+            return UnitKind.OBJECT
+        return UnitKind.EXECUTABLE
+
+    async def signature(self, name: str) -> Signature:
+        unit = await self.unit(UnitKind.EXECUTABLE).result()
+        if name not in unit.module.kernels:
+            raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
+        return unit.signatures[name]
+
+    def executable(self, name: str) -> Shared[Executable]:
+        step = self._kernels.get(name)
+        if step is None or step.is_worth_retrying:
+            step = self._kernels[name] = Shared(self._workshop.spawn, partial(self._load, name))
+        return step
+
+    @property
+    def status(self) -> BuildStatus:
+        steps = self._steps()
+        if not steps:
+            return BuildStatus.NONE
+        if any(step.error for step in steps):
+            return BuildStatus.ERROR
+        return BuildStatus.SUCCESS if all(step.done for step in steps) else BuildStatus.IN_PROGRESS
+
+    @property
+    def log(self) -> str:
+        parts = [self._latest.value.log] if self._latest and self._latest.value else []
+        parts += (note for step in self._kernels.values() if step.value for note in step.value.notes)
+        errors = (step.error for step in self._steps() if step.error)
+        parts += (error.log if isinstance(error, BuildError) else str(error) for error in errors)
+        return "".join(f"{part.rstrip()}\n" for part in dict.fromkeys(parts) if part)
+
+    def _steps(self) -> list[Shared[Any]]:
+        return [self._latest, *self._kernels.values()] if self._latest else []
+
+    async def _make_unit(self, kind: UnitKind) -> Unit:
+        if self.origin.kind not in (None, kind):
+            raise Error(
+                ErrorCode.INVALID_BINARY,
+                f"on {self.device.spec!r} the program is a compiled {self.kind.value}, not an executable;"
+                " link it first, with `await ctx.link([program, ...])`",
+            )
+        return await self._workshop.run(partial(self.origin.unit, self.device, kind))
+
+    async def _load(self, name: str) -> Executable:
+        unit = await self.unit(UnitKind.EXECUTABLE).result()
+        self._state.eager = unit.eager
+        job = await self._workshop.run(lambda _: unit.job(name))
+        return await self.device._load(job, self._state)
+
+
+def _no_such_kernel(name: str, unit: Unit) -> str:
+    from difflib import get_close_matches
+
+    names = list(unit.signatures)
+    if not names:
+        return f"no kernel {name!r}: the program has none. Is `__kernel` missing?\n{unit.log}".rstrip()
+    listed = ", ".join(names[:_MAX_LISTED_KERNELS])
+    if len(names) > _MAX_LISTED_KERNELS:
+        listed += f" and {len(names) - _MAX_LISTED_KERNELS} more"
+    guess = "".join(f". Did you mean {close!r}?" for close in get_close_matches(name, names, 1))
+    if name in unit.module.functions:
+        guess = f". {name!r} is a function without `__kernel`"
+    return f"no kernel {name!r}: the program has {listed}{guess}\n{unit.log}".rstrip()

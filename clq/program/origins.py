@@ -1,0 +1,71 @@
+"""Where a program's code comes from: source, a binary or a link. All of this runs off the event loop."""
+
+from typing import Protocol
+
+from attrs import frozen
+
+from clq.compiler import bitcode, service
+from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
+from clq.compiler.frontend.module import Module
+from clq.compiler.process import Stopper
+from clq.compiler.toolchain import AMDGCN, SPIR
+from clq.devices.device import Device
+from clq.errors import Error, ErrorCode
+from clq.program.binary import Binary
+
+_CODE_GENERATORS = {SPIR: "clq.compiler.cpu.generate", AMDGCN: "clq.compiler.amdgpu.generate"}
+
+
+class Origin(Protocol):
+    @property
+    def kind(self) -> UnitKind | None:
+        """None if it can become either an object or an executable."""
+
+    def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit: ...
+
+
+@frozen
+class FromSource:
+    source: Source
+    options: str
+    kind = None
+
+    def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
+        target = Target(device._triple, (*device.extensions, *device.features))
+        translation = Translation(self.source, self.options, target, kind)
+        unit = translation.from_cache()
+        if unit is None:
+            # Code generation will miss the cache too. Its helper can start while clang works.
+            service.FOREGROUND.prepare([_CODE_GENERATORS[device._triple]])
+            unit = translation.from_compiler(stopper)
+        return unit
+
+
+@frozen
+class FromBinary:
+    binary: Binary
+
+    @property
+    def kind(self) -> UnitKind:
+        return self.binary.kind
+
+    def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
+        binary = self.binary
+        module = Module(service.call(bitcode.to_text, [binary.bitcode], stopper))
+        if module.kernels.keys() != binary.signatures.keys():
+            raise Error(
+                ErrorCode.INVALID_BINARY, "the binary's code and its signatures name different kernels"
+            )
+        return Unit(binary.kind, module, binary.signatures, binary.options, binary.eager, log="")
+
+
+@frozen
+class FromLink:
+    linked: Unit
+
+    @property
+    def kind(self) -> UnitKind:
+        return self.linked.kind
+
+    def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
+        return self.linked

@@ -1,0 +1,48 @@
+"""Where a context's builds run: in its tasks, and through them in threads and compiler processes."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from clq.compiler import service
+from clq.compiler.process import Stopper
+from clq.devices.device import Device
+from clq.program.shared import Spawn
+
+T = TypeVar("T")
+
+# More than one even on one core, so that a slow build does not hold up all others.
+_MAX_BUILDS = min(max(os.cpu_count() or 1, 4), 8)
+
+
+class Workshop:
+    """A context has one. Programs belong to the same context if they have the same workshop."""
+
+    def __init__(self, devices: Sequence[Device], spawn: Spawn) -> None:
+        self.devices = tuple(devices)
+        self.spawn = spawn
+        # trio's own limiter is for host functions, which may be waiting for these builds.
+        self._foreground = trio.CapacityLimiter(_MAX_BUILDS)
+        self._background = trio.CapacityLimiter(1)
+
+    async def run(self, work: Callable[[Stopper], T]) -> T:
+        return await _in_thread(work, self._foreground)
+
+    async def generate(self, function: Callable[..., T], /, *args: Any) -> T:
+        return await self.run(partial(service.call, function, args))
+
+    async def generate_later(self, function: Callable[..., T], /, *args: Any) -> T:
+        work = partial(service.call, function, args, pool=service.BACKGROUND)
+        return await _in_thread(work, self._background)
+
+
+async def _in_thread(work: Callable[[Stopper], T], limiter: trio.CapacityLimiter) -> T:
+    stopper = Stopper()
+    try:
+        return await trio.to_thread.run_sync(work, stopper, abandon_on_cancel=True, limiter=limiter)
+    except BaseException:
+        stopper.stop()
+        raise
