@@ -88,6 +88,17 @@ for name in _OPERATIONS:
     _define_c11(f"$T atomic_fetch_{name}({_OBJECT}, $T value)", fetch, _INTEGERS)
     if name in ("add", "sub"):  # An atomic_uintptr_t also takes a ptrdiff_t.
         _define_c11(f"$T atomic_fetch_{name}({_OBJECT}, long value)", fetch, ("ulong",))
+# Clang declares these two for floating-point objects as well.
+for name in ("min", "max"):
+    _define_c11(
+        f"$T atomic_fetch_{name}({_OBJECT}, $T value)",
+        f"""
+        $T old = atomic_load(p);
+        while (!atomic_compare_exchange_weak(p, &old, f{name}(old, value))) {{}}
+        return old;
+        """,
+        ("float", "double"),
+    )
 
 _FLAG = "volatile $AS atomic_flag *p"
 _define_c11(
