@@ -119,7 +119,7 @@ def fits(format: Format) -> Iterator[Fit]:
     yield Fit("STIRLING", either(2, 5), 0, mp.mpf(1) / 64, stirling_remainder, lambda z: mp.sqrt(z) / 8)
     if format.name == "float":
         yield Fit("NATIVE_EXP2", 5, -0.5, 0.5, lambda r: 2 * (2**r - 1) / r, lambda r: r / 2 ** (r + 1))
-        yield Fit("NATIVE_LOG2", 7, low, high, lambda f: mp.log(1 + f, 2) / f, lambda f: f)
+        yield Fit("NATIVE_LOG2", 8, low, high, lambda f: mp.log(1 + f, 2) / f, lambda f: f)
         yield tail_of("NATIVE_SIN", 4, mp.pi / 2, mp.sin, 1)
         yield Fit("NATIVE_COS", 4, 0, mp.pi**2 / 4, lambda z: (mp.cos(z**0.5) - 1) / z, lambda z: z)
 

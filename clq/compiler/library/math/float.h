@@ -39,8 +39,8 @@
 #define ASIN_POLYNOMIAL 0x1.5555c8p-3f, 0x1.330204p-4f, 0x1.747bb8p-5f, 0x1.8c3e5p-6f, 0x1.595c6p-5f
 #define ATAN_POLYNOMIAL -0x1.5554dcp-2f, 0x1.9978eep-3f, -0x1.230ab2p-3f, 0x1.b4dffep-4f, \
     -0x1.355464p-4f, 0x1.61f8bcp-5f, -0x1.0c262ap-6f, 0x1.7ec704p-9f
-#define ERF_POLYNOMIAL -0x1.a0be84p+0f, -0x1.d63ebep-1f, -0x1.2fadp-3f, 0x1.c4dbbp-6f, \
-    0x1.c7deb8p-13f, -0x1.39c65p-9f, 0x1.dcbc24p-11f, -0x1.63798ep-13f, 0x1.c29e88p-17f
+#define ERF_POLYNOMIAL -0x1.a0be84p+0f, -0x1.d63e62p-1f, -0x1.2fc33ap-3f, 0x1.c854fap-6f, \
+    -0x1.16281p-12f, -0x1.df34dp-10f, 0x1.242f2cp-11f, -0x1.f52e38p-15f
 #define ERFC_POLYNOMIAL 0x1.12f21ep+0f, -0x1.c44c48p-1f, 0x1.2e3258p-1f, -0x1.3dead4p-2f, \
     0x1.e99c42p-4f, -0x1.b7b82ep-6f, -0x1.45bcf4p-10f, 0x1.92a90ep-9f, -0x1.e793d2p-12f, -0x1.474c7p-12f
 #define RECIPROCAL_GAMMA_POLYNOMIAL 0x1.2788dp-1f, -0x1.4fcf4p-1f, -0x1.58179ap-5f, 0x1.551264p-3f, \
@@ -48,7 +48,7 @@
 #define STIRLING_POLYNOMIAL 0x1.555546p-4f, -0x1.6a1b2ep-9f
 #define NATIVE_EXP2_POLYNOMIAL 0x1.62e42ap+0f, 0x1.ebf9c2p-2f, 0x1.c6b6dap-4f, 0x1.3ce8b2p-6f, \
     0x1.5bd97cp-9f
-#define NATIVE_LOG2_POLYNOMIAL 0x1.7154c4p+0f, -0x1.71582cp-1f, 0x1.ebff9p-2f, -0x1.6f9428p-2f, \
-    0x1.306082p-2f, -0x1.1739eep-2f, 0x1.5d8946p-3f
+#define NATIVE_LOG2_POLYNOMIAL 0x1.715472p+0f, -0x1.7155b8p-1f, 0x1.ec7b4p-2f, -0x1.70baf8p-2f, \
+    0x1.2598f2p-2f, -0x1.001182p-2f, 0x1.e50d6ap-3f, -0x1.2a64c6p-3f
 #define NATIVE_SIN_POLYNOMIAL -0x1.55554cp-3f, 0x1.110edap-7f, -0x1.9f70fp-13f, 0x1.5dc904p-19f
 #define NATIVE_COS_POLYNOMIAL -0x1.ffffd2p-2f, 0x1.554faap-5f, -0x1.6b3816p-10f, 0x1.850c24p-16f
