@@ -54,7 +54,7 @@ class Translation:
         # Without folders in the command, a source that includes nothing has one entry wherever it is built.
         may_include = re.search(rb"include|import|embed", self._text)
         self._folders = _search_folders(source, self._options) if may_include else []
-        self._command = clang.command(self._options, target, self._folders)
+        self._command = clang.command(self._text, self._options, target, self._folders)
         self._key = cache.key_of([fingerprint(), *self._command, str(self._options.quiet), *self._parts])
 
     def run(self, stopper: Stopper | None = None) -> Unit:

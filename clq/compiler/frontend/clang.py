@@ -14,7 +14,9 @@ from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
 from clq.compiler.toolchain import ZIG
 
 MAX_SECONDS = 60
-MAX_MEMORY_BYTES = 1 << 30
+# Running out of memory is what stops macros that multiply, so a short source gets less and is refused sooner.
+BASE_MEMORY_BYTES = 384 << 20
+MEMORY_PER_SOURCE_BYTE = 48
 MAX_IR_BYTES = 256 << 20
 MAX_LOG_BYTES = 16 << 20
 
@@ -22,7 +24,7 @@ MAX_LOG_BYTES = 16 << 20
 _WORKING_FOLDER = Path(__file__).absolute().parent
 _LIBRARY = PRELUDE.parent
 _ARGUMENTS = (
-    *("-x", "cl", "-emit-llvm", "-o", "-", "-disable-free"),
+    *("-x", "cl", "-emit-llvm", "-o", "-", "-disable-free", "-nostdsysteminc", "-nobuiltininc"),
     *("-include", str(PRELUDE), "-fdeclare-opencl-builtins"),
     # IR that is fit for optimizing, with nothing in it that lets a kernel's mistake spread.
     *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
@@ -44,6 +46,8 @@ _ARGUMENTS = (
 # These follow the user's options, which must not hide what clq looks for in the log.
 _LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=unknown-warning-option")
 _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
+# Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
+_INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
 _BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
 
@@ -62,13 +66,13 @@ class Output:
     headers: list[str]
 
 
-def command(options: Options, target: Target, folders: Sequence[str]) -> list[str]:
-    # OpenCL C 2.0 makes pipes and blocks compulsory. As 3.0, a source that needs neither means the same.
-    standard = 300 if options.version == 200 else options.version
+def command(text: bytes, options: Options, target: Target, folders: Sequence[str]) -> list[str]:
+    # 1.2 contains the versions before it, and 3.0 is 2.0 without the duty to have pipes and blocks.
+    standard = "CL1.2" if options.version <= 120 else "CL3.0"
     return [
         *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS, *target.arguments),
-        f"-cl-std=CL{standard / 100:.1f}",
-        *(["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=200"] if options.version == 200 else []),
+        *(f"-cl-std={standard}", "-U__OPENCL_C_VERSION__", f"-D__OPENCL_C_VERSION__={options.version}"),
+        *(["-fgnu89-inline"] if _INLINE_WITHOUT_BODY.search(text) else []),
         "-cl-ext=" + ",+".join(["-all", *target.extensions]),
         *(f"-I{folder}" for folder in folders),
         *options.arguments,
@@ -78,13 +82,15 @@ def command(options: Options, target: Target, folders: Sequence[str]) -> list[st
 
 
 def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
-    with closing(Child(command, MAX_MEMORY_BYTES, _WORKING_FOLDER)) as clang, stopper.watching(clang):
+    max_bytes = BASE_MEMORY_BYTES + MEMORY_PER_SOURCE_BYTE * len(text)
+    with closing(Child(command, max_bytes, _WORKING_FOLDER)) as clang, stopper.watching(clang):
         ir, errors = _exchange(clang, text)
         status = clang.wait()
     log = _HEADER_LINE.sub(b"", errors).decode(errors="replace")
     if status not in (0, 1) or "LLVM ERROR" in log:
-        death = describe_death(status, log, MAX_MEMORY_BYTES)
-        raise CompilerDied(f"error: {death}\n{_BOMB_HINT}\n{log[:4000]}".strip())
+        death = describe_death(status, log, max_bytes)
+        advice = [_BOMB_HINT] if "memory" in death else []
+        raise CompilerDied("\n".join([f"error: {death}", *advice, log[:4000]]).strip())
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
     return Output(None if status else _tidy(ir.decode(errors="replace")), log, sorted(headers - own))
@@ -103,7 +109,7 @@ def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
         if len(errors) > MAX_LOG_BYTES:
             raise CompilerDied(
                 f"error: the diagnostics and the list of included files are over the limit of"
-                f" {MAX_LOG_BYTES >> 20} MiB\n{_BOMB_HINT}\n{errors[:2000].decode(errors='replace')}"
+                f" {MAX_LOG_BYTES >> 20} MiB\n{_BOMB_HINT}\n{errors[:500].decode(errors='replace')}"
             )
     return ir, errors
 

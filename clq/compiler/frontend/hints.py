@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import groupby
 
 MAX_LOG_CHARACTERS = 1 << 16
 
@@ -82,8 +83,8 @@ def explain(log: str, extensions: Collection[str], version: int) -> tuple[str, b
 
 
 def _diagnostics(log: str) -> Iterator[str]:
-    """Each message with the lines that show its source."""
-    return (part for part in _DIAGNOSTIC_START.split(log) if part and not _COUNT.fullmatch(part))
+    """Each message with the lines that show its source, and once where it comes several times in a row."""
+    return (part for part, _ in groupby(_DIAGNOSTIC_START.split(log)) if part and not _COUNT.fullmatch(part))
 
 
 def _advice(diagnostic: str, hints: tuple[tuple[str, str], ...]) -> str:

@@ -71,8 +71,7 @@ class Signatures(Mapping[str, Signature]):
         if kind is Kind.VALUE:
             return Parameter(name, f"{spelled} {name}", kind, self._type(node)[0])
         const = "const" in qualifiers
-        pointee = spelled.removesuffix("*").removeprefix(f"__{kind.value} ")
-        declaration = f"__{kind.value} {'const ' * (const and kind is not Kind.CONSTANT)}{pointee} *{name}"
+        declaration = _pointer_declaration(name, spelled, kind, const)
         return Parameter(name, declaration, kind, self._pointee(node), writable=not const)
 
     def _pointee(self, node: str) -> DataType:
@@ -120,3 +119,9 @@ class Signatures(Mapping[str, Signature]):
             else:  # The members of an anonymous struct or union count as its parent's.
                 fields += (evolve(inner, offset=offset + inner.offset) for inner in member_type.fields or ())
         return DataType(name, size, fields=tuple(fields))
+
+
+def _pointer_declaration(name: str, spelled: str, kind: Kind, const: bool) -> str:
+    element, bracket, lengths = spelled[:-1].removeprefix(f"__{kind.value} ").partition("[")
+    declarator = f"(*{name})[{lengths}" if bracket else f"*{name}"
+    return f"__{kind.value} {'const ' * (const and kind is not Kind.CONSTANT)}{element} {declarator}"

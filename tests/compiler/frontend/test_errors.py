@@ -1,0 +1,83 @@
+import pytest
+
+from clq.compiler.frontend import compile_source
+from clq.errors import BuildError
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("int f(int n) {\nreturn f(n - 1); }", r":2:8: error: recursion .*: f -> f"),
+        ("void g();\nvoid f() { g(); }\nvoid g() { f(); }", r":3:12: error: recursion .*: f -> g -> f"),
+        ("kernel void k() {\nk(); }", r":2:1: error: recursion .*: k -> k"),
+        ('kernel void k() {\n__asm__ volatile("nop"); }', r":2:1: error: inline assembly"),
+        ('__asm__("nop");', "inline assembly at file scope"),
+        ("int f();\nkernel void k() { f(); }", r":2:19: error: undefined function 'f'"),
+        (
+            "int puts(constant char *);\nkernel void k() { puts(0); }",
+            r":2:19: error: undefined function 'puts'",
+        ),
+        (
+            "__attribute__((overloadable)) int f(int);\nvoid g() { f(1); }",
+            r":2:12: .* undefined function 'f'",
+        ),
+        ("extern constant int n;\nint f() { return n; }", r":2:18: error: undefined variable 'n'"),
+        ("\n#pragma OPENCL EXTENSION cl_amd_fp64 : enable", r":2:26: error: the extension 'cl_amd_fp64'"),
+        ("\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable", r":2:26: error: .*'cl_khr_subgroups'"),
+        ("kernel void k(global int *a) { a[0] = a * 2; }", r"index it, as in a\[i\]"),
+        ("kernel void k() { work_group_barrier(0); }", "build with -cl-std=CL3.0"),
+        ("#include <stdio.h>", "OpenCL C has no C library"),
+        ("kernel void k() { printf(\u201chi\u201d); }", "typographic quote"),
+        ("kernel void k(global int *x) { // set x[0] = 1; }", r":1:32: .* swallowed the rest of the line"),
+    ],
+)
+def test_an_error_names_its_place_or_its_fix(source, message):
+    with pytest.raises(BuildError, match=message):
+        compile_source(source, "-w")
+
+
+@pytest.mark.parametrize(
+    ("source", "feature"),
+    [
+        ("kernel void k(read_only pipe int p) {}", "pipes"),
+        ("kernel void k() { queue_t q = get_default_queue(); }", "device-side enqueue"),
+        ("kernel void k() { int (^f)(void) = ^{ return 1; }; }", "blocks"),
+        ("kernel void k() { get_sub_group_size(); }", "sub-groups"),
+    ],
+)
+@pytest.mark.parametrize("version", ["CL2.0", "CL3.0"])
+def test_what_is_left_out_is_refused_by_name(source, feature, version):
+    with pytest.raises(BuildError, match=f"(?s)<source>:1:.*note: .*{feature}"):
+        compile_source(source, f"-cl-std={version}")
+
+
+def test_pragmas_that_are_in_order():
+    source = """
+    #pragma OPENCL EXTENSION cl_khr_byte_addressable_store : enable
+    #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+    #pragma OPENCL EXTENSION cl_amd_printf : disable
+    kernel void k() {}"""
+    log = compile_source(source, "-Werror").log
+    assert "cl_amd_printf" in log
+    assert "cl_khr" not in log
+
+
+def test_a_comment_that_swallows_code_in_a_build_that_succeeds():
+    pieces = ["kernel void k(global int *x) {", "// the first", "x[0] = 1;\n", "}"]
+    assert "<source>:1:31: warning: this // comment swallowed" in compile_source(pieces).log
+    assert "swallowed" in compile_source("// a kernel kernel void k() {}").log
+
+
+def test_ordinary_comments_get_no_blame():
+    source = 'kernel void k() { // see {a, b}\n// }\nprintf("// }"); missing; }'
+    with pytest.raises(BuildError) as caught:
+        compile_source(source)
+    assert "swallowed" not in caught.value.log
+
+
+def test_a_long_chain_of_calls_is_no_recursion():
+    chain = "void f0() {}" + "".join(
+        f"void f{n + 1}() {{ f{n}(); f{n}(); }}\n" for n in reversed(range(1100))
+    )
+    prototypes = "".join(f"void f{n}();\n" for n in range(1100))
+    assert list(compile_source(prototypes + chain + "kernel void k() { f1100(); }").signatures) == ["k"]

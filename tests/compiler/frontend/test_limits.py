@@ -1,0 +1,57 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from clq.compiler.frontend import clang, compile_source
+from clq.compiler.frontend.source import MAX_SOURCE_BYTES
+from clq.errors import BuildError
+
+DOUBLINGS = "#define A0\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(40))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's memory limits")
+def test_a_macro_bomb():
+    with pytest.raises(BuildError, match=r"out of memory.*\n.*macros"):
+        compile_source("#define TWICE(x) x x\n" + "TWICE(" * 40 + "1" + ")" * 40)
+
+
+def test_a_build_that_takes_too_long(monkeypatch):
+    monkeypatch.setattr(clang, "MAX_SECONDS", 0.1)
+    with pytest.raises(BuildError, match=r"limit of 0\.1 s"):
+        compile_source(DOUBLINGS + "A40")
+
+
+def test_an_endless_include(tmp_path):
+    path = tmp_path / "self.cl"
+    path.write_text('#include "self.cl"\n' * 2)
+    with pytest.raises(BuildError, match="a file includes itself") as caught:
+        compile_source(path)
+    assert len(caught.value.log.splitlines()) < 20
+
+
+def test_includes_that_multiply(tmp_path, monkeypatch):
+    monkeypatch.setattr(clang, "MAX_LOG_BYTES", 100_000)
+    path = tmp_path / "self.cl"
+    path.write_text("#if __INCLUDE_LEVEL__ < 40\n" + '#include "self.cl"\n' * 2 + "#endif")
+    with pytest.raises(BuildError, match="#includes that multiply"):
+        compile_source(path)
+
+
+@pytest.mark.parametrize(
+    "source", [b" " * (MAX_SOURCE_BYTES + 1), Path("/dev/zero")], ids=["bytes", "endless"]
+)
+def test_a_source_past_the_limit(source):
+    with pytest.raises(BuildError, match="over the limit of 32 MiB"):
+        compile_source(source)
+
+
+def test_a_crash_of_clang():
+    with pytest.raises(BuildError, match="the compiler crashed"):
+        compile_source("#pragma clang __debug crash\n")
+
+
+def test_a_flood_of_warnings_hides_no_error():
+    with pytest.raises(BuildError, match="undeclared identifier 'missing'") as caught:
+        compile_source("kernel void k() {\n" + "1 + 1;\n" * 2000 + "missing = 1;\n}")
+    assert len(caught.value.log) < 100_000

@@ -1,0 +1,101 @@
+import pytest
+
+from clq.compiler.frontend import compile_source
+from clq.compiler.frontend.options import parse_link_options, parse_options
+from clq.compiler.job import CodeOptions
+from clq.errors import BuildError, Error
+
+
+def holds(condition, options):
+    compile_source(f"#if !({condition})\n#error no\n#endif\nkernel void k() {{}}", options)
+    return True
+
+
+@pytest.mark.parametrize(
+    ("options", "condition"),
+    [
+        ("-DA -D B=2\n\t-D\N{NO-BREAK SPACE}C=3 -DE=\0", "A == 1 && B == 2 && C == 3 && E + 0 == 0"),
+        ("""-D 'SUM(a, b)=a + b' -DTWICE(x)=2*(x) -DS="1 + 2" """, "SUM(1, 2) == 3 && TWICE(S) == 6"),
+        ("-DA -UA", "!defined(A)"),
+        ("", "__OPENCL_C_VERSION__ == 120 && !defined(__FAST_RELAXED_MATH__) && defined(cl_khr_fp64)"),
+        ("-cl-fast-relaxed-math", "__FAST_RELAXED_MATH__"),
+        ("-cl-std=CL1.1", "__OPENCL_C_VERSION__ == 110"),
+        ("-cl-std=CL2.0", "__OPENCL_C_VERSION__ == 200 && !defined(__opencl_c_pipes)"),
+        ("-cl-std=cl3.0", "__OPENCL_C_VERSION__ == 300 && __opencl_c_generic_address_space"),
+    ],
+)
+def test_macros(options, condition):
+    assert holds(condition, options)
+
+
+def test_every_flag_of_the_specification():
+    flags = """-cl-single-precision-constant -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt
+        -cl-opt-disable -cl-strict-aliasing -cl-uniform-work-group-size -cl-no-subgroup-ifp -cl-mad-enable
+        -cl-no-signed-zeros -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math
+        -w -Werror -cl-std=CL3.0 -cl-kernel-arg-info -g"""
+    unit = compile_source('kernel void k() { _Static_assert(sizeof(1.0) == 4, ""); }', flags)
+    assert unit.options.relaxed_math
+    assert unit.signatures["k"].uniform_groups
+
+
+def test_include_folders_and_forced_includes(tmp_path, monkeypatch):
+    for name in ("my héaders", "@more"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "my héaders" / "a.h").write_text("#include <b.h>\n#define A B")
+    (tmp_path / "@more" / "b.h").write_text("#define B 7")
+    monkeypatch.chdir(tmp_path)
+    assert holds("A == 7", f'-I "{tmp_path}/my héaders" -I @more -include a.h')
+
+
+def test_warnings_can_be_silenced_or_made_errors():
+    source = "kernel void k(global int *x) { global float *y = x; }"
+    assert "warning: incompatible pointer types" in compile_source(source).log
+    assert compile_source(source, "-w").log == ""
+    with pytest.raises(BuildError, match="error: expression result unused"):
+        compile_source("kernel void k() { 1 + 1; }", "-Werror")
+
+
+def test_options_of_clq():
+    assert parse_options("-clq-unchecked").code == CodeOptions(checked=False)
+    assert parse_options("-clq-strict").code == CodeOptions(strict=True)
+    assert parse_options("-clq-eager").eager
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-cl-fast-relaxed-maths", "'-cl-fast-relaxed-maths'; did you mean -cl-fast-relaxed-math"),
+        ("-cl-std=CLC++", "CLC"),
+        ("-I /my headers", "'headers'; put quotes"),
+        ("-I", "-I needs a path"),
+        ("-D", "-D needs NAME"),
+        ("-D @options.txt", "-D needs NAME"),
+        ('-D"A=1\n#include <x>"', "on one line"),
+        ('-DA="1', "no closing quotation"),
+        ("-create-library", "ctx.link"),
+        ("-Wno-such-warning-as-this", "-Wno-such-warning-as-this"),
+        ("-clq-strict -clq-unchecked", "-clq-strict needs"),
+        *(
+            (option, repr(option.split()[0]))
+            for option in (
+                "-load x.so",
+                "-fplugin=x.so",
+                "-Xclang -load",
+                "-o x",
+                "-Wp,-MD,x",
+                "@x",
+                "-mllvm",
+            )
+        ),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(Error, match=message) as caught:
+        compile_source("kernel void k() {}", options)
+    assert caught.value.code == -43
+
+
+@pytest.mark.parametrize("options", ["-DA", "-enable-link-options"])
+def test_a_bad_link_option_is_named(options):
+    with pytest.raises(Error, match=f"-43.*{options}"):
+        parse_link_options(options)
