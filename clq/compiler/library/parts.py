@@ -18,6 +18,8 @@ _FLAGS = (
     "-cl-ext=-all," + ",".join(f"+{name}" for name in EXTENSIONS),
     # The back ends vectorize across work-items, and want the loops as they were written.
     *("-O2", "-fno-unroll-loops", "-mllvm", "-disable-vector-combine"),
+    # This pass would replace the bodies of math functions with calls of themselves.
+    *("-mllvm", "-amdgpu-simplify-libcall=0"),
     *("-relaxed-aliasing", "-ffp-contract=off", "-cl-fp32-correctly-rounded-divide-sqrt"),
     *("-w", "-discard-value-names", "-disable-llvm-verifier", "-emit-llvm"),
 )
