@@ -116,6 +116,7 @@ def fits(format: Format) -> Iterator[Fit]:
     )
     yield Fit("ERFC", either(10, 22), -1, either(0.56, 0.81), scaled_erfc)
     yield Fit("RECIPROCAL_GAMMA", either(9, 17), -0.5, 0.5, lambda f: (mp.rgamma(1 + f) - 1) / f)
+    yield Fit("LGAMMA", either(9, 19), -0.5, 0.5, lambda f: mp.loggamma(2 + f) / f)
     yield Fit("STIRLING", either(2, 5), 0, mp.mpf(1) / 64, stirling_remainder, lambda z: mp.sqrt(z) / 8)
     if format.name == "float":
         yield Fit("NATIVE_EXP2", 5, -0.5, 0.5, lambda r: 2 * (2**r - 1) / r, lambda r: r / 2 ** (r + 1))

@@ -73,5 +73,10 @@
     0x1.d919c52293497p-8, -0x1.317112b48c4ap-10, -0x1.c364f4e8969efp-13, 0x1.0c8a6fe1f880ep-13, \
     -0x1.51d0d599f5fddp-16, -0x1.4f9358cad8edfp-20, 0x1.30c1a9ecf70cp-20, -0x1.bbf68c2ee2ba9p-23, \
     0x1.1dbf42c378105p-30, 0x1.b1ac5d8061528p-28, 0x1.d5ef044fbc9ddp-29
+#define LGAMMA_POLYNOMIAL 0x1.b0ee6072093cep-2, 0x1.4a34cc4a60fa6p-2, -0x1.13e001a557539p-4, \
+    0x1.51322ac7d88f5p-6, -0x1.e404fc21dbf7p-8, 0x1.7add6ead2aee3p-9, -0x1.38ac5bffefa17p-10, \
+    0x1.0b36afbc056c2p-11, -0x1.d3fd65d3bb431p-13, 0x1.a1279ec000eb2p-14, -0x1.78da4465501e6p-15, \
+    0x1.580ecddcc4fd3p-16, -0x1.3d1f14d450048p-17, 0x1.25ae96a8ddf02p-18, -0x1.0c674c085ed9fp-19, \
+    0x1.f8f06b3a7b1fdp-21, -0x1.16613f8cc4219p-21, 0x1.15ae3ee0b6164p-22, -0x1.0b8f86df4367ep-24
 #define STIRLING_POLYNOMIAL 0x1.55555555550b7p-4, -0x1.6c16c13d79e3dp-9, 0x1.a018f9ad07266p-11, \
     -0x1.377a2e29b325fp-11, 0x1.91c9aa037c627p-11

@@ -38,7 +38,8 @@ INLINE Parts real_frexp(real x) {
 }
 
 INLINE int real_ilogb(real x) {
-    return has_exponent(x) ? real_frexp(x).exponent - 1 : x == 0 ? FP_ILOGB0 : is_nan(x) ? FP_ILOGBNAN : INT_MAX;
+    int special = x == 0 ? FP_ILOGB0 : is_nan(x) ? FP_ILOGBNAN : INT_MAX;
+    return has_exponent(x) ? real_frexp(x).exponent - 1 : special;
 }
 
 INLINE real real_logb(real x) {
@@ -46,14 +47,17 @@ INLINE real real_logb(real x) {
 }
 
 // For x near one and n within twice the exponent's range. Only the second product can round.
-INLINE real scale_in_two_steps(real x, word n) { return x * power_of_two(n >> 1) * power_of_two(n - (n >> 1)); }
+INLINE real scale_in_two_steps(real x, word n) {
+    return x * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
+}
 
 INLINE int bounded(int n, int limit) { return n < -limit ? -limit : n > limit ? limit : n; }
 
 INLINE real real_ldexp(real x, int n) {
     if (RARELY(n != bounded(n, BIAS - 1))) {
         Parts parts = real_frexp(x);
-        return scale_in_two_steps(parts.fraction, bounded(parts.exponent + bounded(n, 4 * BIAS), 2 * BIAS - 4));
+        int exponent = parts.exponent + bounded(n, 4 * BIAS);
+        return scale_in_two_steps(parts.fraction, bounded(exponent, 2 * BIAS - 4));
     }
     return x * power_of_two(n);
 }

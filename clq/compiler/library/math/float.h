@@ -45,6 +45,8 @@
     0x1.e99c42p-4f, -0x1.b7b82ep-6f, -0x1.45bcf4p-10f, 0x1.92a90ep-9f, -0x1.e793d2p-12f, -0x1.474c7p-12f
 #define RECIPROCAL_GAMMA_POLYNOMIAL 0x1.2788dp-1f, -0x1.4fcf4p-1f, -0x1.58179ap-5f, 0x1.551264p-3f, \
     -0x1.598ef4p-5f, -0x1.3b9ebcp-7f, 0x1.d309d2p-8f, -0x1.2020c6p-10f, -0x1.7c09c6p-15f
+#define LGAMMA_POLYNOMIAL 0x1.b0ee6p-2f, 0x1.4a34ccp-2f, -0x1.13df24p-4f, 0x1.513482p-6f, \
+    -0x1.e51512p-8f, 0x1.79842cp-9f, -0x1.1d87a8p-10f, 0x1.2a2d04p-11f, -0x1.ce94a6p-12f
 #define STIRLING_POLYNOMIAL 0x1.555546p-4f, -0x1.6a1b2ep-9f
 #define NATIVE_EXP2_POLYNOMIAL 0x1.62e42ap+0f, 0x1.ebf9c2p-2f, 0x1.c6b6dap-4f, 0x1.3ce8b2p-6f, \
     0x1.5bd97cp-9f

@@ -5,7 +5,8 @@ typedef struct {
 
 INLINE Split split_normal(real x) {
     uword offset = bits(x) - bits(SQRT_HALF);
-    return (Split){to_real((word)offset >> FRACTION_BITS), from_bits((offset & IMPLICIT_BIT - 1) + bits(SQRT_HALF)) - 1};
+    real near_one = from_bits((offset & IMPLICIT_BIT - 1) + bits(SQRT_HALF));
+    return (Split){to_real((word)offset >> FRACTION_BITS), near_one - 1};
 }
 
 // Where the logarithm is infinite or NaN, so is the exponent, while f is finite.

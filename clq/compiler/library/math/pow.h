@@ -56,7 +56,9 @@ INLINE real real_pow(real x, real y) {
 }
 
 // A float holds only 24 of an int's bits.
-INLINE Wide wide_integer(int n) { return (Wide){n, EITHER(((real)(n & -256) - (real)n) + (real)(n & 255), 0)}; }
+INLINE Wide wide_integer(int n) {
+    return (Wide){n, EITHER(((real)(n & -256) - (real)n) + (real)(n & 255), 0)};
+}
 
 INLINE real real_pown(real x, int n) {
     if (RARELY(n == 2)) return x * x;

@@ -22,7 +22,8 @@ INLINE real real_cbrt(real x) {
     // The estimate has half of the digits, and one of Newton's steps doubles them.
     Wide square = exact_product(root, root);
     root -= fused(square.low, root, fused(square.high, root, -cube)) / (3 * square.high);
-    return is_finite(parts.exponent) ? with_sign(from_bits(bits(root) + (bits(rounded) << FRACTION_BITS)), x) : x;
+    root = from_bits(bits(root) + (bits(rounded) << FRACTION_BITS));
+    return is_finite(parts.exponent) ? with_sign(root, x) : x;
 }
 
 INLINE real real_hypot(real x, real y) {
