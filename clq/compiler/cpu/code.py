@@ -11,7 +11,7 @@ from clq.compiler.faults import Sites
 # runs tasks [first, end). `scratch` is the thread's own, is aligned to 128 bytes, and may hold anything.
 ENTRY = "clq_kernel"
 # What the code may import, apart from the C library. See devices/cpu/native/checks.c.
-IMPORTS = ("clq_slow_access", "clq_record_fault")
+IMPORTS = ("clq_slow_access",)
 STACK_BYTES = 8 << 20  # a thread that runs kernels needs this much stack
 MAX_WORK_GROUP_SIZE = 4096
 

@@ -1,0 +1,131 @@
+"""The builder of a kernel's final code. It keeps addresses in the form `base + constant`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clq.compiler.ir import intervals
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.intervals import Interval
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Value, bits, const, is_integer
+
+_MAX_DEPTH = 16
+_LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
+
+
+def split_constant(value: Value) -> tuple[Value, int]:
+    if isinstance(value, Const):
+        return const(value.type, 0), value.signed
+    if value.op == "add" and isinstance(addend := value.args[1], Const):
+        return value.args[0], addend.signed
+    return value, 0
+
+
+class CodeBuilder(Builder):
+    """What is the same for the whole launch is computed once, in `prologue`."""
+
+    def __init__(self, prologue: Block, words: Mapping[int, int], launch: Value) -> None:
+        super().__init__(Block(), words)
+        prologue.jump(self.block)
+        self.prologue, self._launch = prologue, launch
+        self.intervals: dict[Value, Interval] = {}
+        self._invariant: set[Value] = set()
+        self._hoisted: dict[tuple[Any, ...], Instr] = {}
+
+    def append(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Instr:
+        if op in PINNED or op == "call" or not all(map(self.is_invariant, args)):
+            return super().append(op, type, args, attr)
+        key = (op, type, attr, *args)
+        if key not in self._hoisted:
+            if op == "launch":
+                op, args, attr = "read", (self.advance(self._launch, attr),), _LAUNCH_READ
+            self._hoisted[key] = self._in_prologue(Instr(op, type, args, attr))
+        return self._hoisted[key]
+
+    def is_invariant(self, value: Value) -> bool:
+        return value in self._invariant or isinstance(value, (Const, Literal))
+
+    def _in_prologue(self, instr: Instr) -> Instr:
+        self.prologue.instrs.append(instr)
+        self._invariant.add(instr)
+        return instr
+
+    def stack(self, size: int) -> Value:
+        return self._in_prologue(Instr("alloca", "ptr", (), size))
+
+    def interval(self, value: Value, depth: int = 0) -> Interval:
+        found = self.intervals.get(value)
+        if found is None:
+            if depth > _MAX_DEPTH:
+                return intervals.everything(value.type)
+            found = intervals.transfer(value, lambda operand: self.interval(operand, depth + 1))
+            self.intervals[value] = found
+        return found
+
+    def within(self, value: Value, low: int, high: int) -> Value:
+        """Whether a signed value is in an interval."""
+        least, most = self.interval(value)
+        if low <= least and most <= high:
+            return const("i1", True)
+        if max(low, least) > min(high, most):
+            return const("i1", False)
+        if low <= least or most <= high:
+            return self.compare("sle", value, high) if low <= least else self.compare("sge", value, low)
+        return self.compare("ule", self.binary("sub", value, low), high - low)
+
+    def simplify(self, op: str, type: str, args: Sequence[Value], attr: Any) -> Value | None:
+        simpler = super().simplify(op, type, args, attr)
+        if simpler is not None or not args or not is_integer(type) or not is_integer(args[0].type):
+            return simpler
+        if op == "icmp":
+            outcome = intervals.decide(attr, self.interval(args[0]), self.interval(args[1]), args[0].type)
+            return None if outcome is None else const("i1", outcome)
+        if op in ("add", "sub", "mul", "trunc"):
+            return self._constant_outermost(op, type, args)
+        return self._extend_operands(op, type, args[0]) if op in ("sext", "zext") else None
+
+    def _constant_outermost(self, op: str, type: str, args: Sequence[Value]) -> Value | None:
+        (a, first), (b, second) = split_constant(args[0]), split_constant(args[-1])
+        if op == "trunc":
+            return self.binary("add", self.cast(op, a, type), first) if first else None
+        if op == "mul":
+            scales = first and isinstance(args[1], Const)
+            return self.binary("add", self.binary(op, a, second), first * second) if scales else None
+        if isinstance(args[1], Const) or isinstance(args[0], Const) or not (first or second):
+            return None
+        return self.binary("add", self.binary(op, a, b), first + second if op == "add" else first - second)
+
+    def _extend_operands(self, op: str, type: str, value: Value) -> Value | None:
+        """Arithmetic that cannot wrap is done at the full width, where it folds into addresses."""
+        if value.type == "i1" or (op == "zext" and self.interval(value)[0] < 0):
+            return None
+        if value.op == "trunc" and intervals.fits(self.interval(value.args[0]), value.type):
+            return self.resize(value.args[0], type, signed=True)
+        if value.op in ("add", "sub", "mul"):
+            exact = intervals.unwrapped(value.op, *map(self.interval, value.args))
+            if intervals.fits(exact, value.type):
+                return self.binary(value.op, *(self.cast("sext", arg, type) for arg in value.args))
+        return None
+
+
+def trailing_zeros(value: Value, depth: int = 0, assumed: frozenset[Value] = frozenset()) -> int:
+    """How many of a value's low bits are surely zero."""
+    width = bits(value.type)
+    if isinstance(value, Const):
+        return (value.value & -value.value).bit_length() - 1 if value.value else width
+    if value in assumed:
+        return width
+    if depth > 10:
+        return 0
+    op = value.op
+    if op == "phi":
+        incoming = value.incoming.values()  # type: ignore[attr-defined]
+        return (
+            min(trailing_zeros(each, depth + 2, assumed | {value}) for each in incoming)
+            if len(incoming) > 1
+            else 0
+        )
+    if op not in ("add", "sub", "or", "xor", "select", "mul", "and", "shl", "sext", "zext", "trunc"):
+        return 0
+    counts = [trailing_zeros(arg, depth + 1, assumed) for arg in value.args[op == "select" :]]
+    return min(width, {"mul": sum(counts), "and": max(counts), "shl": counts[0]}.get(op, min(counts)))

@@ -1,0 +1,166 @@
+"""The loops round a chunk's code: over tasks, over a group's barriers, and over its chunks."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from clq.compiler import abi
+from clq.compiler.cpu.barriers import STATE, cut_at_barriers
+from clq.compiler.cpu.machine import Chunk
+from clq.compiler.cpu.storage import aligned
+from clq.compiler.ir.kernel import object_size
+from clq.compiler.ir.memory import Space
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import TRUE, Block, Const, Literal, Value, const
+
+FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")
+_ZERO = const("i64", 0)
+
+
+class Driver:
+    def __init__(self, chunk: Chunk, emit_chunk: Callable[[Chunk], None]) -> None:
+        self._chunk, self._emit_chunk = chunk, emit_chunk
+        self._build, self._plan = chunk.build, chunk.plan
+        self._global = [self._size(abi.GLOBAL_SIZE + 8 * axis, (1 << 63) - 1) for axis in range(3)]
+        self._local = [self._size(abi.LOCAL_SIZE + 8 * axis, 1 << 16) for axis in range(3)]
+
+    def _size(self, offset: int, most: int) -> Value:
+        return self._bounded(self._build.launch(offset), 1, most)
+
+    def _bounded(self, value: Value, least: int, most: int) -> Value:
+        if not isinstance(value, Const):
+            self._build.intervals[value] = least, most
+        return value
+
+    def emit(self) -> None:
+        build, chunk = self._build, self._chunk
+        sizes = self._local if self._plan.grouped else [const("i64", size) for size in self._plan.chunk]
+        with self._tasks(sizes) as position:
+            chunk.poll()
+            origin = [build.binary("mul", *pair) for pair in zip(position, sizes, strict=True)]
+            if self._plan.grouped:
+                chunk.ids |= {("group_id", axis): position[axis] for axis in range(3)}
+                self._group(origin)
+            else:
+                self._enter(origin, origin, self._global)
+                self._emit_chunk(chunk)
+        build.block.jump(chunk.exit)
+
+    @contextmanager
+    def _tasks(self, sizes: list[Value]) -> Iterator[list[Value]]:
+        """Runs along rows of tasks, and divides only at the start of each."""
+        build = self._build
+        counts = [
+            build.binary("add", build.binary("udiv", build.binary("add", whole, -1), size), 1)
+            for whole, size in zip(self._global, sizes, strict=True)
+        ]
+        inner, outer = (1, 0) if self._plan.down_columns else (0, 1)
+        before, build.block = build.block, Block()
+        header = build.block
+        before.jump(header)
+        task = build.phi("i64", {before: FIRST})
+        row, start = (build.binary(op, task, counts[inner]) for op in ("udiv", "urem"))
+        length = build.binary(
+            "llvm.umin", build.binary("sub", counts[inner], start), build.binary("sub", END, task)
+        )
+        position = [_ZERO] * 3
+        position[outer] = build.binary("urem", row, counts[outer])
+        position[2] = build.binary("urem", build.binary("udiv", row, counts[outer]), counts[2])
+        with build.counting(start, build.binary("add", start, length)) as counter:
+            position[inner] = self._bounded(counter, 0, build.interval(counts[inner])[1] - 1)
+            yield position
+        task.incoming[build.block] = following = build.binary("add", task, length)
+        build.block.branch(build.compare("ult", following, END), header, after := Block())
+        build.block = after
+
+    def _enter(self, origin: list[Value], position: list[Value], extents: list[Value]) -> None:
+        """Starts a chunk at global index `origin`, which is at `position` within `extents`."""
+        chunk, build = self._chunk, self._build
+        chunk.ids |= {("global_index", axis): origin[axis] for axis in range(3)}
+        chunk.slow.x = origin[0]
+        chunk.slow.start_row(origin[1], origin[2])
+        for axis, size in enumerate(self._plan.chunk):
+            if build.compare("eq", build.binary("urem", extents[axis], size), 0) is not TRUE:
+                chunk.edges[axis] = position[axis], extents[axis]
+
+    def _group(self, origin: list[Value]) -> None:
+        chunk, build = self._chunk, self._build
+        extents = list(self._local)
+        for axis, size in enumerate(self._local):
+            divides = build.compare("eq", build.binary("urem", self._global[axis], size), 0) is TRUE
+            if not (chunk.kernel.signature.uniform_groups or divides):
+                rest = build.binary("llvm.umin", size, build.binary("sub", self._global[axis], origin[axis]))
+                extents[axis] = self._bounded(rest, 1, build.interval(size)[1])
+        for target in chunk.kernel.objects():
+            if target.space in (Space.LOCAL, Space.LOCAL_ARGUMENT):
+                # So that no result depends on which group the thread ran before.
+                operands = chunk.storage.base(target), const("i8", 0), object_size(build, target)
+                build.emit("effect", "void", operands, "call void @llvm.memset({}, {}, {}, i1 false)")
+        if chunk.storage.suspends:
+            self._phases(origin, extents)
+        else:
+            with self._chunks(origin, extents):
+                self._emit_chunk(chunk)
+
+    @contextmanager
+    def _chunks(self, origin: list[Value], extents: list[Value]) -> Iterator[None]:
+        chunk, build = self._chunk, self._build
+        position: list[Value] = [_ZERO] * 3
+        with ExitStack() as loops:
+            for axis in (2, 1, 0):
+                step, most = self._plan.chunk[axis], build.interval(extents[axis])[1]
+                if most > step:
+                    count = build.binary("udiv", build.binary("add", extents[axis], step - 1), step)
+                    counter = self._bounded(
+                        loops.enter_context(build.counting(_ZERO, count)), 0, (most - 1) // step
+                    )
+                    position[axis] = build.binary("mul", counter, step)
+            if not self._plan.whole_group:
+                chunk.poll()
+            chunk.ids |= {("local_id", axis): position[axis] for axis in range(3)}
+            self._enter(
+                [build.binary("add", *pair) for pair in zip(origin, position, strict=True)], position, extents
+            )
+            yield
+
+    def _phases(self, origin: list[Value], extents: list[Value]) -> None:
+        """Runs every chunk up to its next barrier, again and again, while all agree on which that is."""
+        chunk, build, storage = self._chunk, self._build, self._chunk.storage
+        memory, least, most = (_Variable(chunk, type) for type in ("ptr", STATE, STATE))
+        before, header, disagreed, agreed, done = build.block, Block(), Block(), Block(), Block()
+        before.jump(header)
+        build.block = header
+        state = build.phi(STATE, {before: const(STATE, 0)})
+        memory.set(storage.chunks)
+        least.set(const(STATE, -1))
+        most.set(const(STATE, 0))
+        with self._chunks(origin, extents):
+            storage.chunk_memory, start = memory.get(), Block()
+            build.block.jump(start)
+            build.block = start
+            with build.scope():
+                self._emit_chunk(chunk)
+            reached = cut_at_barriers(build, storage, start, state)
+            storage.chunk_bytes = aligned(storage.chunk_bytes, 64)
+            memory.set(build.advance(storage.chunk_memory, storage.chunk_bytes))
+            least.set(build.binary("llvm.umin", least.get(), reached))
+            most.set(build.binary("llvm.umax", most.get(), reached))
+        state.incoming[agreed] = following = most.get()
+        build.block.branch(build.compare("ne", least.get(), following), disagreed, agreed, likely=False)
+        build.block = disagreed
+        with build.scope():
+            chunk.slow.fault(build.binary("and", following, 0xFFFFFFFF))
+        disagreed.jump(chunk.exit)
+        build.block = agreed
+        agreed.branch(build.compare("ne", following, 0), header, done)
+        build.block = done
+
+
+class _Variable:
+    def __init__(self, chunk: Chunk, type: str) -> None:
+        self._build, self._type, self._address = chunk.build, type, chunk.build.stack(8)
+
+    def get(self) -> Value:
+        return self._build.emit("read", self._type, (self._address,), Raw(8))
+
+    def set(self, value: Value) -> None:
+        self._build.emit("write", "void", (value, self._address), Raw(8))

@@ -1,0 +1,39 @@
+"""Hands finished IR to LLVM."""
+
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from clq.compiler.cpu.code import CpuTarget
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
+
+
+def machine_code(text: str, target: CpuTarget, *, thorough: bool, as_text: bool = False) -> bytes:
+    """Without `thorough`, only the passes run that clq's own leave work for."""
+    machine = _machine(target.triple, target.cpu, target.features, 2 if thorough else 1)
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{target.triple}"\n'
+    with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+        with options, llvm.create_pass_builder(machine, options) as builder:
+            passes = builder.getModulePassManager() if thorough else _quick_passes()
+            with passes:
+                passes.run(module, builder)
+        return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
+
+
+def _quick_passes() -> Any:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    return passes

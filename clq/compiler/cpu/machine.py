@@ -1,0 +1,125 @@
+"""What the code of one chunk can rely on, and its lowering for a single work-item."""
+
+from collections.abc import Sequence
+
+from attrs import define
+
+from clq.compiler.cpu.builder import CodeBuilder
+from clq.compiler.cpu.code import CpuTarget
+from clq.compiler.cpu.estimates import estimate
+from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.slow_path import SlowPath
+from clq.compiler.cpu.storage import REPORT, Storage, Tables
+from clq.compiler.faults import Action, Site
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.kernel import IDS, Kernel
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import Block, Instr, Value, const
+from clq.compiler.passes.scalar import hardware_atomic
+
+_COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
+    name: name for name in ("add", "sub", "and", "or", "xor", "fadd", "fsub")
+}
+
+
+@define
+class Chunk:
+    kernel: Kernel
+    plan: Plan
+    target: CpuTarget
+    build: CodeBuilder
+    storage: Storage
+    slow: SlowPath
+    exit: Block  # returns from the kernel
+    ids: dict[tuple[str, int], Value]  # of its first work-item
+    # Per axis on which it may reach past its group or the range: its first position, and their size.
+    edges: dict[int, tuple[Value, Value]]
+
+    def poll(self) -> None:
+        stop = self.build.emit("read", "i32", (REPORT,), Raw(4, volatile=True))
+        self.build.leave_if(self.build.compare("ne", stop, 0), self.exit)
+
+    def barrier(self, instr: Instr) -> None:
+        if self.storage.suspends:
+            self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr)))
+
+    def fence(self) -> None:
+        if any(target.space in SHARED_BY_THREADS for target in self.kernel.written()):
+            self.build.emit("effect", "void", (const("i32", 0),), "fence seq_cst ; {}")
+
+
+class OneItem:
+    """The `Machine` for one lane of one pack."""
+
+    def __init__(self, chunk: Chunk, pack: int = 0, lane: Value | None = None) -> None:
+        self._chunk, self._build, self._pack = chunk, chunk.build, pack
+        self._lane = lane or const("i64", 0)
+
+    def address(self, target: MemoryObject, offset: Value) -> Value:
+        build, storage = self._build, self._chunk.storage
+        if granule := storage.granule(target):
+            row = build.binary("mul", build.binary("udiv", offset, granule), self._chunk.plan.width)
+            start = build.binary("mul", build.binary("add", row, self._lane), granule)
+            offset = build.binary("add", start, build.binary("urem", offset, granule))
+        return build.advance(storage.base(target, self._pack), offset)
+
+    def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value:
+        build, operation = self._build, access.attr.operation
+        # One thread runs a whole group, so its own memory needs no lock.
+        is_plain = operation in _COMBINE or operation in ("xchg", "cmpxchg")
+        if target_of(access).space in SHARED_BY_THREADS or not is_plain:
+            return hardware_atomic(build, access, address, operands, "seq_cst")
+        old = build.emit("read", access.type, (address,), Raw())
+        new = build.binary(_COMBINE[operation], old, operands[0]) if operation in _COMBINE else operands[-1]
+        if operation == "cmpxchg":
+            new = build.select(build.compare("eq", old, operands[0]), new, old)
+        build.emit("write", "void", (new, address), Raw())
+        return old
+
+    def report(self, access: Instr, offset: Value) -> None:
+        build = self._build
+        lanes = build.binary("shl", const("i32", 1), build.resize(self._lane, "i32"))
+        self._chunk.slow.run(access, self._pack, offset, (0,), lanes, moves=False)
+
+    def special(self, instr: Instr, args: Sequence[Value]) -> Value:
+        chunk, build = self._chunk, self._build
+        if instr.op in IDS:
+            return self._id(instr.op, instr.attr)
+        if instr.op == "launch":
+            return build.launch(instr.attr, instr.type)
+        if instr.op == "barrier":
+            chunk.barrier(instr)
+        elif instr.op == "poll":
+            chunk.poll()
+        elif instr.op == "fence":
+            chunk.fence()
+        else:
+            return estimate(build, chunk.target, instr.op, args[0])
+        return instr
+
+    def _id(self, op: str, axis: int) -> Value:
+        build, plan, first = self._build, self._chunk.plan, self._chunk.ids[op, axis]
+        if op == "group_id" or axis == 2:
+            return first
+        within = build.binary(("urem", "udiv")[axis], self._lane, plan.lanes[0])
+        return build.binary("add", build.binary("add", first, within), plan.pack_origin(self._pack)[axis])
+
+
+class InPureFunction:
+    """The `Machine` for a function that only computes and reads tables."""
+
+    def __init__(self, build: Builder, target: CpuTarget, tables: Tables) -> None:
+        self._build, self._target, self._tables = build, target, tables
+
+    def address(self, target: MemoryObject, offset: Value) -> Value:
+        return self._build.advance(self._tables[target], offset)
+
+    def special(self, instr: Instr, args: Sequence[Value]) -> Value:
+        return estimate(self._build, self._target, instr.op, args[0])
+
+    def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value:
+        raise AssertionError("a pure function has no atomics")
+
+    def report(self, access: Instr, offset: Value) -> None:
+        raise AssertionError("a pure function has no checks")

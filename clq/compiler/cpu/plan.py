@@ -1,0 +1,34 @@
+"""How a kernel's work-items are laid over vectors."""
+
+from attrs import frozen
+
+from clq.compiler.abi import Size3
+
+
+@frozen
+class Plan:
+    """A pack is one vector of work-items, and a chunk is the packs that run interleaved."""
+
+    lanes: tuple[int, int] = (1, 1)  # work-items of a pack, along x and y
+    packs: tuple[int, int] = (1, 1)  # packs of a chunk, along x and y
+    grouped: bool = True  # else the kernel cannot tell its groups, and chunks tile the whole range
+    whole_group: bool = False  # one chunk is a whole group, so barriers need no code
+    down_columns: bool = False  # successive tasks go along y, where that reuses the cache
+
+    @property
+    def width(self) -> int:
+        return self.lanes[0] * self.lanes[1]
+
+    @property
+    def pack_count(self) -> int:
+        return self.packs[0] * self.packs[1]
+
+    @property
+    def chunk(self) -> Size3:
+        return self.lanes[0] * self.packs[0], self.lanes[1] * self.packs[1], 1
+
+    def pack_origin(self, pack: int) -> Size3:
+        return pack % self.packs[0] * self.lanes[0], pack // self.packs[0] * self.lanes[1], 0
+
+    def lane_offsets(self, axis: int) -> tuple[int, ...]:
+        return tuple((lane % self.lanes[0], lane // self.lanes[0], 0)[axis] for lane in range(self.width))

@@ -1,0 +1,28 @@
+"""Which CPU to generate code for."""
+
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from clq.compiler.cpu.code import CpuTarget
+
+
+@cache
+def host_target(width: int | None = None) -> CpuTarget:
+    """By default a vector has as many work-items as a register has floats."""
+    features = llvm.get_host_cpu_features()
+    native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
+    return CpuTarget(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), width or native)
+
+
+def is_x86(target: CpuTarget) -> bool:
+    return target.triple.startswith("x86_64")
+
+
+def has_feature(target: CpuTarget, name: str) -> bool:
+    return f"+{name}" in target.features.split(",")
+
+
+def fuses(target: CpuTarget) -> bool:
+    """Whether a multiplication and an addition are one instruction."""
+    return not is_x86(target) or has_feature(target, "fma")

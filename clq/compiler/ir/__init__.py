@@ -1,0 +1,1 @@
+"""clq's own small IR: scalar SSA values in basic blocks."""

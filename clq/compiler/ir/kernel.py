@@ -1,0 +1,95 @@
+"""A kernel in the IR.
+
+Beside the memory operations of `memory.py`, its function has these:
+
+    global_index, local_id, group_id    of dimension `attr`; the index lacks the global offset
+    barrier                             `attr` is its Place
+    poll                                returns if the launch must stop
+    call                                of a pure function in `Kernel.functions`
+    rsqrt_estimate, recip_estimate
+"""
+
+from attrs import Factory, define
+
+from clq.compiler import abi
+from clq.compiler.faults import Action, ObjectInfo, Place, Site, Sites
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.memory import ACCESSES, NULL, MemoryObject, Space, accessed_type, target_of
+from clq.compiler.ir.values import Block, Function, Value, const, size_of
+from clq.compiler.job import CodeOptions
+from clq.compiler.signature import Signature
+
+IDS = frozenset({"global_index", "local_id", "group_id"})
+NOWHERE = Place("<unknown>", 0, 0)
+
+
+@define
+class Kernel:
+    signature: Signature
+    options: CodeOptions
+    function: Function
+    words: dict[int, int]  # what is known of the launch block, by offset
+    functions: dict[str, Function] = Factory(dict)  # callees come before their callers
+    variables: list[MemoryObject] = Factory(list)  # all of the program's
+    prints: bool = False
+    _sites: dict[Site, int] = Factory(dict)
+    _blamed: dict[int, ObjectInfo] = Factory(dict)
+
+    def builder(self, block: Block, *, share: bool = False) -> Builder:
+        return Builder(block, self.words, share=share)
+
+    def uses(self, *ops: str) -> bool:
+        return any(instr.op in ops for instr in self.function.instructions())
+
+    def objects(self) -> list[MemoryObject]:
+        """Those that it accesses."""
+        functions = (self.function, *self.functions.values())
+        accesses = (
+            instr for function in functions for instr in function.instructions() if instr.op in ACCESSES
+        )
+        return list(dict.fromkeys(map(target_of, accesses)))
+
+    def written(self) -> set[MemoryObject]:
+        return {target_of(instr) for instr in self.function.instructions() if instr.op in ("store", "atomic")}
+
+    def known_sizes(self, offset: int) -> abi.Size3 | None:
+        """One of the header's sizes, if it is known in all dimensions."""
+        x, y, z = (self.words.get(offset + 8 * dimension) for dimension in range(3))
+        return (x, y, z) if x and y and z else None
+
+    def site(self, site: Site) -> int:
+        return self._sites.setdefault(site, len(self._sites))
+
+    def access_site(self, access: Value) -> int:
+        target = target_of(access)
+        if target is not NULL:
+            self._blamed[target.number] = ObjectInfo(target.description, target.element_size, target.constant)
+        action = Action.READ if access.op == "load" else Action.WRITE
+        return self.site(Site(action, access.attr.place, access_bytes(access)))
+
+    def sites(self) -> Sites:
+        return Sites(self.signature.name, tuple(self._sites), self._blamed)
+
+
+def access_bytes(access: Value) -> int:
+    count: int = access.attr.count
+    return count * size_of(accessed_type(access))
+
+
+def object_size(build: Builder, target: MemoryObject) -> Value:
+    return build.launch(target.position + 8) if target.size is None else const("i64", target.size)
+
+
+def accessible_bytes(build: Builder, access: Value) -> Value:
+    """The size of the access's object, or 0 if it would write to read-only memory."""
+    target = target_of(access)
+    if access.op != "load" and target.constant:
+        return const("i64", 0)
+    if access.op != "load" and target.space is Space.BUFFER and target.parameter is not None:
+        return build.launch(target.position + 16)
+    return object_size(build, target)
+
+
+def offset_limit(build: Builder, size: Value, span: int) -> Value:
+    """`span` bytes fit in `size` at the offsets that are, as unsigned numbers, below the result."""
+    return build.binary("llvm.smax", build.binary("sub", size, span - 1), 0)

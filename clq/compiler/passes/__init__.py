@@ -1,0 +1,1 @@
+"""Target-neutral passes. `pipeline.py` gives their order."""

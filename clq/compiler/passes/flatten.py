@@ -1,0 +1,36 @@
+"""Turns branches round a few cheap operations into selects."""
+
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.values import PINNED, Block, Function
+
+_MAX_ARM = 4
+_COSTLY = PINNED | {"call", "udiv", "sdiv", "urem", "srem", "fdiv", "llvm.sqrt"}
+
+
+def flatten_branches(function: Function) -> bool:
+    changed = False
+    for block in reversed(function.blocks):
+        if len(block.succs) != 2 or block.likely is not None:
+            continue
+        # Each side is the block itself, if it goes straight to the join, or a cheap arm.
+        yes, no = (succ if _is_cheap_arm(succ) else block for succ in block.succs)
+        joins = {
+            succ if side is block else side.succs[0]
+            for side, succ in zip((yes, no), block.succs, strict=True)
+        }
+        if len(joins) == 1:
+            (join,) = joins
+            block.instrs += [instr for side in (yes, no) if side is not block for instr in side.instrs]
+            build = Builder(block, share=False)
+            for phi in join.phis:
+                phi.incoming[block] = build.select(
+                    block.operands[0], phi.incoming.pop(yes), phi.incoming.pop(no)
+                )
+            block.jump(join)
+            changed = True
+    return changed
+
+
+def _is_cheap_arm(block: Block) -> bool:
+    simple = len(block.preds) == len(block.succs) == 1 and not block.phis and len(block.instrs) <= _MAX_ARM
+    return simple and not any(instr.op in _COSTLY for instr in block.instrs)

@@ -1,0 +1,168 @@
+"""Finds the object behind every pointer, so that each access names one.
+
+Where a pointer may have several, the access becomes a branch with a copy for each. A pointer that
+came from memory or an integer may be any whose address was packed; its top bits say which.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from attrs import evolve
+
+from clq.compiler import abi
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import ACCESSES, NULL, OBJECT, OFFSET_BITS, SHARED_BY_GROUP, MemoryObject, Space
+from clq.compiler.ir.values import Function, Instr, Value, const, operands_of
+from clq.compiler.passes.rewrite import load_elements, rewrite
+from clq.compiler.reader.arithmetic import choose
+from clq.compiler.reader.globals import MAX_GLOBALS
+from clq.errors import BuildError
+
+_PROPERTIES = ("pointer.pack", "pointer.key", "image.field", "object.space")
+_SPACE_CODES = {Space.PRIVATE: 0, Space.CONSTANT: 2, **dict.fromkeys(SHARED_BY_GROUP, 3)}
+
+
+def dispatch_accesses(kernel: Kernel, function: Function) -> None:
+    rewrite(function, kernel.words, _trace_integer)
+    _number_objects(function)
+    packed = _packed_objects(kernel, function)
+
+    def rule(build: Builder, instr: Instr) -> list[Value] | None:
+        if instr.op in ("pointer.object", "pointer.offset"):
+            return [_unpack(build, instr)]
+        if instr.op not in ACCESSES and instr.op not in _PROPERTIES:
+            return None
+        selector = instr.args[0]
+        if instr.op in ACCESSES and isinstance(selector, MemoryObject) and not selector.trusted:
+            return None
+        return _branch(build, instr, list(_candidates(selector, packed)))
+
+    rewrite(function, kernel.words, rule)
+
+
+def _trace_integer(build: Builder, instr: Instr) -> list[Value] | None:
+    """Arithmetic on one pointer's integer stays with its object, however far it goes."""
+    if instr.op not in ("pointer.object", "pointer.offset"):
+        return None
+    (packed,) = instr.args
+    origins = _origins(packed, {})
+    if len(origins) != 1 or not isinstance(target := origins.pop(), MemoryObject):
+        return None
+    if instr.op == "pointer.object":
+        return [target]
+    start = build.emit("pointer.pack", packed.type, (target, const("i64", 0)))
+    return [build.resize(build.append("sub", packed.type, (packed, start)), "i64", signed=True)]
+
+
+def _origins(value: Value, seen: dict[Value, set[Value | None]]) -> set[Value | None]:
+    """The objects whose pointers an integer comes from; None stands for a plain number."""
+    if value not in seen:
+        seen[value] = set()  # a cycle adds nothing
+        if value.op == "pointer.pack":
+            seen[value] = {value.args[0].resolved()}
+        elif value.op in ("phi", "select", "zext", "trunc"):
+            inputs = value.args[1:] if value.op == "select" else operands_of(value)
+            seen[value] = set().union(*(_origins(operand, seen) for operand in inputs))
+        elif value.op in ("add", "sub", "and", "or"):
+            left, right = (_origins(operand, seen) for operand in value.args)
+            seen[value] = (
+                left if right == {None} else right if left == {None} and value.op != "sub" else {None}
+            )
+        else:
+            seen[value] = {None}
+    return set(seen[value])
+
+
+def _mentioned(function: Function) -> Iterator[MemoryObject]:
+    for block in function.blocks:
+        for value in block.values():
+            yield from (operand for operand in operands_of(value) if isinstance(operand, MemoryObject))
+
+
+def _number_objects(function: Function) -> None:
+    unnumbered = [
+        target for target in dict.fromkeys(_mentioned(function)) if not target.number and target is not NULL
+    ]
+    if len(unnumbered) >= MAX_GLOBALS:
+        raise BuildError(f"error: the kernel has {MAX_GLOBALS} or more arrays and buffers")
+    for number, target in enumerate(unnumbered, 1):
+        target.number = number
+
+
+def _packed_objects(kernel: Kernel, function: Function) -> list[MemoryObject]:
+    packs = [instr for instr in function.instructions() if instr.op == "pointer.pack"]
+    found = dict.fromkeys(target for pack in packs for target in _candidates(pack.args[0], []))
+    found |= dict.fromkeys(kernel.variables)
+    holders = list(dict.fromkeys([*_mentioned(function), *kernel.variables]))
+    for holder in holders:
+        new = [target for target in dict.fromkeys(holder.refers_to) if target not in found]
+        found |= dict.fromkeys(new)
+        holders += new
+    return [target for target in found if target is not NULL]
+
+
+def _candidates(selector: Value, packed: list[MemoryObject]) -> Iterator[MemoryObject]:
+    """The objects that a value may be. The last stands for every value but the others."""
+    seen, pending, unknown = {selector}, [selector], False
+    for value in pending:
+        inputs: list[Value] = []
+        if value.op in ("phi", "select"):
+            inputs += value.args[1:] or operands_of(value)
+        elif not isinstance(value, MemoryObject):
+            unknown = True
+            inputs += packed
+        elif value is not NULL:
+            yield value
+        pending += [operand for operand in dict.fromkeys(inputs) if operand not in seen]
+        seen.update(inputs)
+    if unknown or NULL in seen:
+        yield NULL
+
+
+def _branch(build: Builder, instr: Instr, targets: list[MemoryObject]) -> list[Value]:
+    first, *rest = targets
+    if not rest:
+        return _on_object(build, instr, first)
+    matches = build.compare("eq", instr.args[0], first)
+    return list(
+        build.either(matches, partial(_on_object, build, instr, first), partial(_branch, build, instr, rest))
+    )
+
+
+def _on_object(build: Builder, instr: Instr, target: MemoryObject) -> list[Value]:
+    if instr.op in _PROPERTIES:
+        return [_property(build, instr, target)]
+    access = evolve(instr.attr, checked=(instr.attr.checked or target is NULL) and not target.trusted)
+    if instr.op == "load":
+        return load_elements(build, instr.type, (target, instr.args[1]), access, access.count)
+    result = build.emit(instr.op, instr.type, (target, *instr.args[1:]), access)
+    return [] if instr.op == "store" else [result]
+
+
+def _property(build: Builder, instr: Instr, target: MemoryObject) -> Value:
+    if instr.op == "object.space":
+        return const("i32", _SPACE_CODES.get(target.space, 2 if target.constant else 1))
+    if instr.op == "image.field":
+        fields = [build.launch(target.position + abi.POINTER.size + 4 * index, "i32") for index in range(6)]
+        return choose(build, instr.args[1], fields, const("i32", 0))
+    offset, shift = instr.args[1], OFFSET_BITS[instr.type]
+    start: Value = const(instr.type, target.number << shift)
+    if target.space is Space.BUFFER and instr.type == "i64":
+        # Two arguments may be one buffer, or None, and must then compare as such.
+        address = build.launch(target.position)
+        is_null = build.compare("eq", address, 0)
+        start = address if instr.op == "pointer.key" else build.select(is_null, const("i64", 0), start)
+    if instr.op == "pointer.pack":  # a wild offset must not reach the object's number
+        reach = 1 << shift - 2
+        offset = build.binary("llvm.smin", build.binary("llvm.smax", offset, -reach), reach)
+    return build.binary("add", start, build.resize(offset, instr.type))
+
+
+def _unpack(build: Builder, instr: Instr) -> Value:
+    (packed,) = instr.args
+    shift = OFFSET_BITS[packed.type]
+    number = build.binary("lshr", build.binary("add", packed, 1 << shift - 1), shift)
+    if instr.op == "pointer.object":
+        return build.resize(number, OBJECT)
+    return build.resize(build.binary("sub", packed, build.binary("shl", number, shift)), "i64", signed=True)

@@ -1,0 +1,50 @@
+"""The order of the target-neutral passes."""
+
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.job import Job
+from clq.compiler.passes.copies import expand_copies, forward_constant_copies
+from clq.compiler.passes.flatten import flatten_branches
+from clq.compiler.passes.objects import dispatch_accesses
+from clq.compiler.passes.polls import insert_polls
+from clq.compiler.passes.printf import lower_printf
+from clq.compiler.passes.promote import promote
+from clq.compiler.passes.prove import prove
+from clq.compiler.passes.simplify import simplify
+from clq.compiler.passes.unroll import unroll
+from clq.compiler.reader.linker import read_kernel
+
+
+def prepare(job: Job, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
+    """One function of scalars, in which each access names its object and says whether it needs a check.
+
+    LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
+    """
+    kernel = read_kernel(job, words, fused=fused)  # also inlines, and fixes the rounding of a * b + c
+    function = kernel.function
+    _leave_memory(kernel)
+    kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
+    for each in (function, *kernel.functions.values()):
+        dispatch_accesses(kernel, each)  # after promotion, which reveals most pointers' objects
+        simplify(each, words)
+    while thorough and unroll(kernel):
+        simplify(function, words)
+        if promote(function):  # arrays whose indices have become constant
+            simplify(function, words)
+    prove(kernel)  # while each branch still tells what holds under it
+    simplify(function, words)
+    while flatten_branches(function):
+        simplify(function, words)
+    insert_polls(kernel)  # last: it leaves the loops in normal form
+    return kernel
+
+
+def _leave_memory(kernel: Kernel) -> None:
+    """A variable can be promoted only once those that held its address have been."""
+    function = kernel.function
+    promote(function)
+    while True:
+        simplify(function, kernel.words)
+        forward_constant_copies(kernel)
+        expanded = expand_copies(kernel, wait_for_objects=True)
+        if not (promote(function) or expanded or expand_copies(kernel, wait_for_objects=False)):
+            return

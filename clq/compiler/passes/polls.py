@@ -1,0 +1,27 @@
+"""Makes every loop that may run long look at the launch's stop flag."""
+
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.values import Instr
+from clq.compiler.passes.loops import normalize
+from clq.compiler.passes.ranges import Ranges
+
+_MAX_UNPOLLED = 50_000  # instructions of one work-item
+
+
+def insert_polls(kernel: Kernel) -> None:
+    function = kernel.function
+    normalize(function)
+    loops = Loops(function)
+    rank = loops.dominators.rank
+    polled = [block for block in function.blocks if any(rank[succ] <= rank[block] for succ in block.succs)]
+    if polled and loops.reducible:
+        ranges = Ranges(kernel, loops)
+        polled, work = [], dict[Loop, int]()
+        for loop in reversed(loops.all()):
+            once, trips = loop.size() + sum(work[child] for child in loop.children), ranges.trips(loop)
+            is_short = trips is not None and trips * once <= _MAX_UNPOLLED
+            work[loop] = (trips or 1) * once if is_short else once
+            polled += [] if is_short else loop.latches
+    for block in polled:
+        block.instrs.append(Instr("poll", "void", ()))

@@ -1,0 +1,152 @@
+"""Lowers a kernel to plain loads and stores, with their checks, for one work-item at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.cfg import Dominators
+from clq.compiler.ir.kernel import IDS, Kernel, access_bytes, accessible_bytes, offset_limit
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, accessed_type, target_of
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
+
+_MACHINE_OPS = IDS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
+
+
+class Machine(Protocol):
+    """What a back end supplies."""
+
+    def address(self, target: MemoryObject, offset: Value) -> Value:
+        """Where one scalar at this offset is."""
+
+    def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value: ...
+
+    def report(self, access: Instr, offset: Value) -> None:
+        """Records an access outside its object, which has been skipped."""
+
+    def special(self, instr: Instr, args: Sequence[Value]) -> Value:
+        """An id, `launch`, `barrier`, `fence`, estimate, or `poll` (return if the launch must stop)."""
+
+
+def hardware_atomic(
+    build: Builder, access: Instr, address: Value, operands: Sequence[Value], order: str
+) -> Value:
+    """`order` is LLVM's memory order, after any scope."""
+    operation, type = access.attr.operation, access.type
+    if operation != "cmpxchg":
+        return build.emit("effect", type, (address, *operands), f"atomicrmw {operation} {{}}, {{}} {order}")
+    pair = build.emit(
+        "effect", f"{{ {type}, i1 }}", (address, *operands), f"cmpxchg {{}}, {{}}, {{}} {order} monotonic"
+    )
+    return build.emit("effect", type, (pair,), "extractvalue {}, 0")
+
+
+class ScalarLowering:
+    """Copies source code through a builder. `values` maps source values to lowered ones."""
+
+    def __init__(self, build: Builder, machine: Machine) -> None:
+        self.build, self.machine = build, machine
+        self.values: dict[Value, Value] = {}
+        self._loaded: dict[Value, Sequence[Value]] = {}
+
+    def value(self, source: Value) -> Value:
+        if isinstance(source, MemoryObject):
+            return const(source.type, source.number)
+        return self.values.get(source, source)
+
+    def function(self, source: Function) -> dict[Block, list[Value]]:
+        """Returns the lowered blocks that return, each with its results."""
+        source.reorder()
+        ends = self.blocks(Dominators(source), source.blocks)
+        return {end: list(map(self.value, block.operands)) for block, end in ends.items() if not block.succs}
+
+    def blocks(
+        self, dominators: Dominators, blocks: Iterable[Block], outside: dict[Block, Block] | None = None
+    ) -> dict[Block, Block]:
+        """Lowers blocks that the first dominates, and returns where each ends.
+
+        A jump to another block goes where `outside` says. The first block's phis start with their `values`.
+        """
+        build = self.build
+        starts = {block: Block() for block in blocks}
+        first, before = next(iter(starts)), build.block
+        before.jump(starts[first])
+        ends: dict[Block, Block] = {}
+        marks = {dominators.parent[first]: len(build.known)}
+        phis: dict[Phi, Phi] = {}
+        targets = starts | (outside or {})
+        with build.scope():
+            for block in filter(starts.__contains__, dominators.subtree(first)):
+                build.forget_since(marks[dominators.parent[block]])
+                build.block = starts[block]
+                for phi in block.phis:
+                    initial = {before: self.values[phi]} if block is first else {}
+                    self.values[phi] = phis[phi] = build.phi(phi.type, initial)
+                for instr in block.instrs:
+                    self.instruction(instr)
+                marks[block], ends[block] = len(build.known), build.block
+                if block.succs:
+                    build.block.operands = list(map(self.value, block.operands))
+                    build.block.succs = [targets[succ] for succ in block.succs]
+                    build.block.likely = block.likely
+        for phi, lowered in phis.items():
+            lowered.incoming |= {
+                ends[pred]: self.value(value) for pred, value in phi.incoming.items() if pred in ends
+            }
+        return ends
+
+    def instruction(self, instr: Instr) -> None:
+        args = list(map(self.value, instr.args))
+        if instr.op == "part":
+            self.values[instr] = self._loaded[instr.args[0]][instr.attr]
+        elif instr.op in ("load", "store", "atomic"):
+            results = self._loaded[instr] = self.access(instr, args[1], args[2:])
+            self.values[instr] = results[0] if results else instr
+        elif instr.op in _MACHINE_OPS:
+            self.values[instr] = self.machine.special(instr, args)
+        else:
+            self.values[instr] = self.build.emit(instr.op, instr.type, args, instr.attr)
+
+    def access(self, access: Instr, offset: Value, operands: Sequence[Value]) -> Sequence[Value]:
+        build = self.build
+        if not access.attr.checked:
+            return self.touch(access, offset, operands)
+
+        def skip() -> list[Value]:
+            self.machine.report(access, offset)
+            return [] if access.op == "store" else [const(access.type, 0)] * access.attr.count
+
+        inside = build.compare(
+            "ult", offset, offset_limit(build, accessible_bytes(build, access), access_bytes(access))
+        )
+        return build.either(inside, lambda: self.touch(access, offset, operands), skip, likely=True)
+
+    def touch(self, access: Instr, offset: Value, operands: Sequence[Value]) -> list[Value]:
+        """The access itself, with no check."""
+        build, target, type = self.build, target_of(access), accessed_type(access)
+        size = size_of(type)
+        offsets = [build.binary("add", offset, index * size) for index in range(access.attr.count)]
+        addresses = [self.machine.address(target, each) for each in offsets]
+        if access.op == "atomic":
+            return [self.machine.atomic(access, addresses[0], operands)]
+        shared = target.space in SHARED_BY_THREADS
+        raw = Raw(min(size, access.attr.alignment), access.attr.volatile or access.attr.ordered)
+        if access.attr.ordered and shared:
+            raw = Raw(size, ordering="seq_cst")
+        if access.op == "load":
+            return [build.emit("read", type, (address,), raw) for address in addresses]
+        for value, address in zip(operands, addresses, strict=True):
+            build.emit("write", "void", (value, address), raw)
+        return []
+
+
+def lower_pure_function(
+    kernel: Kernel, source: Function, machine_for: Callable[[Builder], Machine]
+) -> Function:
+    """One of `kernel.functions`, which touch no memory but constant tables."""
+    lowered = Function(source.name, source.params)
+    build = kernel.builder(lowered.entry, share=True)
+    for block, results in ScalarLowering(build, machine_for(build)).function(source).items():
+        block.operands = results
+    lowered.reorder()
+    return lowered

@@ -1,0 +1,130 @@
+"""Unrolls the loops with a constant trip count whose counter picks addresses or branches.
+
+That lets private arrays become registers and makes strides constant. Other loops are left to LLVM.
+"""
+
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.fold import evaluate
+from clq.compiler.ir.kernel import NOWHERE, Kernel
+from clq.compiler.ir.memory import ACCESSES, Access, MemoryObject, Space, target_of
+from clq.compiler.ir.values import TRUE, Block, Const, Function, Instr, Phi, Value, const, size_of
+from clq.compiler.passes.loops import live_outs, normalize
+from clq.compiler.passes.promote import promote
+
+_BUDGET = 480  # instructions, of one unrolled loop
+_PRIVATE_BUDGET = 2400  # of one that indexes a small private array
+_SMALL_ARRAY = 512  # bytes
+_KERNEL_BUDGET = 6000
+
+
+def unroll(kernel: Kernel) -> bool:
+    """One round, over loops that do not nest in each other."""
+    function = kernel.function
+    normalize(function)
+    loops = Loops(function)
+    room = _KERNEL_BUDGET - function.size()
+    chosen: dict[Loop, int] = {}
+    busy: set[Loop] = set()
+    for loop in reversed(loops.all()) if loops.reducible else ():
+        if busy.intersection(loop.children):
+            busy.add(loop)
+        elif copies := _copies(loop, loops, room):
+            room -= (copies - 1) * loop.size()
+            chosen[loop] = copies
+            busy.add(loop)
+    if chosen:
+        escaping = live_outs(function, loops)
+        for loop in chosen:
+            _pass_through_memory(function, loop, escaping[loop])
+        for loop, copies in chosen.items():
+            _peel(loop, copies)
+        function.reorder()
+        promote(function)
+    return bool(chosen)
+
+
+def _copies(loop: Loop, loops: Loops, room: int) -> int:
+    """How often the header runs, or 0 if that is unknown or the loop is better left."""
+    known: dict[Value, Value] = {phi: phi.incoming[loop.preheader] for phi in loop.header.phis}
+    budget = min(_budget(loop, {phi for phi, value in known.items() if isinstance(value, Const)}), room)
+    (latch,) = loop.latches
+    always = [block for block in loop.blocks if loops.dominators.dominates(block, latch)]
+    for copies in range(1, budget // loop.size() + 2):
+        for block in always:
+            for instr in block.instrs:
+                args = [known.get(arg, arg) for arg in instr.args]
+                known[instr] = (args and evaluate(instr.op, instr.type, args, instr.attr)) or instr
+            condition = known.get(block.operands[0]) if len(block.succs) == 2 else None
+            if isinstance(condition, Const) and block.succs[condition is not TRUE] not in loop.members:
+                return copies
+        known = {phi: known.get(phi.incoming[latch], phi.incoming[latch]) for phi in loop.header.phis}
+    return 0
+
+
+def _budget(loop: Loop, counters: set[Value]) -> int:
+    budget = 0
+    for block in loop.blocks:
+        counters.update(
+            phi for phi in block.phis if block is not loop.header and counters & set(phi.incoming.values())
+        )
+        for instr in block.instrs:
+            if instr.op in ACCESSES and instr.args[1] in counters:
+                target = target_of(instr)
+                if target.space is Space.PRIVATE and (target.size or 0) <= _SMALL_ARRAY:
+                    return _PRIVATE_BUDGET
+                budget = _BUDGET
+            elif instr.op not in ACCESSES and counters.intersection(instr.args):
+                counters.add(instr)
+    # A loop round others gains only if barriers cut it up anyway.
+    has_barrier = any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
+    return budget if has_barrier or not loop.children else 0
+
+
+def _pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> None:
+    """Each copy of the loop will define these values anew; promotion then finds the right one."""
+    access, zero = Access(NOWHERE, checked=False), const("i64", 0)
+    slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
+    for value, home in escaping.items():
+        home.instrs.append(Instr("store", "void", (slots[value], zero, value), access))
+
+    def reloaded(value: Value, instrs: list[Instr]) -> Value:
+        if value not in slots:
+            return value
+        instrs.append(Instr("load", value.type, (slots[value], zero), access))
+        return instrs[-1]
+
+    for block in function.blocks if slots else ():
+        if block not in loop.members:
+            instrs, block.instrs = block.instrs, []
+            for instr in instrs:
+                instr.args = [reloaded(arg, block.instrs) for arg in instr.args]
+                block.instrs.append(instr)
+            block.operands = [reloaded(value, block.instrs) for value in block.operands]
+            for phi in (phi for succ in block.succs for phi in succ.phis):
+                phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)
+
+
+def _peel(loop: Loop, copies: int) -> None:
+    """Puts copies before the loop, which simplification then finds unreachable."""
+    header, (latch,), before = loop.header, loop.latches, loop.preheader
+    for _ in range(copies):
+        blocks = {block: Block() for block in loop.blocks}
+        values: dict[Value, Value] = {phi: phi.incoming.pop(before) for phi in header.phis}
+        phis = {phi: Phi(phi.type) for block in loop.blocks[1:] for phi in block.phis}
+        values |= phis
+        for block, copy in blocks.items():
+            copy.phis = [phis[phi] for phi in block.phis if block is not header]
+            for instr in block.instrs:
+                copy.instrs.append(
+                    Instr(instr.op, instr.type, [values.get(arg, arg) for arg in instr.args], instr.attr)
+                )
+                values[instr] = copy.instrs[-1]
+            copy.likely = block.likely
+            copy.operands = [values.get(value, value) for value in block.operands]
+            copy.succs = [succ if succ is header else blocks.get(succ, succ) for succ in block.succs]
+        for phi, copied in phis.items():
+            copied.incoming = {blocks[pred]: values.get(value, value) for pred, value in phi.incoming.items()}
+        before.jump(blocks[header])
+        before = blocks[latch]
+        for phi in header.phis:
+            phi.incoming[before] = values.get(phi.incoming[latch], phi.incoming[latch])

@@ -1,0 +1,1 @@
+"""Reads clang's LLVM text into clq's IR."""

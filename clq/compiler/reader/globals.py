@@ -1,0 +1,97 @@
+"""Makes memory objects of a module's global variables."""
+
+import os
+import re
+
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.memory import OFFSET_BITS, MemoryObject, Space
+from clq.compiler.ir.values import Block, Const, size_of
+from clq.compiler.reader.module import Cursor, Module, unescape
+from clq.compiler.reader.operands import ZEROS, Operands
+from clq.compiler.reader.types import Type
+from clq.errors import BuildError
+
+# A program's constants and variables count down from here, in the module's order, so that a pointer
+# that one kernel leaves in a variable means the same to the next. Other objects count up from 1.
+LAST_NUMBER = 0x7FFF
+MAX_GLOBALS = 0x4000
+_MAX_LEAVES = 1024
+_ALIGNMENT = 128
+
+
+def describe_layout(target: MemoryObject, type: Type) -> MemoryObject:
+    element = type.innermost()
+    target.element_size = element.size or 1
+    if element.size <= _MAX_LEAVES:
+        target.leaves = [(offset, leaf.scalar) for offset, leaf in element.leaves()]
+    return target
+
+
+class Globals:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._objects: dict[str, MemoryObject] = {}
+        self._numbers = {name: LAST_NUMBER - index for index, name in enumerate(module.globals)}
+        if len(module.globals) > MAX_GLOBALS:
+            raise BuildError(f"error: the program has more than {MAX_GLOBALS} global variables and strings")
+
+    def variables(self) -> list[MemoryObject]:
+        """The program-scope variables, each at its place in their block."""
+        names = [name for name, text in self.module.globals.items() if "addrspace(1) global" in text]
+        found, position = [self.find(name) for name in names], 0
+        for variable in found:
+            variable.position = position
+            position += -(-len(variable.data) // _ALIGNMENT) * _ALIGNMENT
+        return found
+
+    def find(self, name: str) -> MemoryObject:
+        if name not in self._objects:
+            self._read(name)
+        return self._objects[name]
+
+    def _read(self, name: str) -> None:
+        if name not in self.module.globals:
+            raise BuildError(f"error: pointers to functions ({name[1:]}) are not supported")
+        cursor = self.module.cursor(self.module.globals[name])
+        words = cursor.words()
+        header = cursor.tokens[: cursor.at]
+        type = cursor.type()
+        shown = source_name(name)
+        if "external" in words:
+            raise BuildError(f"error: undefined variable '{shown}'")
+        if "3" in header:
+            target = MemoryObject(Space.LOCAL, f"the __local variable '{shown}'", type.size)
+        elif "constant" in words:
+            description = "a string literal" if name.startswith("@.str") else f"the constant '{shown}'"
+            target = MemoryObject(Space.CONSTANT, description, type.size, constant=True)
+        else:
+            target = MemoryObject(Space.VARIABLE, f"the __global variable '{shown}'", type.size)
+        self._objects[name] = describe_layout(target, type)
+        target.trusted = self.module.is_library
+        if target.space is not Space.LOCAL:
+            target.number = 0 if target.trusted else self._numbers[name]
+            target.data = self._initial_bytes(target, cursor, type)
+
+    def _initial_bytes(self, target: MemoryObject, cursor: Cursor, type: Type) -> bytes:
+        if cursor.peek() in ZEROS:
+            return bytes(type.size)
+        data = bytearray(type.size)
+        parts = iter(Operands(Builder(Block()), self.find).value(cursor, type))
+        for offset, leaf in type.leaves():
+            part, tag = next(parts), 0
+            if isinstance(part, MemoryObject):
+                target.refers_to.append(part)
+                part, tag = next(parts), part.number << OFFSET_BITS[leaf.scalar]
+            if not isinstance(part, Const):
+                raise BuildError(
+                    f"error: the initial value of {target.description} is an address as an integer"
+                )
+            size = size_of(leaf.scalar)
+            data[offset : offset + size] = ((part.value + tag) % (1 << 8 * size)).to_bytes(size, "little")
+        return bytes(data)
+
+
+def source_name(name: str) -> str:
+    """A variable's name without what clang adds: its function before it, a number or `.addr` after it."""
+    pieces = os.fsdecode(unescape(name[1:])).split(".")
+    return next((piece for piece in reversed(pieces) if not re.fullmatch(r"\d*|addr", piece)), "(unnamed)")

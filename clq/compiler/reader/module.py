@@ -1,0 +1,208 @@
+"""Finds things in the text of an LLVM module. A function is read only when it is asked for."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_left
+from functools import cached_property
+
+from attrs import frozen
+
+from clq.compiler.faults import Place
+from clq.compiler.reader import types
+from clq.compiler.reader.types import Type
+from clq.compiler.toolchain import AMDGCN
+
+_NAME = r'(?:"[^"]*"|[-\w.$]+)'
+_TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
+_DEFINE = re.compile(rf"^define [^@\n]*@({_NAME})", re.M)
+_GLOBAL = re.compile(rf"^(@{_NAME}) = (.*)", re.M)
+_NAMED_TYPE = re.compile(rf"^(%{_NAME}) = type (.*)", re.M)
+_LABEL = re.compile(rf"({_NAME}):")
+_ATTACHMENTS = re.compile(r", ![a-z]")
+_DEBUG = re.compile(r"!(?:dbg|prof) (![0-9]+)")
+_POSITION = re.compile(r"line: (\d+)(?:, column: (\d+))?, scope: (![0-9]+)")
+_INTEGER_TYPE = re.compile(r"i[0-9]+")
+_TYPE_STARTS = frozenset({"void", "half", "float", "double", "ptr", "target", "<", "[", "{"})
+
+
+def unescape(text: str) -> bytes:
+    """The bytes of a name or string, quoted or not."""
+
+    def byte(match: re.Match[bytes]) -> bytes:
+        return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())
+
+    return re.sub(rb"\\(\\|[0-9A-Fa-f]{2})", byte, text.strip('"').encode())
+
+
+@frozen
+class Line:
+    result: str  # the name that it defines, if any
+    tokens: list[str]
+    debug: str  # its !dbg node or, for a branch of the library, its !prof node
+
+
+@frozen(eq=False)
+class Body:
+    """A function's header from its return type on, and its blocks by label."""
+
+    module: Module
+    header: list[str]
+    blocks: dict[str, list[Line]]
+    size: int
+
+
+class Module:
+    def __init__(self, text: str, *, is_library: bool = False) -> None:
+        self.text, self.is_library = text, is_library
+        triple = re.search(r'^target triple = "(.*)"', text, re.M)
+        assert triple is not None
+        self.triple = triple[1]
+        self.starts = {match[1]: match.start() for match in _DEFINE.finditer(text)}
+        preamble = text[: min(self.starts.values(), default=len(text))]
+        self.globals: dict[str, str] = dict(_GLOBAL.findall(preamble))
+        self._type_texts: dict[str, str] = dict(_NAMED_TYPE.findall(preamble))
+        self._types: dict[str, Type] = {"void": types.VOID}
+        self._bodies: dict[str, Body] = {}
+        self._files: dict[str, str] = {}
+
+    def body(self, name: str) -> Body:
+        if name not in self._bodies:
+            self._bodies[name] = self._read_body(self.function_text(name))
+        return self._bodies[name]
+
+    def function_text(self, name: str) -> str:
+        start = self.starts[name]
+        return self.text[start : self.text.index("\n}", start)]
+
+    def _read_body(self, text: str) -> Body:
+        if "\n    " in text:  # a switch, whose cases have a line each, or a debug record
+            text = re.sub(r"\n    #dbg.*", "", text).replace("\n    ", " ").replace("\n  ]", " ]")
+        header, *lines = text.split("\n")
+        tokens = _TOKEN.findall(header)
+        # An entry block with no label has the first number that no parameter has.
+        unnamed = sum(token[0] == "%" and token[1:].isdigit() for token in tokens)
+        current: list[Line] = []
+        blocks = {} if _LABEL.match(lines[0]) else {f"%{unnamed}": current}
+        for line in lines:
+            if line.startswith("  "):
+                current.append(_read_line(line))
+            elif label := _LABEL.match(line):
+                current = blocks[f"%{label[1]}"] = []
+        return Body(self, tokens, blocks, len(lines))
+
+    def named_type(self, name: str) -> Type:
+        type = self._types.get(name)
+        if type is None:
+            type = types.scalar(name) if name[0] != "%" else self.cursor(self._type_texts[name]).type()
+            self._types[name] = type
+        return type
+
+    def pointer(self, address_space: int) -> Type:
+        return types.pointer(4 if self.triple == AMDGCN and address_space in (3, 5) else 8)
+
+    def cursor(self, text: str) -> Cursor:
+        return Cursor(_TOKEN.findall(text), self)
+
+    @cached_property
+    def _metadata_lines(self) -> list[str]:
+        return re.findall(r"^![0-9].*", self.text, re.M)
+
+    def _metadata(self, name: str) -> str:
+        lines, number = self._metadata_lines, int(name[1:])
+        if number < len(lines) and lines[number].startswith(name + " "):
+            return lines[number]
+        return lines[bisect_left(lines, number, key=lambda line: int(line[1 : line.index(" ")]))]
+
+    def place(self, debug: str) -> Place | None:
+        position = _POSITION.search(self._metadata(debug)) if debug else None
+        if position is None or position[1] == "0":
+            return None
+        return Place(self._file_of(position[3]), int(position[1]), int(position[2] or 0))
+
+    def likely(self, node: str) -> bool | None:
+        """Which way a branch nearly always goes."""
+        weights = re.findall(r"i32 ([0-9]+)", self._metadata(node)) if node and self.is_library else []
+        if len(weights) != 2 or max(map(int, weights)) < 100 * min(map(int, weights)):
+            return None
+        return int(weights[0]) > int(weights[1])
+
+    def _file_of(self, scope: str) -> str:
+        if scope not in self._files:
+            file = self._metadata(re.findall(r"file: (![0-9]+)", self._metadata(scope))[0])
+            self._files[scope] = os.fsdecode(unescape(re.findall(r'filename: ("[^"]*")', file)[0]))
+        return self._files[scope]
+
+
+def _read_line(line: str) -> Line:
+    debug = ""
+    if attachments := _ATTACHMENTS.search(line):
+        if found := _DEBUG.match(line, attachments.start() + 2):
+            debug = found[1]
+        line = line[: attachments.start()]
+    tokens = _TOKEN.findall(line)
+    return Line(tokens[0], tokens[2:], debug) if tokens[0][0] == "%" else Line("", tokens, debug)
+
+
+class Cursor:
+    """A position among tokens."""
+
+    __slots__ = ("at", "module", "tokens")
+
+    def __init__(self, tokens: list[str], module: Module, at: int = 0) -> None:
+        self.tokens, self.module, self.at = tokens, module, at
+
+    def peek(self) -> str:
+        return self.tokens[self.at] if self.at < len(self.tokens) else ""
+
+    def take(self) -> str:
+        self.at += 1
+        return self.tokens[self.at - 1]
+
+    def accept(self, token: str) -> bool:
+        found = self.at < len(self.tokens) and self.tokens[self.at] == token
+        self.at += found
+        return found
+
+    def skip_parentheses(self) -> None:
+        depth = int(self.accept("("))
+        while depth:
+            depth += {"(": 1, ")": -1}.get(self.take(), 0)
+
+    def words(self) -> list[str]:
+        """Takes the flags and attributes that come before a type."""
+        found = []
+        while not (
+            (token := self.tokens[self.at]) in _TYPE_STARTS
+            or token[0] == "%"
+            or _INTEGER_TYPE.fullmatch(token)
+        ):
+            found.append(self.take())
+            self.skip_parentheses()
+        return found
+
+    def type(self) -> Type:
+        token = self.take()
+        if token == "ptr":
+            address_space = 0
+            if self.accept("addrspace"):
+                address_space = int(self.tokens[self.at + 1])
+                self.at += 3
+            return self.module.pointer(address_space)
+        if token == "target":  # an image, sampler or event: a pointer, as on the other targets
+            self.skip_parentheses()
+            return types.pointer(8)
+        if token == "{" or (token == "<" and self.accept("{")):
+            members = []
+            while not self.accept("}"):
+                members.append(self.type())
+                self.accept(",")
+            return types.structure(members, packed=token == "<" and self.accept(">"))
+        if token in ("<", "["):
+            count = int(self.take())
+            self.at += 1
+            element = self.type()
+            self.at += 1
+            return (types.vector if token == "<" else types.array)(count, element)
+        return types.VOID if token == "opaque" else self.module.named_type(token)

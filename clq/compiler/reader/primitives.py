@@ -1,0 +1,162 @@
+"""The functions that the compiler itself defines: LLVM's intrinsics, and what the built-ins rest on."""
+
+import re
+from collections.abc import Callable
+from functools import partial, reduce
+
+from attrs import frozen
+
+from clq.compiler import abi
+from clq.compiler.faults import Place
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.memory import NULL, Access, MemoryObject
+from clq.compiler.ir.values import TRUE, Const, Value, const
+from clq.compiler.reader.arithmetic import choose, with_overflow
+from clq.compiler.reader.operands import Parts, zeros
+from clq.compiler.reader.types import Type
+
+_IGNORED = (
+    "lifetime",
+    "dbg",
+    "assume",
+    "experimental.noalias",
+    "prefetch",
+    "trap",
+    "debugtrap",
+    "is.constant",
+)
+_OVERLOAD = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
+
+
+@frozen
+class Call:
+    build: Builder
+    result: Type
+    types: list[Type]
+    args: list[Parts]
+    access: Access  # for a call that touches memory
+
+
+@frozen
+class PrintfCall:
+    """The `attr` of a `printf`, whose operands are the parts of its arguments."""
+
+    place: Place
+    types: tuple[Type, ...]
+
+
+def intrinsic(name: str, call: Call, *, fused: bool) -> Parts:
+    build, args = call.build, call.args
+    name = _OVERLOAD.sub("", name.removeprefix("llvm."))
+    if name.startswith(_IGNORED):
+        return zeros(call.result)
+    if name.startswith("mem"):
+        length = build.resize(args[2][0], "i64")
+        build.emit(
+            "fill" if name.startswith("memset") else "copy", "void", (*args[0], *args[1], length), call.access
+        )
+        return []
+    if name.startswith("expect"):
+        return args[0]
+    if name.endswith(".with.overflow"):
+        pairs = [with_overflow(build, name[:4], a, b) for a, b in zip(*args, strict=True)]
+        return [pair[0] for pair in pairs] + [pair[1] for pair in pairs]
+    if name.startswith("vector.reduce."):
+        op = name.rpartition(".")[2]
+        op = f"llvm.{op}" if op.endswith(("min", "max")) else op
+        return [reduce(partial(build.binary, op), [part for arg in args for part in arg])]
+    immediate = None
+    if name in ("abs", "ctlz", "cttz"):
+        args, immediate = args[:1], ", i1 false"  # never poison
+    elif name == "is.fpclass":
+        assert isinstance(args[1][0], Const)
+        args, immediate = args[:1], f", i32 {args[1][0].value}"
+    type = call.result.parts[0]
+    if name == "fmuladd" and not (fused and type != "half"):
+        return [build.binary("fadd", build.binary("fmul", a, b), c) for a, b, c in zip(*args, strict=True)]
+    op = "llvm.fma" if name == "fmuladd" else f"llvm.{name}"
+    return [build.emit(op, type, lane, immediate) for lane in zip(*args, strict=True)]
+
+
+class Primitives:
+    def __init__(self, uniform_groups: bool, group_scratch: MemoryObject) -> None:
+        by_dimension = self._by_dimension
+        self._handlers: dict[str, Callable[[Call], Parts]] = {
+            "get_work_dim": lambda call: [call.build.launch(abi.WORK_DIM, "i32")],
+            "get_global_id": by_dimension(_global_id, 0),
+            "get_local_id": by_dimension(lambda build, axis: build.emit("local_id", "i64", (), axis), 0),
+            "get_group_id": by_dimension(lambda build, axis: build.emit("group_id", "i64", (), axis), 0),
+            "get_global_offset": by_dimension(partial(_header, abi.GLOBAL_OFFSET), 0),
+            "get_global_size": by_dimension(partial(_header, abi.GLOBAL_SIZE), 1),
+            "get_enqueued_local_size": by_dimension(partial(_header, abi.LOCAL_SIZE), 1),
+            "get_local_size": by_dimension(
+                partial(_header, abi.LOCAL_SIZE) if uniform_groups else _local_size, 1
+            ),
+            "get_num_groups": by_dimension(group_count, 1),
+            "barrier": _barrier,
+            "printf": _printf,
+            "__translate_sampler_initializer": lambda call: [NULL, call.build.resize(call.args[0][0], "i64")],
+            "__clq_sampler_bits": lambda call: [call.build.resize(call.args[0][1], "i32")],
+            "__clq_image_data": lambda call: call.args[0],
+            "__clq_image_field": lambda call: [
+                call.build.emit("image.field", "i32", (call.args[0][0], *call.args[1]))
+            ],
+            "__clq_address_space": lambda call: [call.build.emit("object.space", "i32", call.args[0][:1])],
+            "__clq_group_scratch": lambda call: [group_scratch, const("i64", 0)],
+            "__clq_rsqrt_estimate": lambda call: [call.build.emit("rsqrt_estimate", "float", call.args[0])],
+            "__clq_recip_estimate": lambda call: [call.build.emit("recip_estimate", "float", call.args[0])],
+        }
+
+    def find(self, symbol: str) -> Callable[[Call], Parts] | None:
+        return self._handlers.get(plain_name(symbol))
+
+    @staticmethod
+    def _by_dimension(of_axis: Callable[[Builder, int], Value], otherwise: int) -> Callable[[Call], Parts]:
+        def handle(call: Call) -> Parts:
+            build, (dimension,) = call.build, call.args[0]
+            if isinstance(dimension, Const) and dimension.value < 3:
+                return [of_axis(build, dimension.value)]
+            return [
+                choose(build, dimension, [of_axis(build, axis) for axis in range(3)], const("i64", otherwise))
+            ]
+
+        return handle
+
+
+def plain_name(symbol: str) -> str:
+    mangled = re.match(r"_Z(\d+)", symbol)
+    return symbol[mangled.end() :][: int(mangled[1])] if mangled else symbol
+
+
+def _header(start: int, build: Builder, axis: int) -> Value:
+    return build.launch(start + 8 * axis)
+
+
+def _global_id(build: Builder, axis: int) -> Value:
+    return build.binary(
+        "add", build.emit("global_index", "i64", (), axis), _header(abi.GLOBAL_OFFSET, build, axis)
+    )
+
+
+def group_count(build: Builder, axis: int) -> Value:
+    size = _header(abi.LOCAL_SIZE, build, axis)
+    last = build.binary("add", _header(abi.GLOBAL_SIZE, build, axis), -1)
+    return build.binary("add", build.binary("udiv", last, size), 1)
+
+
+def _local_size(build: Builder, axis: int) -> Value:
+    size, whole = _header(abi.LOCAL_SIZE, build, axis), _header(abi.GLOBAL_SIZE, build, axis)
+    if build.compare("eq", build.binary("urem", whole, size), 0) is TRUE:
+        return size
+    start = build.binary("mul", build.emit("group_id", "i64", (), axis), size)
+    return build.binary("llvm.umin", size, build.binary("sub", whole, start))
+
+
+def _barrier(call: Call) -> Parts:
+    call.build.emit("barrier", "void", (), call.access.place)
+    return []
+
+
+def _printf(call: Call) -> Parts:
+    operands = [part for arg in call.args for part in arg]
+    return [call.build.emit("printf", "i32", operands, PrintfCall(call.access.place, tuple(call.types)))]

@@ -1,0 +1,94 @@
+// The slow path of memory accesses, a lane at a time. clq/compiler/cpu/slow_path.py calls it.
+#include <stdbool.h>
+#include <string.h>
+
+#include "report.h"
+
+enum task { LOAD, STORE, CHECK, FAULT };
+enum { GLOBAL_OFFSET_WORD = 6 };
+
+struct site {
+    uint32_t number, object;
+    int64_t size, limit;  // negative: the offset in the launch block at which it stands
+    uint32_t granule;     // of an interleaved private array, else 0
+    uint32_t pack_x, pack_y;
+    uint8_t task, is_fatal, element_size, count, has_offsets, lanes_x, width, unused;
+    int64_t offsets[];
+};
+
+struct frame {
+    struct clq_report *report;
+    const uint64_t *launch;
+    const char *sites;
+    uint64_t y, z, unused[3];
+    int64_t offsets[16];
+    char data[];
+};
+
+static uint64_t resolve(const struct frame *frame, int64_t size) {
+    return size < 0 ? frame->launch[-size / 8] : (uint64_t)size;
+}
+
+static bool is_reported(const struct clq_report *report, uint32_t site, bool is_fatal) {
+    if (is_fatal) return report->faulted;
+    uint32_t reads = report->reads;
+    for (uint32_t i = 0; i < reads; i++)
+        if (report->read[i].site == site) return true;
+    return reads == CLQ_MAX_READS;
+}
+
+static void record(struct frame *frame, const struct site *site, uint32_t number, int64_t offset, uint64_t x, int lane) {
+    struct clq_report *report = frame->report;
+    if (is_reported(report, number, site->is_fatal)) return;
+    const uint64_t *origin = frame->launch + GLOBAL_OFFSET_WORD;
+    struct clq_record found = {number, site->object, offset, resolve(frame, site->size), {
+        origin[0] + x + site->pack_x + lane % site->lanes_x,
+        origin[1] + frame->y + site->pack_y + lane / site->lanes_x,
+        origin[2] + frame->z,
+    }};
+    while (atomic_exchange(&report->lock, 1)) {}
+    if (is_reported(report, number, site->is_fatal)) {
+        // Another thread was first.
+    } else if (site->is_fatal) {
+        report->fault = found;
+        report->faulted = report->stop = 1;
+    } else {
+        report->read[report->reads] = found;
+        report->reads++;
+    }
+    report->lock = 0;
+}
+
+static void move(void *to, const void *from, int size) {
+    // Constant sizes become single instructions.
+    switch (size) {
+    case 1: memcpy(to, from, 1); break;
+    case 4: memcpy(to, from, 4); break;
+    case 8: memcpy(to, from, 8); break;
+    default: memcpy(to, from, size);
+    }
+}
+
+__attribute__((visibility("default")))
+void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
+    static const char zeros[16];
+    const struct site *site = (const struct site *)(frame->sites + at);
+    if (site->task == FAULT) {
+        record(frame, site, start, 0, x, __builtin_ctz(lanes));
+        return;
+    }
+    uint64_t size = site->element_size, span = size * site->count, limit = resolve(frame, site->limit);
+    for (; lanes; lanes &= lanes - 1) {
+        int lane = __builtin_ctz(lanes);
+        uint64_t offset = (uint64_t)start + (site->has_offsets ? site->offsets[lane % site->has_offsets] : frame->offsets[lane]);
+        bool inside = span <= limit && offset <= limit - span;
+        if (!inside) record(frame, site, site->number, offset, x, lane);
+        for (uint64_t element = 0; site->task != CHECK && element < site->count; element++) {
+            uint64_t place = offset + element * size, granule = site->granule;
+            if (granule) place = (place / granule * site->width + lane) * granule + place % granule;
+            char *value = frame->data + (element * site->width + lane) * size;
+            if (site->task == LOAD) move(value, inside ? base + place : zeros, size);
+            else if (inside) move(base + place, value, size);
+        }
+    }
+}
