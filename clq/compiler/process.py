@@ -11,33 +11,36 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from io import FileIO
 from pathlib import Path
 
 from clq.errors import BuildError
 
-# The write ends of the children's lifelines. A forked copy of this process must not hold them open.
-_lifelines: set[int] = set()
+# A forked copy of this process must close its ends of their pipes, or they would never see them end.
+_children: set["Child"] = set()
+_children_lock = threading.Lock()
 
 
 class Child(subprocess.Popen[bytes]):
     """A process with its three streams piped, which dies with this one however that ends."""
 
     def __init__(self, command: Sequence[str], max_bytes: int, cwd: Path | None = None) -> None:
-        childs_end, self._lifeline = os.pipe()
-        _lifelines.add(self._lifeline)
+        with _children_lock:
+            try:
+                self._start(command, max_bytes, cwd)
+            except OSError as error:
+                raise CompilerDied(f"error: the compiler could not be started: {error}") from error
+            _children.add(self)
+
+    def _start(self, command: Sequence[str], max_bytes: int, cwd: Path | None) -> None:
+        theirs, ours = os.pipe()
+        self._lifeline = FileIO(ours, "w")
         pipe = subprocess.PIPE
-        try:
+        with FileIO(theirs):
             # In a group of its own, it is spared the terminal's Ctrl-C, and takes its children with it.
-            super().__init__(
-                command, 0, None, pipe, pipe, pipe, cwd=cwd, pass_fds=[childs_end], process_group=0
-            )
+            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, pass_fds=[theirs], process_group=0)
             with suppress(ProcessLookupError):
-                self._confine(childs_end, max_bytes)
-        except OSError as error:
-            self._cut_lifeline()
-            raise CompilerDied(f"error: the compiler could not be started: {error}") from error
-        finally:
-            os.close(childs_end)
+                self._confine(theirs, max_bytes)
 
     def _confine(self, lifeline: int, max_bytes: int) -> None:
         if sys.platform != "linux":
@@ -61,15 +64,14 @@ class Child(subprocess.Popen[bytes]):
     def close(self) -> None:
         self.kill()
         self.wait()
-        self._cut_lifeline()
-        for stream in (self.stdin, self.stdout, self.stderr):
+        with _children_lock:
+            self._close_pipes()
+
+    def _close_pipes(self) -> None:
+        _children.discard(self)
+        for stream in (self._lifeline, self.stdin, self.stdout, self.stderr):
             assert stream is not None
             stream.close()
-
-    def _cut_lifeline(self) -> None:
-        if self._lifeline in _lifelines:
-            _lifelines.remove(self._lifeline)
-            os.close(self._lifeline)
 
     def send(self, data: bytes) -> None:
         """Writes to its input. If it has died, reading its output will tell."""
@@ -137,9 +139,13 @@ def describe_death(status: int, output: str, max_bytes: int) -> str:
     return f"the compiler {verb} (signal {-status}, {signal.strsignal(-status)})"
 
 
-def _let_go_of_lifelines() -> None:
-    while _lifelines:
-        os.close(_lifelines.pop())
+def _disown_children() -> None:
+    for child in list(_children):
+        child._close_pipes()
+        child.returncode = 0  # They are not this process's to wait for or to kill.
+    _children_lock.release()
 
 
-os.register_at_fork(after_in_child=_let_go_of_lifelines)
+os.register_at_fork(
+    before=_children_lock.acquire, after_in_parent=_children_lock.release, after_in_child=_disown_children
+)

@@ -93,7 +93,7 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
         raise CompilerDied("\n".join([f"error: {death}", *advice, log[:4000]]).strip())
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
-    return Output(None if status else _tidy(ir.decode(errors="replace")), log, sorted(headers - own))
+    return Output(None if status or not ir else _tidy(ir.decode(errors="replace")), log, sorted(headers - own))
 
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from attrs import frozen
 
 from clq.compiler.faults import Place
+from clq.compiler.reader.module import unescape
 
 # Clang makes each kernel a stub that calls a function of this name.
 KERNEL_BODY_PREFIX = "__clang_ocl_kern_imp_"
@@ -19,7 +20,6 @@ _NODE = re.compile(r"\n(!\d+) = (.*)")
 _LOCATION = re.compile(r"!dbg (!\d+)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _ITEM = re.compile(r'!("[^"]*")|([^,{} ][^,}]*)')
-_ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 
 
 @frozen
@@ -107,9 +107,4 @@ class Module:
 
 
 def unquote(text: str) -> str:
-    if not text.startswith('"'):
-        return text
-    if "\\" not in text:
-        return text[1:-1]
-    raw = _ESCAPE.sub(lambda match: b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)]), text.encode())
-    return raw[1:-1].decode(errors="replace")
+    return unescape(text).decode(errors="replace") if "\\" in text else text.strip('"')

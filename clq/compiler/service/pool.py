@@ -28,9 +28,7 @@ _PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
 
 class _Helper:
     def __init__(self, niceness: int, preloads: Sequence[str] = ()) -> None:
-        # A file of the user's that is named like a standard module must not stand in for it.
-        first, *rest = map(str, sys.path)
-        path = os.pathsep.join([*rest, first, _PACKAGE_PARENT])
+        path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
         command = [sys.executable, "-S", "-P", "-c", _BOOTSTRAP, path, str(niceness), *preloads]
         self.process = Child(command, MAX_MEMORY_BYTES)
         self._usual_bytes = 0
