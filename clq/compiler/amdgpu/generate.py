@@ -1,0 +1,90 @@
+"""Generates a kernel's code object."""
+
+from math import prod
+
+from clq.compiler import abi
+from clq.compiler.amdgpu import llvm
+from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
+from clq.compiler.amdgpu.code import ENTRY, PREAMBLE, AmdCode
+from clq.compiler.amdgpu.elf import CodeObject
+from clq.compiler.amdgpu.machine import Gpu
+from clq.compiler.amdgpu.recorder import recorder
+from clq.compiler.amdgpu.storage import ARGUMENTS, GpuBuilder, Storage, check_limits
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.printer import print_function
+from clq.compiler.ir.values import Function
+from clq.compiler.job import Job
+from clq.compiler.passes.pipeline import prepare
+from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.signature import Kind, Signature
+
+# The launch block tells a kernel all that the runtime's hidden arguments would.
+_UNUSED_INPUTS = "implicitarg-ptr dispatch-ptr queue-ptr dispatch-id hostcall-ptr heap-ptr multigrid-sync-arg"
+_RESOURCES = {
+    "wave_size": ".wavefront_size",
+    "sgprs": ".sgpr_count",
+    "vgprs": ".vgpr_count",
+    "local_bytes": ".group_segment_fixed_size",
+    "scratch_bytes": ".private_segment_fixed_size",
+}
+
+
+def warm_up() -> None:
+    llvm.target()
+
+
+def generate(job: Job, chip: Chip) -> AmdCode:
+    kernel, text = _lower(job, chip)
+    code_object = llvm.link(llvm.machine_code(text, chip))
+    elf, signature = CodeObject(code_object), job.signature
+    slots = zip(signature.parameters, abi.slot_offsets(signature), strict=False)
+    return AmdCode(
+        code_object,
+        resources={name: elf.metadata(key) for name, key in _RESOURCES.items()},
+        argument_bytes=elf.metadata(".kernarg_segment_size"),
+        local_slots=tuple(slot for parameter, slot in slots if parameter.kind is Kind.LOCAL),
+        sites=kernel.sites(),
+        written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
+        prints=any(each.trusted and each.position == abi.PRINTF_BUFFER for each in kernel.written()),
+    )
+
+
+def assembly(job: Job, chip: Chip) -> str:
+    return llvm.machine_code(_lower(job, chip)[1], chip, as_text=True).decode()
+
+
+def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
+    required = job.signature.required_local_size or ()
+    words = {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
+    kernel = prepare(job, words, fused=True, thorough=True)
+    check_limits(kernel, chip)
+    storage, entry = Storage(), Function(ENTRY, [ARGUMENTS])
+    build = GpuBuilder(entry.entry, words)
+    gpu = Gpu(kernel, build, storage)
+    gpu.enter()
+    ScalarLowering(build, gpu).function(kernel.function)
+    entry.reorder()
+    block = f"byref([{PREAMBLE.size + abi.slot_offsets(job.signature)[-1]} x i8]) align 16"
+    pieces = [print_function(entry, "protected amdgpu_kernel", "#0", [block])]
+    pieces += [print_function(recorder(fatal), suffix="noinline cold #0") for fatal in sorted(gpu.reports)]
+    # Without `nobuiltin`, LLVM takes these for AMD's own library and rewrites calls of them.
+    pieces += [
+        print_function(_lower_callee(kernel, callee, storage), suffix="nobuiltin #0")
+        for callee in kernel.functions.values()
+    ]
+    return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job.signature)])
+
+
+def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Function:
+    lowered = Function(source.name, source.params)
+    build = GpuBuilder(lowered.entry)
+    for block, results in ScalarLowering(build, Gpu(kernel, build, storage)).function(source).items():
+        block.operands = results
+    lowered.reorder()
+    return lowered
+
+
+def _attributes(signature: Signature) -> str:
+    largest = min(prod(signature.required_local_size or [MAX_WORK_GROUP_SIZE]), MAX_WORK_GROUP_SIZE)
+    unused = " ".join(f'"amdgpu-no-{name}"' for name in _UNUSED_INPUTS.split())
+    return f'attributes #0 = {{ nounwind convergent "amdgpu-flat-work-group-size"="1,{largest}" {unused} }}'

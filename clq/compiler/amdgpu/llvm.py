@@ -1,0 +1,61 @@
+"""Hands finished IR to LLVM, and its object file to lld."""
+
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from clq.compiler.amdgpu.chips import Chip
+from clq.compiler.toolchain import AMDGCN, ZIG
+from clq.errors import BuildError
+
+# Older runtimes reject LLVM's default, version 6.
+_VERSION = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}\n'
+
+
+@cache
+def target() -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(AMDGCN)
+
+
+def machine_code(text: str, chip: Chip, *, as_text: bool = False) -> bytes:
+    features = f"+wavefrontsize{chip.wave_size}"
+    with (
+        target().create_target_machine(chip.name, features, opt=2, reloc="pic", codemodel="small") as machine,
+        llvm.create_context() as context,
+    ):
+        header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{AMDGCN}"\n{_VERSION}'
+        with llvm.parse_assembly(header + text, context) as module:
+            module.verify()
+            _optimize(module, machine)
+            return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
+
+
+def _optimize(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # clq has unrolled what pays, and more copies of a check only cost time.
+    options.loop_vectorization = options.loop_interleaving = options.loop_unrolling = False
+    with (
+        options,
+        llvm.create_pass_builder(machine, options) as builder,
+        builder.getModulePassManager() as passes,
+    ):
+        passes.run(module, builder)
+
+
+def link(object_file: bytes) -> bytes:
+    try:
+        with tempfile.TemporaryDirectory(prefix="clq-") as folder:
+            Path(folder, "kernel.o").write_bytes(object_file)
+            command = [str(ZIG), "ld.lld", "-shared", "--no-undefined", "--threads=1", "kernel.o", "-o", "-"]
+            linked = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    except OSError as error:
+        raise BuildError(f"error: the linker could not run: {error}") from None
+    if linked.returncode:
+        raise BuildError(linked.stderr.decode(errors="replace"))
+    return linked.stdout

@@ -1,0 +1,88 @@
+"""An AMD GPU as a device."""
+
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
+
+import trio
+from attrs import frozen
+
+from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
+from clq.compiler.job import Job
+from clq.compiler.library.language import EXTENSIONS, FEATURES
+from clq.compiler.toolchain import AMDGCN
+from clq.devices.amdgpu.backend import AmdBackend
+from clq.devices.amdgpu.executable import AmdExecutable, Resident
+from clq.devices.amdgpu.gpu import Gpu
+from clq.devices.backend import Backend, Report
+from clq.devices.device import Device
+from clq.devices.executable import Executable, ProgramState
+from clq.errors import Error, ErrorCode
+
+T = TypeVar("T")
+
+
+async def _in_thread(function: Callable[..., T], *args: Any) -> T:
+    # Host functions may have taken all of trio's threads.
+    return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+
+
+async def _compiler(module: str) -> ModuleType:
+    """Importing LLVM takes too long for the event loop."""
+    return await _in_thread(import_module, f"clq.compiler.{module}")
+
+
+@frozen(eq=False, repr=False, kw_only=True)
+class AmdDevice(Device):
+    _chip: Chip
+    _gpu: Gpu | None  # None if it only builds
+
+    @property
+    def _triple(self) -> str:
+        return AMDGCN
+
+    @property
+    def _binary_kind(self) -> str:
+        return f"amdgpu:{self._chip.name}"
+
+    async def _load(self, job: Job, program: ProgramState) -> Executable:
+        code = await program.generate((await _compiler("amdgpu.generate")).generate, job, self._chip)
+        if self._gpu is None:
+            return AmdExecutable(program, code, None)
+        if program.variables is None and "addrspace(1) global" in job.ir:
+            initial = await program.generate((await _compiler("variables")).initial_variables, job.ir)
+            program.variables = program.variables or Resident(initial or bytes(1))
+        return AmdExecutable(program, code, await _in_thread(self._gpu.load, code.code_object))
+
+    async def _assembly(self, job: Job, program: ProgramState) -> str:
+        text: str = await program.generate((await _compiler("amdgpu.generate")).assembly, job, self._chip)
+        return text
+
+    async def _open(self, report: Report) -> Backend:
+        if self._gpu is None:
+            raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, f"{self.spec!r} only builds")
+        return AmdBackend(self._gpu, await _in_thread(self._gpu.open_stream), report)
+
+
+def make_device(spec: str, name: str, chip: Chip, gpu: Gpu | None, units: int, memory_bytes: int) -> Device:
+    return AmdDevice(
+        spec=spec,
+        name=name,
+        vendor="AMD",
+        type="gpu",
+        compute_units=units,
+        global_mem_size=memory_bytes,
+        max_mem_alloc_size=memory_bytes,
+        local_mem_size=chip.local_bytes,
+        max_constant_buffer_size=memory_bytes,
+        max_work_group_size=MAX_WORK_GROUP_SIZE,
+        max_work_item_sizes=(MAX_WORK_GROUP_SIZE,) * 3,
+        preferred_work_group_size_multiple=chip.wave_size,
+        extensions=tuple(name for name in EXTENSIONS if name not in FEATURES),
+        features=FEATURES,
+        image_support=True,
+        available=gpu is not None,
+        chip=chip,
+        gpu=gpu,
+    )

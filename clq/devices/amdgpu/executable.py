@@ -1,0 +1,55 @@
+"""A kernel that is loaded on a GPU, and the state that its launches share there."""
+
+import numpy as np
+from attrs import define
+
+from clq.compiler import abi
+from clq.compiler.amdgpu.code import AmdCode
+from clq.devices.amdgpu.gpu import Gpu, Stream
+from clq.devices.executable import Executable, ProgramState
+from clq.devices.work import Allocation
+
+
+@define(eq=False)
+class Resident:
+    """Device memory with initial contents, which the first stream that needs it uploads."""
+
+    initial: bytes
+    _memory: Allocation | None = None
+
+    def address(self, gpu: Gpu, stream: Stream) -> int:
+        if self._memory is None:
+            memory = gpu.allocate(len(self.initial))
+            stream.upload(memory.address, np.frombuffer(self.initial, np.uint8))
+            self._memory = memory
+        return self._memory.address
+
+    def reset(self) -> None:
+        self._memory = None
+
+    @property
+    def uploaded(self) -> bool:
+        return self._memory is not None
+
+
+class AmdExecutable(Executable):
+    def __init__(self, program: ProgramState, code: AmdCode, descriptor: Allocation | None) -> None:
+        """A device that only builds has no `descriptor`."""
+        used = code.resources
+        super().__init__(
+            program,
+            local_bytes=used["local_bytes"],
+            private_bytes=used["scratch_bytes"],
+            written=code.written,
+            resources={name: count for name, count in used.items() if name != "local_bytes"},
+        )
+        self.code = code
+        self.descriptor = descriptor
+        self.seen = Resident(bytes(4 * (len(code.sites.sites) // 32 + 1)))
+
+    def residents(self) -> list[Resident]:
+        return [self.seen] if self.program.variables is None else [self.seen, self.program.variables]
+
+    def local_bytes_for(self, block: bytes) -> int:
+        ends = (sum(abi.LOCAL.unpack_from(block, slot)) for slot in self.code.local_slots)
+        return self.local_bytes + max(ends, default=0)

@@ -1,0 +1,74 @@
+"""What the hardware and the simulator both provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clq.devices.amdgpu.packets import Dispatch
+from clq.devices.work import Allocation
+
+Bytes = NDArray[np.uint8]
+
+
+class Stopped(Exception):
+    """A kernel was halted on request."""
+
+
+class Shared(Allocation):
+    """Memory that the host reaches too, as `data`, also while a kernel runs."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, address: int, data: Bytes) -> None:
+        super().__init__(address, data.nbytes)
+        self.data = data
+
+
+class Stream(ABC):
+    """Runs dispatches in order. One thread at a time uses it, and every method may block or raise Error.
+
+    The three kinds of copy are synchronous, and need a stream with no dispatch in flight.
+    """
+
+    depth: int  # how many dispatches may be in flight
+
+    @abstractmethod
+    def dispatch(self, packet: Dispatch) -> None: ...
+
+    @abstractmethod
+    def wait(self, should_stop: Callable[[], bool]) -> bool:
+        """Whether the oldest dispatch completed; gives up after a moment so that more can be added.
+
+        If it raises, no dispatch is in flight any more. One that can halt a kernel raises Stopped.
+        """
+
+    @abstractmethod
+    def upload(self, address: int, data: Bytes) -> None: ...
+
+    @abstractmethod
+    def download(self, data: Bytes, address: int) -> None: ...
+
+    @abstractmethod
+    def copy(self, destination: int, source: int, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Gpu(ABC):
+    """Any thread may use it. What it returns is freed, without blocking, once nothing refers to it."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Allocation: ...
+
+    @abstractmethod
+    def share(self, nbytes: int) -> Shared: ...
+
+    @abstractmethod
+    def load(self, code_object: bytes) -> Allocation:
+        """Returns where the kernel's descriptor is."""
+
+    @abstractmethod
+    def open_stream(self) -> Stream: ...

@@ -1,0 +1,1 @@
+"""AMD hardware, through ROCm's HSA runtime."""

@@ -1,0 +1,138 @@
+"""Puts launches on a stream, and finds out how each ended. See compiler/amdgpu/code.py for the protocol."""
+
+import struct
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from clq.compiler import abi, printf
+from clq.compiler.amdgpu.code import ATTENTION, PREAMBLE, STOP, STOPPED
+from clq.compiler.faults import MAX_READS, REPORT_BYTES, REPORT_HEAD
+from clq.devices.amdgpu.executable import AmdExecutable, Resident
+from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream
+from clq.devices.amdgpu.packets import Dispatch
+from clq.devices.backend import Halt
+from clq.devices.work import Launch
+from clq.errors import Error, ErrorCode
+
+_PAGE = 4096
+_MAX_GRID = (1 << 32) - 1
+
+
+@frozen
+class _Flight:
+    executable: AmdExecutable
+    arguments: Shared
+    cancelled: Callable[[], bool]
+
+
+class Landing(NamedTuple):
+    outcome: Error | Halt | None
+    # The launches behind it did nothing, and are no longer in flight.
+    broke_chain: bool
+
+
+class Launcher:
+    def __init__(self, gpu: Gpu, stream: Stream) -> None:
+        self._gpu, self._stream = gpu, stream
+        self._report = Resident(bytes(REPORT_BYTES))
+        self._flights: deque[_Flight] = deque()
+        self._spare_pages: list[Shared] = []
+        self._printed: Shared | None = None
+        self._launches = 0
+
+    def can_chain(self, launch: Launch) -> bool:
+        """Whether it may start behind the launches in flight."""
+        executable = _executable(launch)
+        return (
+            len(self._flights) < self._stream.depth
+            # There is one printf buffer, and printing can still fail a launch that is complete.
+            and not (executable.code.prints or self._flights[-1].executable.code.prints)
+            and all(resident.uploaded for resident in executable.residents())
+        )
+
+    def start(self, launch: Launch, cancelled: Callable[[], bool]) -> None:
+        executable = _executable(launch)
+        assert executable.descriptor is not None
+        x, y, z, width, height, depth, *_ = abi.HEADER.unpack_from(launch.block)
+        if max(x, y, z) > _MAX_GRID:
+            message = f"an AMD GPU takes at most {_MAX_GRID} work-items in a dimension, not {(x, y, z)}"
+            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, message)
+        arguments = self._pack(executable, launch.block)
+        sizes = executable.private_bytes, executable.local_bytes_for(launch.block)
+        self._stream.dispatch(
+            Dispatch(
+                (width, height, depth), (x, y, z), *sizes, executable.descriptor.address, arguments.address
+            )
+        )
+        self._flights.append(_Flight(executable, arguments, cancelled))
+
+    def land(self) -> Landing | None:
+        """Waits a moment for the oldest launch."""
+        for flight in self._flights:
+            if flight.cancelled():
+                flight.arguments.data[STOP] = 1
+        flight = self._flights[0]
+        try:
+            if not self._stream.wait(flight.cancelled):
+                return None
+            self._flights.popleft()
+            landing = self._investigate(flight) if flight.arguments.data[ATTENTION] else Landing(None, False)
+        except (Error, Stopped) as error:
+            self._flights.clear()
+            self._report.reset()
+            flight.executable.seen.reset()
+            landing = Landing(error if isinstance(error, Error) else Halt.STOPPED, True)
+        if flight.executable.code.prints and (unprinted := self._print(flight.executable)):
+            landing = landing._replace(outcome=landing.outcome or unprinted)
+        if flight.arguments.nbytes == _PAGE:
+            self._spare_pages.append(flight.arguments)
+        return landing
+
+    def _pack(self, executable: AmdExecutable, block: bytes) -> Shared:
+        gpu, stream = self._gpu, self._stream
+        nbytes = max(executable.code.argument_bytes, _PAGE)
+        arguments = self._spare_pages.pop() if self._spare_pages and nbytes == _PAGE else gpu.share(nbytes)
+        self._launches += 1
+        addresses = self._report.address(gpu, stream), executable.seen.address(gpu, stream), arguments.address
+        data = bytearray(PREAMBLE.pack(*addresses, self._launches % 0xFFFF_FFFF + 1, 0, 0, 0) + block)
+        if (variables := executable.program.variables) is not None:
+            struct.pack_into("<Q", data, PREAMBLE.size + abi.VARIABLES, variables.address(gpu, stream))
+        if executable.code.prints:
+            if self._printed is None:
+                self._printed = gpu.share(printf.BUFFER_BYTES)
+                self._printed.data[:] = 0
+            struct.pack_into(
+                "<QQ", data, PREAMBLE.size + abi.PRINTF_BUFFER, self._printed.address, printf.BUFFER_BYTES
+            )
+        arguments.data[: len(data)] = np.frombuffer(data, np.uint8)
+        return arguments
+
+    def _investigate(self, flight: _Flight) -> Landing:
+        while self._flights:
+            if self._stream.wait(lambda: False):
+                self._flights.popleft()
+        report = np.empty(REPORT_BYTES, np.uint8)
+        self._stream.download(report, self._report.address(self._gpu, self._stream))
+        self._report.reset()
+        executable = flight.executable
+        error = executable.judge(executable.code.sites, report.tobytes())
+        _, _, reads, _ = REPORT_HEAD.unpack_from(report.data)
+        if error or reads > MAX_READS:
+            executable.seen.reset()  # these reads have not become warnings, so they count again
+        return Landing(error or (Halt.STOPPED if flight.arguments.data[STOPPED] else None), True)
+
+    def _print(self, executable: AmdExecutable) -> Error | None:
+        assert self._printed is not None
+        data = self._printed.data
+        error = executable.emit(data.data)
+        data[: printf.COUNTER.size + printf.COUNTER.unpack_from(data.data)[0]] = 0
+        return error
+
+
+def _executable(launch: Launch) -> AmdExecutable:
+    assert isinstance(launch.executable, AmdExecutable)
+    return launch.executable

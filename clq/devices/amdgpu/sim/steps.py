@@ -1,0 +1,96 @@
+"""Turns an instruction into a function of the waves' state."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clq.devices.amdgpu.sim.decoder import Part, decode
+from clq.devices.amdgpu.sim.instructions.control import Transfer
+from clq.devices.amdgpu.sim.memory import Array, SimulatorFault
+from clq.devices.amdgpu.sim.operands import Reader, reader, writer
+from clq.devices.amdgpu.sim.operations import Function, Role
+from clq.devices.amdgpu.sim.waves import Waves
+
+
+class Step(NamedTuple):
+    name: str
+    size: int
+    run: Callable[[Waves], Transfer | None]
+
+
+@lru_cache(maxsize=1 << 15)
+def step_at(code: bytes) -> Step:
+    """Steps hold no address, so the cache stays right when code is unloaded or replaced."""
+    instruction = decode(code)
+    parts = instruction.parts
+    run = _single(parts[0]) if len(parts) == 1 else _together(*parts)
+    return Step(parts[0].operation.name, instruction.size, run)
+
+
+def _single(part: Part) -> Callable[[Waves], Transfer | None]:
+    compute, writers = _computation(part), [writer(result) for result in part.results]
+    if not writers:
+        return compute
+    if len(writers) == 1:
+        write = writers[0]
+        return lambda waves: write(waves, compute(waves))
+
+    transfers = part.results[-1].role is Role.TRANSFER
+
+    def run(waves: Waves) -> Transfer | None:
+        values = compute(waves)
+        for write, value in zip(writers, values, strict=True):
+            write(waves, value)
+        return values[-1] if transfers else None
+
+    return run
+
+
+def _together(first: Part, second: Part) -> Callable[[Waves], None]:
+    compute_first, write_first = _computation(first), writer(first.results[0])
+    compute_second, write_second = _computation(second), writer(second.results[0])
+
+    def run(waves: Waves) -> None:
+        # A move's result is a view of its source, which the first part may overwrite.
+        held = compute_second(waves).copy()
+        write_first(waves, compute_first(waves))
+        write_second(waves, held)
+
+    return run
+
+
+def _computation(part: Part) -> Reader:
+    function = part.operation.function
+    if part.clamp or part.scale != 1:
+        function = _with_output_modifiers(part)
+    match [reader(source) for source in part.sources]:
+        case [a]:
+            return lambda waves: function(a(waves))
+        case [a, b]:
+            return lambda waves: function(a(waves), b(waves))
+        case [a, b, c]:
+            return lambda waves: function(a(waves), b(waves), c(waves))
+        case readers:
+            return lambda waves: function(*[read(waves) for read in readers])
+
+
+def _with_output_modifiers(part: Part) -> Function:
+    function, dtype = part.operation.function, part.results[0].dtype
+
+    def scaled(*sources: Array) -> Any:
+        value = function(*sources).astype(dtype) * dtype.type(part.scale)
+        return np.where(value > 0, np.minimum(value, 1), 0) if part.clamp else value
+
+    def saturated(*sources: Array) -> Any:
+        value = function(*[x.astype(np.int64) if x.dtype.kind in "iu" else x for x in sources])
+        exact, *carry = value if isinstance(value, tuple) else (value,)
+        clipped = np.clip(exact, np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return (clipped, *carry) if carry else clipped
+
+    if dtype.kind == "f" and len(part.results) == 1:
+        return scaled
+    if dtype.kind in "iu" and dtype.itemsize < 8:
+        return saturated
+    raise SimulatorFault(f"unknown instruction ({part.operation.name} with an output modifier)")
