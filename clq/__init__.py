@@ -1,1 +1,83 @@
 """clq: an async task-graph engine for OpenCL kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from clq.context import Context, open_context
+    from clq.devices.device import Device
+    from clq.devices.specs import get_devices
+    from clq.errors import (
+        BuildError,
+        CommandCancelled,
+        Error,
+        ErrorCode,
+        HostError,
+        KernelFault,
+        OutOfBoundsWarning,
+        RaceError,
+    )
+    from clq.events.event import Event, EventStatus, Profile, UserEvent
+    from clq.events.waiting import wait_all, wait_any
+    from clq.memory.buffer import Buffer
+    from clq.program import BuildStatus, Kernel, KernelInfo, Program
+    from clq.queue.arguments import Local
+    from clq.queue.commands import Param
+    from clq.queue.graph import Graph
+    from clq.queue.queue import Queue
+    from clq.queue.replay import Node
+
+__all__ = [
+    "Buffer",
+    "BuildError",
+    "BuildStatus",
+    "CommandCancelled",
+    "Context",
+    "Device",
+    "Error",
+    "ErrorCode",
+    "Event",
+    "EventStatus",
+    "Graph",
+    "HostError",
+    "Kernel",
+    "KernelFault",
+    "KernelInfo",
+    "Local",
+    "Node",
+    "OutOfBoundsWarning",
+    "Param",
+    "Profile",
+    "Program",
+    "Queue",
+    "RaceError",
+    "UserEvent",
+    "get_devices",
+    "open_context",
+    "wait_all",
+    "wait_any",
+]
+
+# Names are resolved on first use, because the compiler's process imports this package and needs none.
+_HOMES = (
+    "errors",
+    "events.event",
+    "events.waiting",
+    "devices.specs",
+    "queue.arguments",
+    "program",
+    "queue.graph",
+    "context",
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"clq.{home}")
+            if hasattr(module, name):
+                return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'clq' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

@@ -2,17 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum
 from typing import TypeAlias
 
 from clq.devices.work import Allocation, Work
 from clq.errors import Error
+from clq.events.runner import Halt
 
-
-class Halt(Enum):
-    SKIPPED = "skipped"  # it never started, because work that it was submitted after did not succeed
-    STOPPED = "stopped"  # by `cancel`
-
+__all__ = ["Backend", "Completion", "Halt", "Report"]
 
 # A ticket; None for success, or what went wrong; when the work started and ended, by time.monotonic_ns.
 Completion: TypeAlias = tuple[int, Error | Halt | None, int, int]

@@ -8,6 +8,7 @@ from clq.compiler.abi import Size3
 from clq.compiler.job import Job
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
+from clq.errors import Error, ErrorCode
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -49,6 +50,10 @@ class Device(ABC):
     @abstractmethod
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         """Generates and loads a kernel, in a trio task and without blocking it. Raises BuildError."""
+
+    async def _assembly(self, job: Job, program: ProgramState) -> str:
+        """The kernel's code as text, in a trio task."""
+        raise Error(ErrorCode.INVALID_OPERATION, f"{self.name} does not show its code")
 
     @abstractmethod
     async def _open(self, report: Report) -> Backend:

@@ -6,8 +6,9 @@ from typing import Any, Protocol, TypeVar
 
 from attrs import Factory, define
 
+from clq.compiler import printf
 from clq.compiler.faults import Place, Sites
-from clq.errors import KernelFault, OutOfBoundsWarning
+from clq.errors import HostError, KernelFault, OutOfBoundsWarning
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class Executable:
         written: frozenset[int] = frozenset(),
         can_fault: bool = True,
         notes: tuple[str, ...] = (),
+        resources: dict[str, int] | None = None,
     ) -> None:
         self.program = program
         self.local_bytes = local_bytes  # of the __local variables that the kernel declares
@@ -48,6 +50,7 @@ class Executable:
         self.written = written  # parameters that it may write through, even if they are const
         self.can_fault = can_fault
         self.notes = notes  # for the build log
+        self.resources = resources or {}  # what else it uses, such as registers
 
     async def specialize(self, block: bytes) -> None:
         """Builds the best code for this launch block. With -clq-eager the first launch waits for it."""
@@ -71,3 +74,16 @@ class Executable:
         error = KernelFault(str(refused))
         error.__cause__ = refused.with_traceback(None)
         return error
+
+    def emit(self, printed: memoryview) -> HostError | None:
+        """Writes out a finished launch's printf buffer, and returns the error that fails it, if any."""
+        text, problems = printf.decode(printed)
+        try:
+            print(text, end="", flush=bool(text))
+            for problem in problems:
+                warnings.warn(problem, RuntimeWarning, stacklevel=1)
+        except Exception as cause:  # A closed pipe, say, or a warning that a filter made an error.
+            error = HostError(f"printf failed with {cause!r}")
+            error.__cause__ = cause.with_traceback(None)
+            return error
+        return None

@@ -3,7 +3,7 @@
 The scheduler's own tasks always run under trio. Code that a user's task runs waits only through here.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
@@ -26,6 +26,11 @@ def running_task() -> Task | None:
 
 def has_ended(task: Task) -> bool:
     return task.coro.cr_frame is None
+
+
+def start_service(function: Callable[[], Awaitable[None]]) -> None:
+    """Runs `function` under trio, outside the caller's own cancel scopes and nurseries."""
+    trio.lowlevel.spawn_system_task(function, name="clq context")
 
 
 def thread_entry() -> Callable[[Callable[[], object]], None]:

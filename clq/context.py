@@ -1,0 +1,164 @@
+"""The context, which owns all work, and the tasks that serve it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from operator import index
+from types import TracebackType
+
+import trio
+from numpy.typing import ArrayLike, DTypeLike
+
+from clq.devices import specs
+from clq.devices.device import Device
+from clq.errors import Error, ErrorCode
+from clq.events import closing, loop
+from clq.events.event import UserEvent
+from clq.events.scheduler import Scheduler
+from clq.memory.buffer import Buffer, allocate, from_array
+from clq.program import Program, making
+from clq.queue.queue import Queue
+from clq.queue.site import Site
+
+
+class Context:
+    """Devices, their memory, and one graph of all their commands. `open_context` makes one."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(self._site.engines)
+
+    def queue(self, device: Device | None = None, *, order: str = "in_order") -> Queue:
+        """A queue on `device`, by default the first. `order` is "in_order", "out_of_order" or "dataflow"."""
+        engines = self._open_site().engines
+        engine = next(iter(engines.values())) if device is None else engines.get(device)
+        if engine is None:
+            raise Error(
+                ErrorCode.INVALID_DEVICE, f"{device!r} is not one of ctx.devices, which are {self.devices}"
+            )
+        return Queue(engine, order)
+
+    def buffer(self, array: ArrayLike, *, copy: bool = True) -> Buffer:
+        """A buffer with the array's shape, dtype and values. With `copy=False` it uses the array's memory."""
+        return from_array(self._open_site().heap, array, copy=copy)
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
+        return allocate(self._open_site().heap, shape, dtype, zeroed=True)
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
+        """A buffer whose values are unspecified until they are written."""
+        return allocate(self._open_site().heap, shape, dtype, zeroed=False)
+
+    def program(self, source: making.SourceLike, *, options: str = "") -> Program:
+        """A program from text, bytes or a Path, or from a list of them joined as is. Nothing is built yet."""
+        return making.from_source(self._open_site().workshop, source, options)
+
+    def program_from_binary(self, binaries: Mapping[Device, bytes]) -> Program:
+        """A program from what `Program.binary` gave, for those devices only."""
+        return making.from_binaries(self._open_site().workshop, binaries)
+
+    async def link(self, programs: Iterable[Program], *, options: str = "") -> Program:
+        """Links objects and libraries to an executable or, with "-create-library", to a library."""
+        return await making.link(self._open_site().workshop, programs, options)
+
+    def user_event(self, *, label: str | None = None) -> UserEvent:
+        """An event that stays SUBMITTED until its `complete` or `fail` is called."""
+        return self._site.scheduler.user_event(label)
+
+    def __repr__(self) -> str:
+        state = " (closed)" if self._site.scheduler.closed else ""
+        return f"<clq.Context on {', '.join(device.spec for device in self.devices)}{state}>"
+
+    def _open_site(self) -> Site:
+        self._site.scheduler.check_open()
+        return self._site
+
+
+class Lifetime:
+    """Opens a context and closes it.
+
+    Its tasks do not run in the user's own nursery. So they outlast a cancellation for as long as it
+    takes to stop the commands, and the block's exception comes out as itself, not in a group.
+    """
+
+    _site: Site
+
+    def __init__(self, devices: Sequence[Device], schedule: int | None, check_races: bool) -> None:
+        self._devices, self._schedule, self._check_races = devices, schedule, check_races
+        self._entered = False
+        self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), trio.Event()
+        self._opening_error: Exception | None = None
+
+    @loop.uninterrupted
+    async def __aenter__(self) -> Context:
+        if self._entered:
+            raise RuntimeError("each `async with` needs an open_context() of its own")
+        self._entered = True
+        loop.start_service(self._serve)
+        try:
+            await self._opened.wait()
+            if self._opening_error:
+                raise self._opening_error
+        except BaseException:
+            await self._close()
+            raise
+        return Context(self._site)
+
+    @loop.uninterrupted
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        scheduler = self._site.scheduler
+        try:
+            if error is None:
+                await closing.drain(scheduler)
+        finally:
+            closing.cancel_all(scheduler)
+            await self._close()
+        if error is None and (unseen := closing.first_unseen(scheduler)):
+            raise unseen
+
+    async def _close(self) -> None:
+        self._closing.set()
+        with loop.shielded():
+            await self._closed.wait()
+
+    @loop.uninterrupted
+    async def _serve(self) -> None:
+        async with trio.open_nursery() as outer, trio.open_nursery() as tasks:
+            # If the loop ends with the context open, the devices must still be there to stop the commands.
+            tasks.cancel_scope.shield = True
+            outer.start_soon(self._close_with_the_loop)
+            scheduler = Scheduler(tasks, self._schedule)
+            self._site = Site(scheduler, self._devices, self._check_races)
+            try:
+                await self._site.open()
+            except Exception as error:
+                self._opening_error = error
+            self._opened.set()
+            await self._closing.wait()
+            await closing.stop(scheduler)
+            self._site.heap.close()
+            tasks.cancel_scope.cancel()
+        self._closed.set()
+
+    async def _close_with_the_loop(self) -> None:
+        try:
+            await self._closing.wait()
+        finally:
+            self._closing.set()
+
+
+def open_context(
+    devices: Device | str | Iterable[Device | str] | None = None,
+    *,
+    schedule: int | None = None,
+    check_races: bool = False,
+) -> Lifetime:
+    """A context, for `async with`. Leaving the block waits for its commands, and raises any unseen failure.
+
+    `devices` are Devices or specs such as "cpu:threads=2"; the default is $CLQ_DEVICE, else "cpu".
+    `schedule` and `check_races` are for testing an application's ordering.
+    """
+    return Lifetime(specs.resolve(devices), None if schedule is None else index(schedule), check_races)

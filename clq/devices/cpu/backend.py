@@ -1,0 +1,168 @@
+"""The host's side of the native ring."""
+
+import ctypes
+import math
+import os
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from weakref import WeakKeyDictionary, ref
+
+import trio
+
+from clq.compiler.abi import Facts
+from clq.devices.backend import Backend, Halt, Report
+from clq.devices.cpu import encoding, library
+from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
+from clq.devices.cpu.machine import usable_cpus
+from clq.devices.host import Heap
+from clq.devices.work import Allocation, Batch, Copy, Fill, Launch, Work
+from clq.errors import Error, ErrorCode
+
+SPIN_NS = 60_000
+# While the ring has more to run, its completions are collected in batches this far apart.
+BATCH_SECONDS = 0.001
+_ALARM_WHEN_IDLE, _ALARM_ALWAYS = 1, 2
+_MAX_COMPLETIONS = 256
+_COMPLETION = struct.Struct("4Q")
+_NO_MEMORY = 4
+_OUTCOMES = (None, Halt.SKIPPED, Halt.STOPPED, Halt.STOPPED, Halt.STOPPED)
+_AFTER_NOTHING = encoding.after(())
+_after_one = struct.Struct("2Q").pack
+
+
+class CpuBackend(Backend):
+    shares_host_memory = skips = batches = True
+
+    def __init__(self, threads: int, report: Report) -> None:
+        self._report = report
+        self._native = native = library.load()
+        self._submit, self._collect, self._linger = native.clq_submit, native.clq_collect, native.clq_linger
+        self._alarm, self._alarm_writer = os.pipe()
+        os.set_blocking(self._alarm, False)
+        # On one CPU, a thread that spins only keeps the other from what it is waiting for.
+        spin_ns = SPIN_NS if usable_cpus() > 1 else 0
+        self._ring = ctypes.c_void_p(native.clq_open(threads, spin_ns, self._alarm_writer))
+        if not self._ring:
+            self._close_alarm()
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{threads} threads could not be started")
+        self._completions = ctypes.create_string_buffer(_MAX_COMPLETIONS * _COMPLETION.size)
+        self._completions_view = memoryview(self._completions)
+        self._errors: dict[int, Error] = {}  # by ticket
+        self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
+        self._collecting = False
+        self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
+            math.inf
+        )
+
+    def allocate(self, nbytes: int) -> Allocation:
+        return Heap().allocate(nbytes)
+
+    def submit(self, work: Work, after: Sequence[int]) -> int:
+        edges = (
+            _after_one(1, after[0]) if len(after) == 1 else encoding.after(after) if after else _AFTER_NOTHING
+        )
+        if type(work) is Launch:
+            ticket = self._submit(self._ring, edges + work.executable.head + work.block)  # type: ignore[attr-defined]
+        elif isinstance(work, Batch):
+            if work not in self._batches:
+                self._batches[work] = encoding.EncodedBatch(
+                    list(map(_encode, work.works)), work.steps, work.count
+                )
+            ticket = self._native.clq_submit_batch(self._ring, edges, self._batches[work].head)
+        else:
+            ticket = self._submit(self._ring, edges + _encode(work))
+        if not ticket:
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "there is no memory for the command")
+        return ticket  # type: ignore[no-any-return]
+
+    def cancel(self, ticket: int) -> bool:
+        return bool(self._native.clq_cancel(self._ring, ticket))
+
+    def has_started(self, ticket: int) -> bool:
+        return bool(self._native.clq_has_started(self._ring, ticket))
+
+    def poll(self) -> None:
+        while self._gather(self._collect) == _MAX_COMPLETIONS:
+            pass
+
+    def linger(self) -> bool:
+        return self._gather(self._linger) > 0
+
+    async def serve(self) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._build_variants)
+                while True:
+                    await self._sleep(_ALARM_ALWAYS)
+                    while self._gather(self._collect):
+                        with trio.move_on_after(BATCH_SECONDS):
+                            await self._sleep(_ALARM_WHEN_IDLE)
+        finally:
+            self._native.clq_close(self._ring)
+            self._close_alarm()
+
+    async def _sleep(self, alarm: int) -> None:
+        self._native.clq_set_alarm(self._ring, alarm)
+        await trio.lowlevel.wait_readable(self._alarm)
+        with suppress(BlockingIOError):
+            os.read(self._alarm, 64)
+
+    async def _build_variants(self) -> None:
+        async for kernel, facts in self._wanted:
+            if executable := kernel():
+                await executable.improve(facts)
+            del executable
+
+    def _close_alarm(self) -> None:
+        os.close(self._alarm)
+        os.close(self._alarm_writer)
+
+    def _gather(self, collect: Callable[..., int]) -> int:
+        """Reports one batch of completions, and returns their number."""
+        # Printing and warning run the user's code, which may look at an event's status.
+        if self._collecting:
+            return 0
+        news = collect(self._ring, self._completions)
+        if not news:
+            return 0
+        self._collecting = True
+        try:
+            if news & 1:
+                self._read_notes()
+            records = _COMPLETION.iter_unpack(self._completions_view[: (news >> 1) * _COMPLETION.size])
+            self._report(
+                [
+                    (ticket, self._explain(ticket, outcome) if outcome else None, started, ended)
+                    for ticket, outcome, started, ended in records
+                ]
+            )
+        finally:
+            self._collecting = False
+        return news >> 1
+
+    def _explain(self, ticket: int, outcome: int) -> Error | Halt | None:
+        if ticket in self._errors:
+            return self._errors.pop(ticket)
+        if outcome == _NO_MEMORY:
+            return Error(ErrorCode.OUT_OF_RESOURCES, "there is no memory for the kernel's private arrays")
+        return _OUTCOMES[outcome]
+
+    def _read_notes(self) -> None:
+        note = encoding.Note()
+        while self._native.clq_next_note(self._ring, ctypes.byref(note)):
+            executable = EXECUTABLES[note.kernel]
+            if note.report:
+                error = executable.review(note)
+                if error:
+                    self._errors.setdefault(note.ticket, error)
+                self._native.clq_give_verdict(self._ring, note.job, error is not None)
+            elif facts := executable.sample(note):
+                self._want_variant.send_nowait((ref(executable), facts))
+
+
+def _encode(work: Launch | Copy | Fill | None) -> bytes:
+    if isinstance(work, Launch):
+        assert isinstance(work.executable, CpuExecutable)
+        return work.executable.head + work.block
+    return encoding.transfer(work)

@@ -1,0 +1,95 @@
+"""Work and kernels as the structs of native/work.h and native/ring.c."""
+
+import ctypes
+import struct
+from array import array
+from collections.abc import Sequence
+from ctypes import c_double, c_uint64
+from itertools import accumulate, chain
+
+from clq.compiler import abi
+from clq.compiler.cpu.code import CpuCode
+from clq.compiler.signature import Kind, Signature
+from clq.devices.work import Copy, Fill
+
+MAX_VARIANTS = 9
+_NOTHING, _LAUNCH, _COPY, _FILL = range(4)
+_READ_POINTER, _WRITTEN_POINTER, _LOCAL_MEMORY = range(3)
+_WORK_HEAD_BYTES = 16
+
+
+class KernelHead(ctypes.Structure):
+    _fields_ = (
+        ("variants", c_uint64 * MAX_VARIANTS),
+        ("variables", c_uint64),
+        ("printf_bytes", c_uint64),
+        ("ns_per_item", c_double),
+        ("unsampled_ns", c_uint64),
+        ("slot_count", c_uint64),
+    )
+
+
+class Note(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_uint64)
+        for name in ("ticket", "job", "kernel", "variant", "report", "printed", "block", "sampled_ns")
+    )
+
+
+def address_of(words: "array[int]") -> int:
+    return words.buffer_info()[0]
+
+
+def kernel(signature: Signature, written: frozenset[int], variables: int, printf_bytes: int) -> "array[int]":
+    slots = []
+    for index, offset in enumerate(abi.slot_offsets(signature)[:-1]):
+        kind = signature.parameters[index].kind
+        if kind is Kind.LOCAL:
+            slots += [offset, _LOCAL_MEMORY]
+        elif kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.IMAGE):
+            slots += [offset, _WRITTEN_POINTER if index in written else _READ_POINTER]
+    head = KernelHead(variables=variables, printf_bytes=printf_bytes, slot_count=len(slots) // 2)
+    return array("Q", bytes(head)) + array("Q", slots)
+
+
+def variant(entry: int, code: CpuCode, facts: abi.Facts, tolerated: "array[int]") -> "array[int]":
+    shape = (*(code.tile or (0, 0, 0)), *code.chunk, code.fixed_scratch_bytes, code.scratch_bytes_per_chunk)
+    conditions = (facts.disjoint, len(facts.words), *chain.from_iterable(facts.words))
+    return array("Q", [entry, *shape, address_of(tolerated), *conditions])
+
+
+def launch_head(kernel_address: int, block_bytes: int) -> bytes:
+    """What comes before the launch block."""
+    return _words(_LAUNCH, _WORK_HEAD_BYTES + 8 + block_bytes, kernel_address)
+
+
+def transfer(work: Copy | Fill | None) -> bytes:
+    if work is None:
+        kind, body = _NOTHING, b""
+    elif isinstance(work, Copy):
+        dst, src = work.dst, work.src
+        pitches = (dst.row_pitch, dst.plane_pitch, src.row_pitch, src.plane_pitch)
+        starts = (dst.memory.address + dst.offset, src.memory.address + src.offset)
+        kind, body = _COPY, _words(*starts, *pitches, *work.extent)
+    else:
+        pattern = work.pattern
+        if pattern.count(pattern[0]) == len(pattern):
+            pattern = pattern[:1]  # for memset
+        head = _words(work.memory.address + work.offset, work.nbytes, len(pattern))
+        kind, body = _FILL, head + pattern + bytes(-len(pattern) % 8)
+    return _words(kind, _WORK_HEAD_BYTES + len(body)) + body
+
+
+class EncodedBatch:
+    def __init__(self, works: Sequence[bytes], steps: "array[int]", count: int) -> None:
+        self._offsets = array("Q", accumulate(map(len, works), initial=0))
+        self._works = array("Q", b"".join(works))
+        self.head = _words(*map(address_of, (steps, self._offsets, self._works)), count, len(steps))
+
+
+def after(tickets: Sequence[int]) -> bytes:
+    return _words(len(tickets), *tickets)
+
+
+def _words(*values: int) -> bytes:
+    return struct.pack(f"{len(values)}Q", *values)

@@ -1,0 +1,342 @@
+// Jobs and their edges, and everything that the host calls.
+#include "ring.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { LOCK_SPINS = 200, MAX_COMPLETIONS = 256 };
+
+// The clock of Python's time.monotonic_ns.
+uint64_t now_ns(void) {
+    struct timespec time;
+#ifdef __APPLE__
+    clock_gettime(CLOCK_UPTIME_RAW, &time);
+#else
+    clock_gettime(CLOCK_MONOTONIC, &time);
+#endif
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+// The lock is held for far less time than sleeping on it would take.
+void lock(struct ring *ring) {
+    for (int i = 0; i < LOCK_SPINS; i++) {
+        if (!pthread_mutex_trylock(&ring->lock)) return;
+        relax();
+    }
+    pthread_mutex_lock(&ring->lock);
+}
+
+void unlock(struct ring *ring) { pthread_mutex_unlock(&ring->lock); }
+
+static void push(struct jobs *jobs, struct job *job) {
+    job->next = NULL;
+    *jobs->last = job;
+    jobs->last = &job->next;
+}
+
+static struct job *pop(struct jobs *jobs) {
+    struct job *job = jobs->first;
+    if (job && !(jobs->first = job->next)) jobs->last = &jobs->first;
+    return job;
+}
+
+static void free_jobs(struct job *job) {
+    for (struct job *next; job; job = next) {
+        next = job->next;
+        free(job);
+    }
+}
+
+void sound_alarm(struct ring *ring, enum alarm at_least) {
+    if (ring->has_news && ring->alarm >= at_least) {
+        ring->alarm = ALARM_OFF;
+        (void)!write(ring->alarm_fd, "", 1);
+    }
+}
+
+void post_note(struct ring *ring, struct job *job) {
+    *ring->last_note = job;
+    ring->last_note = &job->next_note;
+    ring->has_news = true;
+    sound_alarm(ring, ALARM_WHEN_IDLE);
+}
+
+static bool must_run(const struct ring *ring, const struct job *job) {
+    return job->work && !job->outcome && !job->root->cancelled && !ring->closing;
+}
+
+static enum outcome outcome_unrun(const struct ring *ring, const struct job *job) {
+    return job->outcome ? job->outcome : job->root->cancelled || ring->closing ? STOPPED : SUCCEEDED;
+}
+
+static void make_ready(struct ring *ring, struct job *job) {
+    push(&ring->ready, job);
+    ring->ready_count++;
+}
+
+// Also finishes what this leaves with nothing to do, through a list: a chain may be of any length.
+void finish(struct ring *ring, struct job *job, enum outcome outcome) {
+    struct jobs over = {NULL, &over.first};
+    job->outcome = outcome;
+    do {
+        job->finished = true;
+        if (job->outcome == NO_MEMORY) job->root->outcome = NO_MEMORY;
+        for (struct edge *edge = job->successors; edge; edge = edge->next) {
+            struct job *next = edge->to;
+            if (job->outcome && !next->outcome) next->outcome = SKIPPED;
+            if (--next->unfinished) continue;
+            if (must_run(ring, next)) {
+                make_ready(ring, next);
+            } else {
+                next->outcome = outcome_unrun(ring, next);
+                push(&over, next);
+            }
+        }
+        if (job == job->root) {
+            // A batch that began must not be taken for one that can be submitted again.
+            if (job->outcome == SKIPPED && job->started) job->outcome = STOPPED;
+            if (!job->ended) job->ended = now_ns();
+            push(&ring->done, job);
+            ring->has_news = true;
+        }
+    } while ((job = pop(&over)));
+}
+
+struct job *take_ready(struct ring *ring) {
+    for (struct job *job; (job = pop(&ring->ready));) {
+        ring->ready_count--;
+        if (must_run(ring, job)) return job;
+        finish(ring, job, STOPPED);
+    }
+    return NULL;
+}
+
+static void link_jobs(struct job *from, struct job *to, struct edge *edge) {
+    *edge = (struct edge){to, from->successors};
+    from->successors = edge;
+    to->unfinished++;
+}
+
+// Tickets, after their count.
+struct after {
+    uint64_t count;
+    struct job *jobs[];
+};
+
+// The host has changed something, and no worker knows yet.
+static void stir(struct ring *ring) {
+    if (ring->ready.first)
+        recruit(ring);
+    else
+        sound_alarm(ring, ALARM_WHEN_IDLE);
+}
+
+static void admit(struct ring *ring, struct job *job, const struct after *after, struct edge *edges) {
+    lock(ring);
+    ring->host_sleeps = false;
+    for (uint64_t i = 0; i < after->count; i++) {
+        if (!after->jobs[i]->finished)
+            link_jobs(after->jobs[i], job, &edges[i]);
+        else if (after->jobs[i]->outcome)
+            job->outcome = SKIPPED;
+    }
+    if (!job->unfinished) {
+        if (must_run(ring, job))
+            make_ready(ring, job);
+        else
+            finish(ring, job, outcome_unrun(ring, job));
+        stir(ring);
+    }
+    unlock(ring);
+}
+
+// The work follows `after`. Returns the ticket, or NULL if there is no memory.
+struct job *clq_submit(struct ring *ring, const struct after *after) {
+    const struct work *work = (const void *)(after->jobs + after->count);
+    struct job *job = malloc(sizeof *job + after->count * sizeof(struct edge) + work->bytes);
+    if (!job) return NULL;
+    struct edge *edges = (void *)(job + 1);
+    *job = (struct job){.root = job, .work = memcpy(edges + after->count, work, work->bytes)};
+    admit(ring, job, after, edges);
+    return job;
+}
+
+// Of Batch in devices/work.py. `works` holds the offsets of the works in `encoded`.
+struct batch {
+    const uint32_t *steps;
+    const uint64_t *works;
+    const char *encoded;
+    uint64_t count, words;
+};
+
+static const struct work *work_of(const struct batch *batch, const uint32_t *step) {
+    return (const void *)(batch->encoded + batch->works[step[0]]);
+}
+
+// The steps lie between a job that waits for `after` and the root, all in one allocation.
+struct job *clq_submit_batch(struct ring *ring, const struct after *after, const struct batch *batch) {
+    const uint32_t *step, *end = batch->steps + batch->words;
+    size_t work_bytes = 0, edge_count = after->count + batch->words + 1;
+    for (step = batch->steps; step < end; step += 2 + step[1]) work_bytes += work_of(batch, step)->bytes;
+    struct job *root = malloc((batch->count + 2) * sizeof *root + edge_count * sizeof(struct edge) + work_bytes);
+    if (!root) return NULL;
+    struct job *entry = root + 1, *jobs = root + 2, *job = jobs;
+    struct edge *edge = (void *)(jobs + batch->count);
+    char *space = (void *)(edge + edge_count);
+    *root = *entry = (struct job){.root = root};
+    for (step = batch->steps; step < end; step += 2 + step[1], job++) {
+        const struct work *work = work_of(batch, step);
+        *job = (struct job){.root = root, .work = work->kind ? memcpy(space, work, work->bytes) : NULL};
+        space += work->bytes;
+        if (!step[1]) link_jobs(entry, job, edge++);
+        for (uint32_t i = 0; i < step[1]; i++) link_jobs(&jobs[step[2 + i]], job, edge++);
+    }
+    while (job-- > entry)
+        if (!job->successors) link_jobs(job, root, edge++);
+    admit(ring, entry, after, edge);
+    return root;
+}
+
+// True if the job has not started, and now never will.
+bool clq_cancel(struct ring *ring, struct job *job) {
+    lock(ring);
+    bool in_time = !job->started;
+    job->cancelled = true;
+    for (struct run *run = ring->runs; run; run = run->next)
+        if (run->job->root == job) run->report.stop = 1;
+    unlock(ring);
+    return in_time;
+}
+
+bool clq_has_started(struct ring *ring, const struct job *job) {
+    lock(ring);
+    bool started = job->started;
+    unlock(ring);
+    return started;
+}
+
+void clq_set_alarm(struct ring *ring, enum alarm alarm) {
+    lock(ring);
+    ring->alarm = alarm;
+    sound_alarm(ring, ALARM_WHEN_IDLE);
+    unlock(ring);
+}
+
+struct completion {
+    struct job *ticket;
+    uint64_t outcome, started, ended;
+};
+
+// Fills `out`, and returns twice the count, plus one if there are notes.
+// A ticket stays valid until the call after the one that returned it.
+int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
+    if (!ring->has_news) return 0;
+    free_jobs(ring->collected);
+    ring->collected = NULL;
+    int count = 0;
+    lock(ring);
+    for (struct job *job; count < MAX_COMPLETIONS && (job = pop(&ring->done));) {
+        out[count++] = (struct completion){job, job->outcome, job->started, job->ended};
+        job->next = ring->collected;
+        ring->collected = job;
+    }
+    bool notes = ring->notes;
+    ring->has_news = ring->done.first;
+    unlock(ring);
+    return 2 * count + notes;
+}
+
+// As clq_collect, but first spins for news, unless the workers need every core.
+int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
+    for (uint64_t until = now_ns() + ring->spin_ns; !ring->has_news; relax())
+        if (ring->open_runs || now_ns() >= until) {
+            lock(ring);
+            ring->host_sleeps = true;
+            unlock(ring);
+            break;
+        }
+    return clq_collect(ring, out);
+}
+
+// A launch that the host must see: one that waits for a verdict, or a sample of a hot kernel's.
+struct note {
+    struct job *ticket, *job;
+    const struct kernel *kernel;
+    const struct variant *variant;
+    const struct clq_report *report;  // NULL for a sample
+    const char *printed;
+    const struct header *block;
+    uint64_t sampled_ns;
+};
+
+bool clq_next_note(struct ring *ring, struct note *out) {
+    lock(ring);
+    struct job *job = ring->notes;
+    if (job) {
+        if (!(ring->notes = job->next_note)) ring->last_note = &ring->notes;
+        *out = (struct note){job->root, job, job->work->launch.kernel, .block = &job->work->launch.header,
+                             .sampled_ns = job->sampled_ns};
+        if (job->run) {
+            out->variant = job->run->plan.variant;
+            out->report = &job->run->report;
+            out->printed = job->run->printed;
+        }
+    }
+    unlock(ring);
+    return job;
+}
+
+static void give_verdict(struct ring *ring, struct job *job, bool faulted) {
+    enum outcome outcome = faulted ? FAULTED : job->outcome;
+    recycle_run(ring, job);
+    finish(ring, job, outcome);
+}
+
+void clq_give_verdict(struct ring *ring, struct job *job, bool faulted) {
+    lock(ring);
+    give_verdict(ring, job, faulted);
+    stir(ring);
+    unlock(ring);
+}
+
+// Stops what still runs, and waits for the threads.
+void clq_close(struct ring *ring) {
+    lock(ring);
+    ring->closing = true;
+    for (struct run *run = ring->runs; run; run = run->next) run->report.stop = 1;
+    ring->calls_for_help++;
+    pthread_cond_broadcast(&ring->wake);
+    unlock(ring);
+    join_workers(ring);
+    for (struct job *job = ring->notes; job; job = job->next_note)
+        if (job->run) give_verdict(ring, job, true);
+    free_jobs(ring->done.first);
+    free_jobs(ring->collected);
+    for (struct run *run; (run = ring->spare_runs); free(run)) ring->spare_runs = run->next;
+    pthread_cond_destroy(&ring->wake);
+    pthread_mutex_destroy(&ring->lock);
+    free(ring);
+}
+
+// Returns NULL if the threads cannot be had.
+struct ring *clq_open(uint32_t threads, uint64_t spin_ns, int alarm_fd) {
+    struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof *ring);
+    if (!ring) return NULL;
+    *ring = (struct ring){.ready.last = &ring->ready.first, .done.last = &ring->done.first,
+                          .last_note = &ring->notes, .spin_ns = spin_ns, .alarm_fd = alarm_fd};
+    pthread_mutex_init(&ring->lock, NULL);
+    pthread_cond_init(&ring->wake, NULL);
+    if (start_workers(ring, threads)) return ring;
+    clq_close(ring);
+    return NULL;
+}

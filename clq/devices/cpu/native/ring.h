@@ -1,0 +1,89 @@
+// The jobs that a CPU device has been given, and the threads that run them without the GIL.
+//
+// One lock guards it all, and is taken a few times per job, never per task. A job knows only whether
+// those before it succeeded: every other rule is the scheduler's, in Python.
+#pragma once
+#include <pthread.h>
+
+#include "work.h"
+
+enum outcome { SUCCEEDED, SKIPPED, STOPPED, FAULTED, NO_MEMORY };
+
+struct edge {
+    struct job *to;
+    struct edge *next;
+};
+
+struct job {
+    struct job *next, *next_note;
+    struct job *root;  // what the host has a ticket for: the job itself, or the last of its batch
+    struct edge *successors;
+    struct work *work;
+    struct run *run;  // while it runs, and while it waits for the host's verdict
+    uint64_t started, ended, sampled_ns;
+    uint32_t unfinished;  // predecessors
+    enum outcome outcome;
+    bool finished, cancelled;
+};
+
+struct jobs {
+    struct job *first, **last;
+};
+
+// A share of a job's tasks. A thread starts on the same share in every launch, whose data its cache
+// may still hold, and then helps with the others.
+struct share {
+    _Alignas(128) _Atomic uint64_t next;
+    uint64_t end;
+};
+
+struct run {
+    struct run *next;
+    struct job *job;
+    struct plan plan;
+    char *printed;
+    uint64_t started;
+    uint32_t threads, most_threads, share_count;
+    bool open;  // to further threads
+    _Atomic bool out_of_memory;
+    _Alignas(128) struct clq_report report;
+    struct share shares[];
+};
+
+// When to wake the host's loop. Each wake-up costs more than a small kernel does.
+enum alarm { ALARM_OFF, ALARM_WHEN_IDLE, ALARM_ALWAYS };
+
+struct ring {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    struct jobs ready, done;
+    struct job *notes, **last_note, *collected;
+    struct run *runs, *spare_runs;
+    struct worker *workers;
+    uint32_t worker_count, spinning, sleeping;
+    uint64_t spin_ns;
+    int alarm_fd;
+    enum alarm alarm;
+    bool host_sleeps, watched, closing;
+    // What spinning threads read without the lock, each on a cache line of its own.
+    _Alignas(128) _Atomic uint32_t ready_count;
+    _Alignas(128) _Atomic uint32_t calls_for_help;
+    _Alignas(128) _Atomic bool has_news;
+    _Atomic uint32_t open_runs;
+};
+
+uint64_t now_ns(void);
+void relax(void);
+void lock(struct ring *);
+void unlock(struct ring *);
+
+// These need the lock.
+struct job *take_ready(struct ring *);
+void finish(struct ring *, struct job *, enum outcome);
+void post_note(struct ring *, struct job *);
+void sound_alarm(struct ring *, enum alarm at_least);
+void recruit(struct ring *);
+void recycle_run(struct ring *, struct job *);
+
+bool start_workers(struct ring *, uint32_t count);
+void join_workers(struct ring *);

@@ -1,0 +1,76 @@
+// The work that the CPU device does, as devices/cpu/encoding.py writes it, cut into independent tasks.
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "report.h"
+
+enum { MAX_VARIANTS = 9, SCRATCH_ALIGNMENT = 128 };
+
+// The start of a launch block. See compiler/abi.py.
+struct header {
+    uint64_t global_size[3], local_size[3], global_offset[3], dimensions;
+    uint64_t printf_buffer, printf_bytes, variables;
+};
+
+struct fact {
+    uint64_t offset, value;
+};
+
+// One build of a kernel. See CpuCode in compiler/cpu/code.py.
+struct variant {
+    void (*entry)(const void *block, struct clq_report *, void *scratch, uint64_t first, uint64_t end);
+    uint64_t tile[3];  // zeros if a task is a work-group
+    uint64_t chunk[3], fixed_scratch_bytes, scratch_bytes_per_chunk;
+    uint8_t *tolerated;  // by site: whether its stray reads have been warned of
+    uint64_t needs_disjoint, fact_count;
+    struct fact facts[];
+};
+
+enum slot_kind { READ_POINTER, WRITTEN_POINTER, LOCAL_MEMORY };
+
+struct slot {
+    uint64_t offset, kind;
+};
+
+struct kernel {
+    // The first has no facts and serves what no other does. Entries are added, and never changed.
+    const struct variant *_Atomic variants[MAX_VARIANTS];
+    uint64_t variables, printf_bytes;
+    // The ring's lock guards these two.
+    double ns_per_item;     // in the last launch; 0 before the first
+    uint64_t unsampled_ns;  // spent in the first variant since a launch was last shown to the host
+    uint64_t slot_count;
+    struct slot slots[];
+};
+
+enum work_kind { NOTHING, LAUNCH, COPY, FILL };
+
+struct work {
+    uint64_t kind, bytes;  // of this struct as far as its kind uses it, with what follows; a multiple of 8
+    union {
+        struct {
+            struct kernel *kernel;
+            struct header header;  // the arguments follow
+        } launch;
+        struct {
+            char *dst, *src;
+            uint64_t dst_pitch[2], src_pitch[2], extent[3];
+        } copy;
+        struct {
+            char *dst;
+            uint64_t bytes, pattern_bytes;
+            char pattern[8];  // may go on
+        } fill;
+    };
+};
+
+struct plan {
+    const struct variant *variant;  // of a launch
+    uint64_t tasks, scratch_bytes;
+    double items, expected_ns;  // the latter is infinite if unknown
+};
+
+struct plan plan_work(const struct work *);
+void run_tasks(const struct work *, const struct plan *, struct clq_report *, void *scratch, uint64_t first,
+               uint64_t end);

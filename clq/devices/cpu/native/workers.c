@@ -1,0 +1,301 @@
+// The threads: which job each takes, how a job's tasks are shared out, and when a thread sleeps.
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "ring.h"
+
+enum {
+    STACK_BYTES = 9 << 20,  // STACK_BYTES of compiler/cpu/code.py, and our own frames
+    KEPT_SCRATCH_BYTES = 16 << 20,
+    WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
+    BITE_NS = 1000000,          // how long a thread aims to go between two looks at the ring
+    SAMPLE_NS = 250000,
+};
+
+struct worker {
+    struct ring *ring;
+    pthread_t thread;
+    uint32_t index;
+    void *scratch;
+    uint64_t scratch_bytes, clock;
+};
+
+static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+// Zeros, whose pages cost nothing until they are touched.
+static void *fresh_pages(uint64_t bytes) {
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+static void drop_scratch(struct worker *self) {
+    if (self->scratch) munmap(self->scratch, self->scratch_bytes);
+    self->scratch = NULL;
+    self->scratch_bytes = 0;
+}
+
+static bool reserve_scratch(struct worker *self, uint64_t bytes) {
+    if (bytes <= self->scratch_bytes) return true;
+    drop_scratch(self);
+    if (!(self->scratch = fresh_pages(bytes))) return false;
+    self->scratch_bytes = bytes;
+    return true;
+}
+
+// Gets one more thread to look at the ready jobs.
+void recruit(struct ring *ring) {
+    if (ring->watched) return;
+    if (ring->spinning)
+        ring->calls_for_help++;
+    else if (ring->sleeping)
+        pthread_cond_signal(&ring->wake);
+}
+
+static void open_run(struct ring *ring, struct run *run) {
+    run->open = true;
+    ring->open_runs++;
+    ring->calls_for_help++;
+    uint64_t helpers = run->plan.tasks - 1;
+    if (helpers >= ring->sleeping + ring->spinning)
+        pthread_cond_broadcast(&ring->wake);
+    else
+        for (uint64_t i = ring->spinning; i < helpers; i++) pthread_cond_signal(&ring->wake);
+}
+
+static void close_run(struct ring *ring, struct run *run) {
+    if (run->open) ring->open_runs--;
+    run->open = false;
+}
+
+void recycle_run(struct ring *ring, struct job *job) {
+    struct run *run = job->run;
+    if (run->printed) munmap(run->printed, job->work->launch.header.printf_bytes);
+    run->next = ring->spare_runs;
+    ring->spare_runs = run;
+    job->run = NULL;
+}
+
+static struct run *new_run(struct ring *ring) {
+    struct run *run = ring->spare_runs;
+    if (!run) return aligned_alloc(_Alignof(struct run), sizeof *run + ring->worker_count * sizeof(struct share));
+    ring->spare_runs = run->next;
+    return run;
+}
+
+static void complete_header(struct run *run, const struct kernel *kernel, struct header *header) {
+    header->variables = kernel->variables;
+    if (!kernel->printf_bytes) return;
+    run->printed = fresh_pages(kernel->printf_bytes);
+    header->printf_buffer = (uintptr_t)run->printed;
+    header->printf_bytes = kernel->printf_bytes;
+    if (!run->printed) run->out_of_memory = run->report.stop = 1;
+}
+
+static struct run *begin(struct ring *ring, struct job *job) {
+    struct run *run = job->run = new_run(ring);
+    if (!run) return NULL;
+    memset(run, 0, offsetof(struct run, out_of_memory) + sizeof run->out_of_memory);
+    memset(&run->report, 0, offsetof(struct clq_report, fault));
+    run->job = job;
+    run->next = ring->runs;
+    ring->runs = run;
+    run->plan = plan_work(job->work);
+    if (job->work->kind == LAUNCH) complete_header(run, job->work->launch.kernel, &job->work->launch.header);
+    uint64_t tasks = run->plan.tasks;
+    uint32_t shares = run->plan.expected_ns > WORTH_A_THREAD_NS ? least(tasks, ring->worker_count) : 1;
+    for (uint64_t i = 0, next = 0; i < shares; i++) {
+        atomic_store_explicit(&run->shares[i].next, next, memory_order_relaxed);
+        run->shares[i].end = next += tasks / shares + (i < tasks % shares);
+    }
+    run->share_count = shares;
+    run->started = now_ns();
+    if (!job->root->started) job->root->started = run->started;
+    if (shares > 1) open_run(ring, run);
+    return run;
+}
+
+static bool needs_verdict(const struct run *run) {
+    if (run->report.faulted || run->printed) return true;
+    for (uint32_t i = 0; i < least(run->report.reads, CLQ_MAX_READS); i++)
+        if (!run->plan.variant->tolerated[run->report.read[i].site]) return true;
+    return false;
+}
+
+static void measure(struct ring *ring, struct run *run, uint64_t ns) {
+    struct job *job = run->job;
+    struct kernel *kernel = job->work->launch.kernel;
+    kernel->ns_per_item = (double)(ns + 1) * run->most_threads / run->plan.items;
+    if (run->plan.variant != kernel->variants[0] || (kernel->unsampled_ns += ns) < SAMPLE_NS) return;
+    job->sampled_ns = kernel->unsampled_ns;
+    kernel->unsampled_ns = 0;
+    post_note(ring, job);
+}
+
+static void conclude(struct ring *ring, struct run *run, uint64_t now) {
+    struct job *job = run->job;
+    struct run **link = &ring->runs;
+    while (*link != run) link = &(*link)->next;
+    *link = run->next;
+    job->ended = now;
+    job->outcome = run->out_of_memory ? NO_MEMORY : run->report.stop ? STOPPED : SUCCEEDED;
+    if (job->work->kind == LAUNCH) {
+        // Even a warning can fail the launch, so nothing behind it starts until the host has seen it.
+        if (needs_verdict(run)) return post_note(ring, job);
+        if (!job->outcome) measure(ring, run, now - run->started);
+    }
+    recycle_run(ring, job);
+    finish(ring, job, job->outcome);
+}
+
+// Claims at most `most` tasks, and at most one `part` of those left, so that the threads end together.
+static uint64_t claim(struct share *share, uint64_t most, uint64_t part, uint64_t *first) {
+    uint64_t count;
+    *first = atomic_load_explicit(&share->next, memory_order_relaxed);
+    do {
+        if (*first == share->end) return 0;
+        count = least(most, (share->end - *first - 1) / part + 1);
+    } while (!atomic_compare_exchange_weak(&share->next, first, *first + count));
+    return count;
+}
+
+// Whether this thread should leave a long job to the others on it, and see to one that waits.
+// If so, it holds the lock.
+static bool needed_elsewhere(struct ring *ring, const struct run *run) {
+    if (!ring->ready_count) return false;
+    lock(ring);
+    if (ring->ready.first && run->threads > 1 && !ring->spinning && !ring->sleeping) return true;
+    unlock(ring);
+    return false;
+}
+
+// Runs tasks without the lock. Returns false if it leaves some to other threads.
+static bool work_on(struct worker *self, struct run *run) {
+    struct ring *ring = self->ring;
+    bool alone = !run->open;
+    unlock(ring);
+    if (!reserve_scratch(self, run->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
+    uint64_t bite = run->plan.tasks / (alone ? 4 : 32 * ring->worker_count) + 1, first, count;
+    uint64_t joined = self->clock = alone ? run->started : now_ns();
+    uint32_t others = 0;
+    for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop;) {
+        if (!(count = claim(share, bite, alone ? 1 : 3 * ring->worker_count / run->share_count, &first))) {
+            // Lowest first: a kernel may spin until earlier groups have run.
+            if (others == run->share_count) break;
+            share = &run->shares[others++];
+            continue;
+        }
+        run_tasks(run->job->work, &run->plan, &run->report, self->scratch, first, first + count);
+        uint64_t now = now_ns(), took = now - self->clock;
+        self->clock = now;
+        bite = took < BITE_NS / 2 ? least(2 * bite, run->plan.tasks) : took > BITE_NS ? bite / 2 + 1 : bite;
+        if (alone && now - joined > WORTH_A_THREAD_NS && first + count + 1 < share->end) {
+            alone = false;
+            lock(ring);
+            open_run(ring, run);
+            unlock(ring);
+        }
+        if (now - joined > BITE_NS && needed_elsewhere(ring, run)) return false;
+    }
+    if (self->scratch_bytes > KEPT_SCRATCH_BYTES) drop_scratch(self);
+    lock(ring);
+    return true;
+}
+
+static struct run *find_work(struct ring *ring) {
+    for (struct job *job; (job = take_ready(ring));) {
+        if (ring->ready.first) recruit(ring);
+        struct run *run = begin(ring, job);
+        if (run) return run;
+        finish(ring, job, NO_MEMORY);
+    }
+    struct run *best = NULL;
+    for (struct run *run = ring->runs; run; run = run->next)
+        if (run->open && (!best || run->threads <= best->threads)) best = run;
+    return best;
+}
+
+// Spins for work, without the lock. Only one thread watches for new jobs: if all did, a stream of small
+// jobs would keep them all spinning, on cores that the host needs.
+static void spin(struct ring *ring, uint64_t until) {
+    bool watcher = !ring->watched;
+    uint32_t calls = ring->calls_for_help;
+    ring->watched = true;
+    ring->spinning++;
+    unlock(ring);
+    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until) relax();
+    lock(ring);
+    ring->spinning--;
+    if (watcher) ring->watched = false;
+}
+
+static void rest(struct worker *self) {
+    struct ring *ring = self->ring;
+    uint64_t until = self->clock + ring->spin_ns;
+    bool spins = now_ns() < until;
+    // A host that is awake will most likely collect the news before the spin is over.
+    if (ring->host_sleeps || !spins) sound_alarm(ring, ALARM_WHEN_IDLE);
+    if (spins) return spin(ring, until);
+    ring->sleeping++;
+    pthread_cond_wait(&ring->wake, &ring->lock);
+    ring->sleeping--;
+}
+
+// A thread inherits its creator's, in which a library may have chosen to flush subnormals.
+static void reset_floating_point(void) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(0x1f80);
+#else
+    __asm__ volatile("msr fpcr, xzr");
+#endif
+}
+
+static void *serve(void *argument) {
+    struct worker *self = argument;
+    struct ring *ring = self->ring;
+    reset_floating_point();
+    lock(ring);
+    for (;;) {
+        struct run *run = find_work(ring);
+        if (!run) {
+            if (ring->closing) break;
+            rest(self);
+            continue;
+        }
+        sound_alarm(ring, ALARM_ALWAYS);
+        if (++run->threads > run->most_threads) run->most_threads = run->threads;
+        if (work_on(self, run)) close_run(ring, run);
+        if (!--run->threads) conclude(ring, run, run->most_threads > 1 ? now_ns() : self->clock);
+    }
+    unlock(ring);
+    drop_scratch(self);
+    return NULL;
+}
+
+bool start_workers(struct ring *ring, uint32_t count) {
+    if (!(ring->workers = calloc(count, sizeof *ring->workers))) return false;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    // Signals are for Python's threads. A crash's own must get through, or no handler could report it.
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGILL);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    for (; ring->worker_count < count; ring->worker_count++) {
+        struct worker *worker = &ring->workers[ring->worker_count];
+        *worker = (struct worker){.ring = ring, .index = ring->worker_count};
+        if (pthread_create(&worker->thread, &attributes, serve, worker)) break;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    return ring->worker_count == count;
+}
+
+void join_workers(struct ring *ring) {
+    for (uint32_t i = 0; i < ring->worker_count; i++) pthread_join(ring->workers[i].thread, NULL);
+    free(ring->workers);
+}

@@ -1,0 +1,85 @@
+"""From what users hand over to arrays and bytes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clq.devices.work import HostMemory
+from clq.errors import Error, ErrorCode
+
+
+def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    wanted = np.dtype(dtype)
+    if wanted.hasobject or not wanted.itemsize:
+        raise Error(ErrorCode.INVALID_VALUE, f"a buffer holds numbers or structs of them, not {wanted}")
+    return wanted
+
+
+def as_array(source: Any, *, borrow: bool = False) -> NDArray[Any]:
+    """With `borrow`, one over the source's own memory, in C order."""
+    if isinstance(source, bytes):
+        source = memoryview(source)  # NumPy would make one string of it.
+    try:
+        if hasattr(source, "__dlpack__") and not hasattr(source, "__array__"):
+            source = np.from_dlpack(source)
+        array = np.asarray(source, copy=False if borrow else None)
+    except (ValueError, BufferError) as error:
+        wanted = "an array whose memory can be used as it is" if borrow else "an array"
+        raise Error(ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not {wanted}") from error
+    if array.dtype.hasobject:
+        raise Error(
+            ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not an array of numbers or structs"
+        )
+    plain_dtype(array.dtype)
+    if borrow and not array.flags.c_contiguous:
+        problem = (
+            f"only a C-contiguous array can be used without a copy, and this has strides {array.strides}"
+        )
+        raise Error(ErrorCode.INVALID_VALUE, f"{problem}; see np.ascontiguousarray")
+    return array
+
+
+def bytes_of(array: NDArray[Any]) -> HostMemory:
+    """Of an array in C order."""
+    return HostMemory(array.reshape(-1).view(np.uint8))
+
+
+def as_values(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array that can be assigned to one of `dtype` with no loss but a float's rounding."""
+    if isinstance(source, bytes | bytearray):
+        if len(source) % dtype.itemsize:
+            raise Error(ErrorCode.INVALID_VALUE, f"{len(source)} bytes are not a whole number of {dtype}")
+        return np.frombuffer(source, dtype)
+    if isinstance(source, int | list | tuple) and (dtype.fields or dtype.kind in "iu"):
+        return _from_python(source, dtype)
+    array = as_array(source)
+    if array.dtype == dtype or not array.size:
+        return array
+    if array.dtype.kind in "iu" and dtype.kind in "iu":
+        limits, low, high = np.iinfo(dtype), int(array.min()), int(array.max())
+        if low < limits.min or high > limits.max:
+            raise Error(
+                ErrorCode.INVALID_VALUE, f"values from {low} to {high} do not fit a buffer of {dtype}"
+            )
+    elif array.dtype.names != dtype.names or not _is_same_kind(array.dtype, dtype):
+        problem = f"a buffer of {dtype} does not take values of {array.dtype}; convert them with `astype`"
+        raise Error(ErrorCode.INVALID_VALUE, problem)
+    return array
+
+
+def _is_same_kind(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    return wanted.kind not in "SU" and np.can_cast(given, wanted, "same_kind")
+
+
+def _from_python(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """NumPy would guess a type for these first, and large integers would become floats."""
+    try:
+        if dtype.fields or all(
+            isinstance(x, int | np.integer | np.bool_) for x in np.array(source, object).flat
+        ):
+            return np.array(source if dtype.fields else np.array(source, object), dtype)
+        problem = "only integers do"
+    except (ValueError, TypeError, OverflowError) as error:
+        problem = str(error)
+    raise Error(ErrorCode.INVALID_VALUE, f"{source!r:.60} does not fit a buffer of {dtype}: {problem}")

@@ -1,0 +1,147 @@
+"""Buffers: arrays that belong to a context."""
+
+from __future__ import annotations
+
+from math import prod
+from operator import index
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clq.compiler import abi
+from clq.devices.host import Heap
+from clq.errors import Error, ErrorCode
+from clq.memory.arrays import as_array, bytes_of, plain_dtype
+from clq.memory.storage import Access, Space, Storage
+
+
+class Buffer:
+    """Memory for kernels, in C order. It moves to whichever device needs it."""
+
+    __slots__ = ("__weakref__", "_dtype", "_heap", "_layout", "_nbytes", "_read", "_shape", "_slot", "_write")
+
+    def __init__(
+        self, heap: Heap, extent: Access | None, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._heap = heap  # which tells its context
+        self._shape, self._dtype = shape, dtype
+        self._nbytes = prod(shape) * dtype.itemsize
+        self._layout = (dtype, shape[-1:] == (3,))  # all that decides which pointers it suits
+        # Both are None once it is released, and `_write` is for a read-only one too.
+        self._read = extent
+        self._write = Access(*extent[:3], True) if extent and not extent.storage.read_only else None
+        self._slot = self._pointer(None) if extent else b""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._dtype
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return prod(self._shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self._nbytes
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise TypeError("a buffer with no axes has no length")
+        return self._shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, rows: slice) -> Buffer:
+        """A slice of the first axis, which shares this buffer's memory."""
+        if not isinstance(rows, slice):
+            raise TypeError(f"a buffer is sliced along its first axis, as in buffer[a:b], not with {rows!r}")
+        start, stop, step = rows.indices(len(self))
+        if step != 1:
+            raise Error(
+                ErrorCode.INVALID_VALUE, f"a slice of a buffer is contiguous, so its step is 1, not {step}"
+            )
+        count, row_bytes = max(stop - start, 0), prod(self._shape[1:]) * self._dtype.itemsize
+        extent = self._read
+        if extent is not None:
+            first = extent.start + start * row_bytes
+            extent = Access(extent.storage, first, first + count * row_bytes, False)
+        return Buffer(self._heap, extent, (count, *self._shape[1:]), self._dtype)
+
+    def view(self, dtype: DTypeLike) -> Buffer:
+        """The same memory as another type. As in NumPy, the last axis makes up for a change of size."""
+        wanted, shape = plain_dtype(dtype), self._shape
+        if wanted.itemsize != self._dtype.itemsize:
+            last_bytes = prod(shape[-1:]) * self._dtype.itemsize
+            if last_bytes % wanted.itemsize:
+                problem = f"the last axis of {self!r} has {last_bytes} bytes, not a whole number of {wanted}"
+                raise Error(ErrorCode.INVALID_VALUE, problem)
+            shape = (*shape[:-1], last_bytes // wanted.itemsize)
+        return Buffer(self._heap, self._read, shape + wanted.shape, wanted.base)
+
+    def release(self) -> None:
+        """Gives it up. The memory is freed once its commands are done and its slices and views are gone."""
+        self._read = self._write = None
+
+    def __repr__(self) -> str:
+        state = "released" if self._read is None else f"#{self._read.storage.number}"
+        return f"<clq.Buffer {state}: {self._dtype} {self._shape}>"
+
+    def __reduce__(self) -> str:
+        raise TypeError("a buffer belongs to its context, and cannot be pickled or copied; read it first")
+
+    def _alias(self) -> Buffer:
+        """One that goes on working if this one is released."""
+        return Buffer(self._heap, self._read, self._shape, self._dtype)
+
+    def _access(self, heap: Heap, writes: bool, role: str) -> Access:
+        """What a command of `heap`'s context touches. Raises the Error for one that may not."""
+        if self._heap is not heap:
+            raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} is {self!r}, which belongs to another context")
+        if self._read is None:
+            raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} is {self!r}, which has been released")
+        if not writes:
+            return self._read
+        if self._write is None:
+            problem = f"{role} could be written to, but {self!r} is over a read-only array"
+            raise Error(ErrorCode.INVALID_OPERATION, problem)
+        return self._write
+
+    def _pointer(self, space: Space) -> bytes:
+        assert self._read is not None
+        address = self._read.storage.memory(space).address + self._read.start
+        return abi.POINTER.pack(address, self._nbytes, self._nbytes if self._write else 0)
+
+    def _on_host(self) -> NDArray[Any]:
+        """An array over the host's copy, which may be stale."""
+        assert self._read is not None
+        data = self._read.storage.host.data[self._read.start : self._read.stop]
+        return data.view(self._dtype).reshape(self._shape)
+
+
+def allocate(heap: Heap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffer:
+    wanted = plain_dtype(dtype)
+    sizes = (*map(index, shape if np.iterable(shape) else (shape,)), *wanted.shape)
+    if any(size < 0 for size in sizes):
+        raise Error(ErrorCode.INVALID_BUFFER_SIZE, f"a buffer cannot have the shape {sizes}")
+    memory = heap.allocate(prod(sizes) * wanted.base.itemsize, zeroed=zeroed)
+    return _over(heap, Storage(memory, defined=zeroed), sizes, wanted.base)
+
+
+def from_array(heap: Heap, source: Any, *, copy: bool) -> Buffer:
+    array = as_array(source, borrow=not copy)
+    if not copy:
+        return _over(heap, Storage(bytes_of(array), borrowed=True), array.shape, array.dtype)
+    buffer = _over(heap, Storage(heap.allocate(array.nbytes)), array.shape, array.dtype)
+    buffer._on_host()[...] = array
+    return buffer
+
+
+def _over(heap: Heap, storage: Storage, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+    return Buffer(heap, Access(storage, 0, storage.host.nbytes, False), shape, dtype)

@@ -1,0 +1,68 @@
+"""The bytes that a buffer and its views share, and which of their copies are up to date."""
+
+from collections import deque
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from clq.devices.backend import Backend
+from clq.devices.work import Allocation, HostMemory
+from clq.events.event import Event
+
+# A device with memory of its own, or None for the host's, which all other devices share.
+Space: TypeAlias = Backend | None
+
+_numbers = count(1)
+
+
+class Storage:
+    __slots__ = ("__weakref__", "borrowed", "host", "number", "read_only", "residency")
+
+    def __init__(self, host: HostMemory, *, borrowed: bool = False, defined: bool = True) -> None:
+        self.host = host
+        self.borrowed = borrowed  # from an array of the user's
+        self.read_only = not host.data.flags.writeable
+        self.number = next(_numbers)
+        # Made when it first matters: most contexts have no device with memory of its own.
+        self.residency: Residency | None = None if defined else Residency(current=None)
+
+    def reside(self) -> "Residency":
+        if self.residency is None:
+            self.residency = Residency(current={None})
+        return self.residency
+
+    def memory(self, space: Space) -> Allocation:
+        """Its copy in `space`, which may be stale. Raises Error (-4)."""
+        if space is None:
+            return self.host
+        copies = self.reside().copies
+        if space not in copies:
+            copies[space] = space.allocate(max(self.host.nbytes, 1))
+        return copies[space]
+
+
+class Residency:
+    __slots__ = ("arriving", "copies", "current", "writers")
+
+    def __init__(self, current: set[Space] | None) -> None:
+        self.current = current  # where it is up to date; None, which is anywhere, until it is first written
+        self.copies: dict[Backend, Allocation] = {}
+        self.writers: deque[Event] = deque()  # that have been handed to the one current space
+        self.arriving: dict[Space, Event] = {}  # the transfers under way, by destination
+
+    def is_current(self, space: Space) -> bool:
+        return self.current is None or space in self.current
+
+    def next_move(self, space: Space) -> tuple[Space, Space]:
+        """The source and destination of the transfer that brings it nearer to a space where it is stale."""
+        assert self.current is not None
+        # Devices know only their own memory and the host's.
+        return (None, space) if None in self.current else (next(iter(self.current)), None)
+
+
+class Access(NamedTuple):
+    """Bytes that a command may touch."""
+
+    storage: Storage
+    start: int
+    stop: int
+    writes: bool

@@ -1,0 +1,1 @@
+"""Commands: their validation at enqueue, their order, and their recording."""

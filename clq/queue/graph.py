@@ -1,0 +1,82 @@
+"""Recorded graphs: commands that are validated once, and replayed as one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from clq.errors import Error, ErrorCode
+from clq.queue import hosts, rectangles, transfers
+from clq.queue.arguments import capture
+from clq.queue.command import Command
+from clq.queue.commands import Commands, Maker, Param, attempt
+from clq.queue.engine import Engine
+from clq.queue.replay import Node, Recording
+
+
+class Graph(Commands[Node]):
+    """Has a queue's enqueue methods, and only records. `Queue.enqueue_graph` replays it."""
+
+    def __init__(self, engine: Engine, order: str) -> None:
+        self._engine, self._order_name = engine, order
+        self._nodes: list[Node] = []
+        self._latest: Recording | None = None
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(self._nodes)
+
+    def __repr__(self) -> str:
+        return f"<clq.Graph {self._order_name} on {self._engine.device.spec!r}: {len(self._nodes)} nodes>"
+
+    def _recording(self) -> Recording:
+        if self._latest is None:
+            self._latest = Recording(self._engine, self._order_name, self.nodes)
+        return self._latest
+
+    def _dependencies(self, wait_for: Iterable[Node]) -> Sequence[Node]:
+        self._engine.site.scheduler.check_open()
+        nodes = list(wait_for)
+        for node in nodes:
+            if not isinstance(node, Node):
+                raise TypeError(
+                    f"a graph's wait_for takes its own nodes, not {node!r}; give events to enqueue_graph"
+                )
+        return nodes
+
+    async def _enqueue(
+        self, make: Maker, operands: Sequence[Any], wait_for: Iterable[Node], label: str | None
+    ) -> Node:
+        wait_for = self._dependencies(wait_for)
+        strangers = [node for node in wait_for if self._nodes[node._number : node._number + 1] != [node]]
+        command: Command | None = None
+        if strangers:
+            problem = f"wait_for holds {strangers[0]._describe()}, a node of another graph"
+            command, wait_for = (
+                Command("command", error=Error(ErrorCode.INVALID_EVENT_WAIT_LIST, problem)),
+                (),
+            )
+        elif _varies(make, operands):
+            operands = _captured(make, operands)
+        else:
+            command = attempt(make, self._engine, operands)
+        await self._engine.site.scheduler.waits.pace()
+        node = Node(len(self._nodes), label, wait_for, command, make, () if command else operands)
+        self._nodes.append(node)
+        self._latest = None
+        return node
+
+
+def _varies(make: Maker, operands: Sequence[Any]) -> bool:
+    """Whether each replay needs a command of its own."""
+    needs_an_array = make in (transfers.read, rectangles.read) and operands[1] is None
+    is_replay = isinstance(getattr(make, "__self__", None), Recording)
+    return needs_an_array or is_replay or any(isinstance(operand, Param) for operand in operands)
+
+
+def _captured(make: Maker, operands: Sequence[Any]) -> Sequence[Any]:
+    if make is hosts.call:
+        return operands
+    is_write = make in (transfers.write, rectangles.write)
+    borrows = make in (transfers.read, rectangles.read) or (is_write and not operands[-1])
+    return [
+        operand if borrows and number == 1 else capture(operand) for number, operand in enumerate(operands)
+    ]

@@ -1,0 +1,91 @@
+"""`check_races=True`: finds commands that touch the same bytes with nothing to order them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Generic, Protocol, TypeVar
+
+from clq.errors import RaceError
+from clq.events.event import COMPLETE, Event
+from clq.events.lane import Lane
+from clq.memory.storage import Access
+from clq.queue.ranges import Ranges
+
+
+class Numbered(Protocol):
+    _number: int
+
+    def _describe(self) -> str: ...
+
+
+N = TypeVar("N", bound=Numbered)
+
+
+class Races(Generic[N]):
+    """The verdict depends on edges and waits alone, never on what happens to have finished."""
+
+    def __init__(self) -> None:
+        # The commands that the host has not waited for, with the edges that they were enqueued with.
+        self._parents: dict[N, Sequence[N]] = {}
+        self._ranges: Ranges[N] = Ranges(lambda node: node not in self._parents)
+
+    def check(self, node: N, accesses: Iterable[Access], parents: Iterable[N]) -> RaceError | None:
+        self._parents[node] = [parent for parent in parents if parent in self._parents]
+        rivals = {
+            other: (access, writes)
+            for access in accesses
+            for other, writes in self._ranges.conflicts(access)
+            if other in self._parents and self._may_run(other)
+        }
+        if unordered := self._not_before(node, set(rivals)):
+            other = min(unordered, key=lambda each: each._number)
+            return _race(node, other, *rivals[other])
+        for access in accesses:
+            self._ranges.record(node, access)
+        return None
+
+    def _may_run(self, node: N) -> bool:
+        return True
+
+    def _not_before(self, node: N, others: set[N]) -> set[N]:
+        oldest = min((other._number for other in others), default=0)
+        pending, visited = [node], set()
+        while pending and others:
+            for parent in self._parents.get(pending.pop(), ()):
+                if parent._number >= oldest and parent not in visited:
+                    visited.add(parent)
+                    others.discard(parent)
+                    pending.append(parent)
+        return others
+
+
+class RaceWitness(Races[Event]):
+    def is_spent(self, event: Event) -> bool:
+        return event not in self._parents and event._is_spent()
+
+    def waited_for(self, event: Event) -> None:
+        # One that failed early says nothing of those before it, which may still be running.
+        if event._dependents is None:
+            self._settle([event])
+
+    def finished(self, lane: Lane, count: int) -> None:
+        for event in [each for each in self._parents if each._lane is lane and each._number <= count]:
+            self.waited_for(event)
+
+    def began(self, host: Event) -> None:
+        """What a host function enqueues comes after all that the function waited for."""
+        self._settle(self._parents.get(host, ()))
+
+    def _may_run(self, node: Event) -> bool:
+        return node._status >= COMPLETE or bool(getattr(node, "_started", 0))
+
+    def _settle(self, events: Iterable[Event]) -> None:
+        pending = list(events)
+        while pending:
+            pending += self._parents.pop(pending.pop(), ())
+
+
+def _race(node: Numbered, other: Numbered, access: Access, other_writes: bool) -> RaceError:
+    return RaceError(
+        f"{node._describe()} {'writes' if access.writes else 'reads'} bytes {access.start} to {access.stop}"
+        f" of buffer #{access.storage.number}, which {other._describe()} "
+        f"{'writes' if other_writes else 'reads'}, and nothing orders the two; add a wait_for, or use a dataflow queue"
+    )
