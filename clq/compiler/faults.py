@@ -44,6 +44,7 @@ class ObjectInfo:
     description: str  # such as "argument 0 (__global float *x)"
     element_size: int
     constant: bool = False
+    is_image: bool = False
 
 
 @frozen
@@ -83,10 +84,21 @@ class Sites:
         return Finding(place, f"{self.kernel}: {place.file}:{place.line}:{place.column}: {what}")
 
 
+def _pixel(image: ObjectInfo, offset: int) -> str:
+    """For an image the offset holds a coordinate (32 bits), the size of its axis (28), and that axis."""
+    coordinate, size = (offset + 2**31) % 2**32 - 2**31, (offset >> 32) % 2**28
+    axis, extent = (("x", "width"), ("y", "height"), ("z", "depth"), ("layer", "array size"))[
+        offset >> 60 & 3
+    ]
+    return f"{axis} = {coordinate} in {image.description}, whose {extent} is {size}"
+
+
 def _access(site: Site, target: ObjectInfo | None, offset: int, size: int) -> str:
     verb = "read" if site.action is Action.READ else "wrote"
     if target is None:
         return f"{verb} through a null or invalid pointer"
+    if target.is_image:
+        return f"{verb} out of bounds: {_pixel(target, offset)}"
     index, within = divmod(offset, target.element_size)
     where = f"index {index}"
     if within or site.size != target.element_size:

@@ -63,7 +63,10 @@ class Kernel:
     def access_site(self, access: Value) -> int:
         target = target_of(access)
         if target is not NULL:
-            self._blamed[target.number] = ObjectInfo(target.description, target.element_size, target.constant)
+            parameter = None if target.parameter is None else self.signature.parameters[target.parameter]
+            is_image = parameter is not None and parameter.image_kind is not None
+            info = ObjectInfo(target.description, target.element_size, target.constant, is_image)
+            self._blamed[target.number] = info
         action = Action.READ if access.op == "load" else Action.WRITE
         return self.site(Site(action, access.attr.place, access_bytes(access)))
 

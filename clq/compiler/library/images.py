@@ -44,9 +44,12 @@ def _define(result: str, name: str, image: str, parameters: str, body: str, help
 def _describe(kind: _Kind) -> str:
     # Constants for the axes that this kind lacks make their arithmetic vanish.
     height = _HEIGHT if kind.axes > 1 else 1
-    depth = _DEPTH if kind.axes > 2 or "array" in kind.name else 1
+    is_array = "array" in kind.name
+    depth = _DEPTH if kind.axes > 2 or is_array else 1
     extent = f"(int3)({_WIDTH}, {height}, {depth})"
-    return f"Image pixels = {{__clq_image_data(image), {extent}, {_CHANNELS}, {_TYPE}, {_ORDER}}};"
+    return (
+        f"Image pixels = {{__clq_image_data(image), {extent}, {_CHANNELS}, {_TYPE}, {_ORDER}, {is_array:d}}};"
+    )
 
 
 def _define_reads(kind: _Kind, image: str, number: str, sampled: bool) -> None:

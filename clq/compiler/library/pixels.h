@@ -5,6 +5,7 @@ typedef struct {
     __global uchar *data;
     int3 extent; // the layers of an array are its third axis
     int channels, type, order;
+    bool is_array;
 } Image;
 
 HELPER int channel_bytes(Image image) {
@@ -31,11 +32,18 @@ HELPER bool contains(Image image, int3 at) {
     return where.x < extent.x & where.y < extent.y & where.z < extent.z;
 }
 
-// A pixel outside on any axis gets an index outside the memory, which the bounds checks report.
-HELPER int pixel_index(Image image, int3 at) {
-    uint3 where = as_uint3(at);
-    return contains(image, at) ? (where.z * image.extent.y + where.y) * image.extent.x + where.x : -1;
+// Names the first axis on which a pixel is outside, in the form that compiler/faults.py explains.
+HELPER void report_outside(Image image, int3 at, bool writing) {
+    uint3 where = as_uint3(at), extent = as_uint3(image.extent);
+    ulong axis = where.x >= extent.x ? 0 : where.y >= extent.y ? 1 : image.is_array ? 3 : 2;
+    ulong coordinate = axis == 0 ? where.x : axis == 1 ? where.y : where.z;
+    ulong size = axis == 0 ? extent.x : axis == 1 ? extent.y : extent.z;
+    ulong offset = 1UL << 63 | axis << 60 | size << 32 | coordinate;
+    if (writing) __clq_report_write(image.data, offset);
+    else __clq_report_read(image.data, offset);
 }
+
+HELPER int pixel_index(Image image, int3 at) { return (at.z * image.extent.y + at.y) * image.extent.x + at.x; }
 
 HELPER uint4 load_pixel(Image image, int3 at) {
     int index = pixel_index(image, at), bytes = channel_bytes(image) * image.channels;
@@ -49,6 +57,7 @@ HELPER uint4 load_pixel(Image image, int3 at) {
 }
 
 HELPER void store_pixel(Image image, int3 at, uint4 raw) {
+    if (__builtin_expect(!contains(image, at), 0)) return report_outside(image, at, true);
     int index = pixel_index(image, at), bytes = channel_bytes(image) * image.channels;
     if (bytes == 1) image.data[index] = raw.x;
     else if (bytes == 2) ((__global ushort *)image.data)[index] = raw.x;

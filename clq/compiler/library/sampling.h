@@ -3,28 +3,32 @@
 
 HELPER uint addressing(uint sampler) { return sampler & 0xe; }
 
+HELPER bool brings_inside(uint mode) { return mode != CLK_ADDRESS_NONE & mode != CLK_ADDRESS_CLAMP; }
+
 HELPER int clamp_index(int index, int size) {
     return __builtin_elementwise_min(__builtin_elementwise_max(index, 0), size - 1);
 }
 
 // The bounds keep the cast defined and leave room to add one, whatever the coordinate is.
-HELPER int to_index(float whole) { return whole > -0x1p30f ? (whole < 0x1p30f ? whole : 0x1p30f) : -0x1p30f; }
+HELPER int to_index(float whole) {
+    return whole > -0x1p30f ? (whole < 0x1p30f ? whole : 0x1p30f) : -0x1p30f;
+}
 
 // A coordinate in pixels, brought into the image if the sampler repeats it.
 HELPER float to_pixels(float s, int size, uint sampler) {
     bool normalized = sampler & CLK_NORMALIZED_COORDS_TRUE;
     float period = normalized ? 1 : size;
     if (addressing(sampler) == CLK_ADDRESS_REPEAT)
-        s -= __builtin_elementwise_floor(normalized ? s : s / period) * period;
+        s -= __builtin_elementwise_floor(s / period) * period;
     else if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT)
-        s = __builtin_fabsf(s - 2 * period * __builtin_elementwise_roundeven((normalized ? s : s / period) / 2));
+        s = __builtin_fabsf(s - 2 * period * __builtin_elementwise_roundeven(s / period / 2));
     return normalized ? s * size : s;
 }
 
 // Brings in an index that is at most one pixel outside, or any index for the mode that clamps to the edge.
 HELPER int address(int index, int size, uint sampler) {
     uint mode = addressing(sampler);
-    if (mode == CLK_ADDRESS_NONE | mode == CLK_ADDRESS_CLAMP) return index;
+    if (!brings_inside(mode)) return index;
     if (mode == CLK_ADDRESS_REPEAT) index += index < 0 ? size : index >= size ? -size : 0;
     return clamp_index(index, size);
 }
@@ -39,13 +43,14 @@ HELPER int nearest(int index, int size, uint sampler) {
 }
 
 HELPER int layer(int index, int layers) { return clamp_index(index, layers); }
-HELPER int layer(float s, int layers) { return clamp_index(to_index(__builtin_elementwise_roundeven(s)), layers); }
+HELPER int layer(float s, int layers) { return layer(to_index(__builtin_elementwise_roundeven(s)), layers); }
 
 // The border's colour is that of a pixel of zero bytes.
 HELPER uint4 fetch(Image image, int3 at, uint sampler) {
-    bool border = addressing(sampler) == CLK_ADDRESS_CLAMP & !contains(image, at);
-    uint4 raw = load_pixel(image, border ? 0 : at);
-    return border ? 0 : raw;
+    uint mode = addressing(sampler);
+    if (__builtin_expect(brings_inside(mode) || contains(image, at), 1)) return load_pixel(image, at);
+    if (mode == CLK_ADDRESS_NONE) report_outside(image, at, false);
+    return 0;
 }
 
 #define DEFINE_FETCH_NEAREST(Coordinates)                                                                  \

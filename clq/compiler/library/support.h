@@ -9,4 +9,7 @@
 // functions of OpenCL C 1.2.
 __local void *__clq_group_scratch(void); // 8 bytes per work-item of the group, and 64 more
 __attribute__((const)) int __clq_address_space(const __generic void *pointer);
+// Where kernels are checked, these report an access of one byte that is outside its object.
+void __clq_report_read(__global uchar *object, ulong offset);
+void __clq_report_write(__global uchar *object, ulong offset);
 enum { PRIVATE_SPACE, GLOBAL_SPACE, CONSTANT_SPACE, LOCAL_SPACE };

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial, reduce
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from clq.compiler import abi
 from clq.compiler.faults import Place
@@ -69,8 +69,9 @@ def intrinsic(name: str, call: Call, *, fused: bool) -> Parts:
     if name in ("abs", "ctlz", "cttz"):
         args, immediate = args[:1], ", i1 false"  # never poison
     elif name == "is.fpclass":
-        assert isinstance(args[1][0], Const)
-        args, immediate = args[:1], f", i32 {args[1][0].value}"
+        (classes,) = args[1]
+        assert isinstance(classes, Const)
+        args, immediate = args[:1], f", i32 {classes.value}"
     type = call.result.parts[0]
     if name == "fmuladd" and not (fused and type != "half"):
         return [build.binary("fadd", build.binary("fmul", a, b), c) for a, b, c in zip(*args, strict=True)]
@@ -101,6 +102,8 @@ class Primitives:
             "__clq_image_field": lambda call: [
                 call.build.emit("image.field", "i32", (call.args[0][0], *call.args[1]))
             ],
+            "__clq_report_read": partial(_stray_access, "load"),
+            "__clq_report_write": partial(_stray_access, "store"),
             "__clq_address_space": lambda call: [call.build.emit("object.space", "i32", call.args[0][:1])],
             "__clq_group_scratch": lambda call: [group_scratch, const("i64", 0)],
             "__clq_rsqrt_estimate": lambda call: [call.build.emit("rsqrt_estimate", "float", call.args[0])],
@@ -154,6 +157,16 @@ def _local_size(build: Builder, axis: int) -> Value:
 
 def _barrier(call: Call) -> Parts:
     call.build.emit("barrier", "void", (), call.access.place)
+    return []
+
+
+def _stray_access(op: str, call: Call) -> Parts:
+    if call.access.checked:
+        pointer, access = (call.args[0][0], *call.args[1]), evolve(call.access, volatile=True)
+        if op == "load":
+            call.build.emit(op, "i8", pointer, access)
+        else:
+            call.build.emit(op, "void", (*pointer, const("i8", 0)), access)
     return []
 
 
