@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from clq.compiler.frontend import Unit, UnitKind
+from clq.compiler.job import Job
 from clq.compiler.signature import Signature
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
@@ -62,6 +63,9 @@ class DeviceBuild:
             step = self._kernels[name] = Shared(self._workshop.spawn, partial(self._load, name))
         return step
 
+    def assembly(self, name: str) -> Shared[str]:
+        return Shared(self._workshop.spawn, partial(self._assemble, name))
+
     @property
     def status(self) -> BuildStatus:
         steps = self._steps()
@@ -92,10 +96,15 @@ class DeviceBuild:
         return await self._workshop.run(partial(self.origin.unit, self.device, kind))
 
     async def _load(self, name: str) -> Executable:
+        return await self.device._load(await self._job(name), self._state)
+
+    async def _assemble(self, name: str) -> str:
+        return await self.device._assembly(await self._job(name), self._state)
+
+    async def _job(self, name: str) -> Job:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
         self._state.eager = unit.eager
-        job = await self._workshop.run(lambda _: unit.job(name))
-        return await self.device._load(job, self._state)
+        return await self._workshop.run(lambda _: unit.job(name))
 
 
 def _no_such_kernel(name: str, unit: Unit) -> str:

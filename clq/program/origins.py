@@ -8,12 +8,10 @@ from clq.compiler import bitcode, service
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
 from clq.compiler.frontend.module import Module
 from clq.compiler.process import Stopper
-from clq.compiler.toolchain import AMDGCN, SPIR
+from clq.compiler.service.tasks import GENERATORS
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 from clq.program.binary import Binary
-
-_CODE_GENERATORS = {SPIR: "clq.compiler.cpu.generate", AMDGCN: "clq.compiler.amdgpu.generate"}
 
 
 class Origin(Protocol):
@@ -36,7 +34,7 @@ class FromSource:
         unit = translation.from_cache()
         if unit is None:
             # Code generation will miss the cache too. Its helper can start while clang works.
-            service.FOREGROUND.prepare([_CODE_GENERATORS[device._triple]])
+            service.FOREGROUND.prepare([GENERATORS[device._triple]])
             unit = translation.from_compiler(stopper)
         return unit
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
+from attrs import frozen
 
 from clq.compiler.frontend import Unit, UnitKind
 from clq.compiler.signature import Signature
@@ -94,8 +95,11 @@ class Program:
         return f"<clq.Program ({states})>"
 
     async def _unit(self, device: Device | None) -> Unit:
-        build = self._on(self.devices[0] if device is None else device)
+        build = self._on_or_first(device)
         return await build.unit(build.kind).result()
+
+    def _on_or_first(self, device: Device | None) -> DeviceBuild:
+        return self._on(self.devices[0] if device is None else device)
 
     def _chosen(self, devices: Device | Iterable[Device] | None) -> list[DeviceBuild]:
         given = [devices] if isinstance(devices, Device | str) else list(devices or ())
@@ -107,6 +111,19 @@ class Program:
         if device not in self._builds:
             raise Error(code, f"{device!r} is not one of the program's devices, which are {self.devices}")
         return self._builds[device]
+
+
+@frozen
+class KernelInfo:
+    """What a kernel takes, and what its code for one device needs."""
+
+    name: str
+    parameters: tuple[str, ...]  # declarations, such as "__global float *x"
+    required_local_size: tuple[int, int, int] | None
+    local_bytes: int  # of the __local variables that it declares
+    private_bytes: int  # of one work-item's arrays
+    resources: Mapping[str, int]  # the device's own figures: a CPU's vector "width", a GPU's registers
+    notes: tuple[str, ...]  # such as why it was not vectorized
 
 
 class Kernel:
@@ -138,6 +155,33 @@ class Kernel:
     def set_args(self, *values: Any) -> None:
         """Replaces all arguments."""
         self._arguments = dict(enumerate(values))
+
+    async def info(self, device: Device | None = None) -> KernelInfo:
+        """Builds the kernel if need be. None means the program's first device."""
+        build = self._program._on_or_first(device)
+        signature = await build.signature(self._name)
+        code = await build.executable(self._name).result()
+        return KernelInfo(
+            self._name,
+            tuple(parameter.declaration for parameter in signature.parameters),
+            signature.required_local_size,
+            code.local_bytes,
+            code.private_bytes,
+            dict(code.resources),
+            code.notes,
+        )
+
+    async def assembly(self, device: Device | None = None) -> str:
+        """The code of a first launch, as text. None means the program's first device."""
+        build = self._program._on_or_first(device)
+        await build.signature(self._name)
+        return await build.assembly(self._name).result()
+
+    async def object_file(self, device: Device | None = None) -> bytes:
+        """The code of a first launch, for disassemblers: on an AMD GPU, its HSA code object."""
+        build = self._program._on_or_first(device)
+        await build.signature(self._name)
+        return (await build.executable(self._name).result()).object_file
 
     def __repr__(self) -> str:
         return f"<clq.Kernel {self._name!r}>"

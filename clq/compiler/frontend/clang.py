@@ -56,7 +56,6 @@ _BOMB_HINT = "note: look for macros or #includes that multiply, or split the pro
 class Target:
     triple: str
     extensions: tuple[str, ...]  # and the optional features of OpenCL C 3.0
-    arguments: tuple[str, ...] = ()  # more for clang, such as `-target-cpu`
 
 
 @frozen
@@ -70,7 +69,7 @@ def command(text: bytes, options: Options, target: Target, folders: Sequence[str
     # 1.2 contains the versions before it, and 3.0 is 2.0 without the duty to have pipes and blocks.
     standard = "CL1.2" if options.version <= 120 else "CL3.0"
     return [
-        *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS, *target.arguments),
+        *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS),
         *(f"-cl-std={standard}", "-U__OPENCL_C_VERSION__", f"-D__OPENCL_C_VERSION__={options.version}"),
         *(["-fgnu89-inline"] if _INLINE_WITHOUT_BODY.search(text) else []),
         "-cl-ext=" + ",+".join(["-all", *target.extensions]),
@@ -93,7 +92,9 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
         raise CompilerDied("\n".join([f"error: {death}", *advice, log[:4000]]).strip())
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
-    return Output(None if status or not ir else _tidy(ir.decode(errors="replace")), log, sorted(headers - own))
+    return Output(
+        None if status or not ir else _tidy(ir.decode(errors="replace")), log, sorted(headers - own)
+    )
 
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:

@@ -34,8 +34,7 @@ def main(niceness: str, *preloads: str) -> None:
 
 def _serve(preloads: tuple[str, ...], requests: BufferedReader, replies: BinaryIO) -> None:
     for name in preloads:
-        if warm_up := getattr(import_module(name), "warm_up", None):
-            warm_up()
+        import_module(name).warm_up()
     gc.freeze()
     while requests.peek(1):
         _answer(requests, replies)

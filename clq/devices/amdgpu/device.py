@@ -1,8 +1,6 @@
 """An AMD GPU as a device."""
 
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import Any, TypeVar
 
 import trio
@@ -10,6 +8,7 @@ from attrs import frozen
 
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.job import Job
+from clq.compiler.service import tasks
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.toolchain import AMDGCN
 from clq.devices.amdgpu.backend import AmdBackend
@@ -28,11 +27,6 @@ async def _in_thread(function: Callable[..., T], *args: Any) -> T:
     return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
 
 
-async def _compiler(module: str) -> ModuleType:
-    """Importing LLVM takes too long for the event loop."""
-    return await _in_thread(import_module, f"clq.compiler.{module}")
-
-
 @frozen(eq=False, repr=False, kw_only=True)
 class AmdDevice(Device):
     _chip: Chip
@@ -47,17 +41,16 @@ class AmdDevice(Device):
         return f"amdgpu:{self._chip.name}"
 
     async def _load(self, job: Job, program: ProgramState) -> Executable:
-        code = await program.generate((await _compiler("amdgpu.generate")).generate, job, self._chip)
+        code = await program.generate(tasks.amd_code, job, self._chip)
         if self._gpu is None:
             return AmdExecutable(program, code, None)
         if program.variables is None and "addrspace(1) global" in job.ir:
-            initial = await program.generate((await _compiler("variables")).initial_variables, job.ir)
+            initial = await program.generate(tasks.variables, job.ir)
             program.variables = program.variables or Resident(initial or bytes(1))
         return AmdExecutable(program, code, await _in_thread(self._gpu.load, code.code_object))
 
     async def _assembly(self, job: Job, program: ProgramState) -> str:
-        text: str = await program.generate((await _compiler("amdgpu.generate")).assembly, job, self._chip)
-        return text
+        return await program.generate(tasks.amd_assembly, job, self._chip)
 
     async def _open(self, report: Report) -> Backend:
         if self._gpu is None:

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
 from clq.compiler.job import Job
+from clq.compiler.service import tasks
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.toolchain import SPIR
 from clq.devices.backend import Backend, Report
@@ -32,18 +33,14 @@ class CpuDevice(Device):
 
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         target = await self._target()
-        from clq.compiler.cpu.generate import generate
-
-        code = await program.generate(generate, job, target, None)
+        code = await program.generate(tasks.cpu_code, job, target, None)
         if program.variables is None and "addrspace(1) global" in job.ir:
             await _make_variables(job, program)
         return CpuExecutable(program, job, target, code)
 
     async def _assembly(self, job: Job, program: ProgramState) -> str:
         target = await self._target()
-        from clq.compiler.cpu.generate import assembly
-
-        return await program.generate(assembly, job, target)
+        return await program.generate(tasks.cpu_assembly, job, target)
 
     async def _open(self, report: Report) -> Backend:
         await trio.to_thread.run_sync(library.load, limiter=trio.CapacityLimiter(1))
@@ -60,19 +57,16 @@ _targets: dict[int | None, CpuTarget] = {}
 
 
 def _prepare(width: int | None) -> CpuTarget:
-    """Loading LLVM and the compiler takes too long for the event loop."""
+    """Loading LLVM takes too long for the event loop."""
     from clq.compiler.cpu.target import host_target
 
     library.load()
-    import_module("clq.compiler.cpu.generate")
     import_module("clq.devices.cpu.loader").engine()
     return host_target(width)
 
 
 async def _make_variables(job: Job, program: ProgramState) -> None:
-    from clq.compiler.variables import initial_variables
-
-    initial = await program.generate(initial_variables, job.ir)
+    initial = await program.generate(tasks.variables, job.ir)
     if program.variables is None:  # Another kernel of the program may have been quicker.
         program.variables = aligned(len(initial))
         program.variables.data[:] = memoryview(initial)

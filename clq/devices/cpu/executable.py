@@ -10,6 +10,7 @@ from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.faults import REPORT_BYTES
 from clq.compiler.job import Job
+from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.variants import Tuner
 from clq.devices.executable import Executable, ProgramState
@@ -39,6 +40,7 @@ class CpuExecutable(Executable):
             written=code.written,
             notes=code.notes,
             resources={"width": code.width},
+            object_file=code.object_file,
         )
         self._job, self._target = job, target
         self._tuner = Tuner(job.signature)
@@ -53,12 +55,10 @@ class CpuExecutable(Executable):
         EXECUTABLES[self._address] = self
 
     async def specialize(self, block: bytes) -> None:
-        from clq.compiler.cpu.generate import generate
-
         if len(self._variants) == 1:
             facts = self._facts_of(block)
             self._tuner.plan(facts)
-            self._add(await self.program.generate(generate, self._job, self._target, facts), facts)
+            self._add(await self.program.generate(tasks.cpu_code, self._job, self._target, facts), facts)
 
     def sample(self, note: encoding.Note) -> Facts | None:
         """Returns the facts of a variant that has become worth building."""
@@ -66,10 +66,10 @@ class CpuExecutable(Executable):
         return self._tuner.observe(facts, note.sampled_ns)
 
     async def improve(self, facts: Facts) -> None:
-        from clq.compiler.cpu.generate import generate
-
         with suppress(Error):  # The code that it has is right, only slower.
-            self._add(await self.program.generate_later(generate, self._job, self._target, facts), facts)
+            self._add(
+                await self.program.generate_later(tasks.cpu_code, self._job, self._target, facts), facts
+            )
 
     def review(self, note: encoding.Note) -> Error | None:
         """Passes on what a launch printed and read astray. Returns the error that fails it, if any."""
