@@ -1,0 +1,5 @@
+import sys
+
+from clq.cli import main
+
+sys.exit(main())

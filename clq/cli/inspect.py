@@ -1,0 +1,72 @@
+"""`clq inspect`: the kernels of a source or a binary, and what became of them."""
+
+from argparse import Namespace
+from typing import Any
+
+import trio
+from attrs import asdict
+
+import clq
+from clq.cli import files
+from clq.cli.files import Input
+from clq.cli.terminal import print_json, print_log, print_section
+from clq.program.binary import Binary
+
+Report = dict[str, Any]
+
+
+def run(arguments: Namespace) -> int:
+    given = Input.read(arguments.file)
+    report = {"file": str(given.path), "kind": given.binary.kind.value if given.binary else "source"}
+    if given.binary and report["kind"] != "executable":
+        _show(report | _unlinked(given.binary, arguments.kernel), arguments.json)
+    else:
+        _show(report | trio.run(_built, given, arguments), arguments.json)
+    return 0
+
+
+def _unlinked(binary: Binary, names: list[str] | None) -> Report:
+    """Until it is linked it has no code, only signatures."""
+    if unknown := set(names or ()) - binary.signatures.keys():
+        known = ", ".join(binary.signatures) or "none"
+        raise clq.Error(clq.ErrorCode.INVALID_KERNEL_NAME, f"no kernel {min(unknown)!r}: it has {known}")
+    kernels = [
+        {"name": name, "parameters": [each.declaration for each in binary.signatures[name].parameters]}
+        for name in names or binary.signatures
+    ]
+    return {"device": binary.target, "kernels": kernels}
+
+
+async def _built(given: Input, arguments: Namespace) -> Report:
+    async with clq.open_context(files.devices_for(arguments.device, [given])) as ctx:
+        program, device = given.program(ctx, arguments.options), ctx.devices[0]
+        names = await program.kernel_names()
+        print_log(program.build_log(device))
+        kernels = []
+        for kernel in map(program.kernel, arguments.kernel or names):
+            assembly = {"assembly": await kernel.assembly()} if arguments.assembly else {}
+            kernels.append(asdict(await kernel.info()) | assembly)
+    return {"device": device.spec, "kernels": kernels}
+
+
+def _show(report: Report, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    kernels = report.pop("kernels")
+    print_section(report.pop("file"), report | {"kernels": len(kernels)})
+    for kernel in kernels:
+        print()
+        print_section(f"kernel void {kernel['name']}({', '.join(kernel['parameters'])})", _rows(kernel))
+        for note in kernel.get("notes", ()):
+            print(f"  {note}")
+        if "assembly" in kernel:
+            print(f"\n{kernel['assembly'].rstrip()}")
+
+
+def _rows(kernel: Report) -> Report:
+    rows = dict(kernel.get("resources", {}))
+    if width := rows.pop("width", None):
+        rows["vectorized"] = f"yes, {width} work-items wide" if width > 1 else "no, one work-item at a time"
+    sizes = ("required_local_size", "local_bytes", "private_bytes")
+    return rows | {name: kernel[name] for name in sizes if kernel.get(name) is not None}

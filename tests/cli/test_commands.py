@@ -1,0 +1,147 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from clq.cli import main
+
+SCALE = "kernel void scale(global float *x, float by) { x[get_global_id(0)] *= by; }\n"
+BROKEN = "kernel void k(global int *a) {\n  a[0] = a + a;\n}\n"
+
+
+@pytest.fixture
+def clq(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CLQ_DEVICE", raising=False)
+    Path("scale.cl").write_text(SCALE)
+    Path("broken.cl").write_text(BROKEN)
+
+    def run(*words):
+        return main(words), *capsys.readouterr()
+
+    return run
+
+
+def test_devices(clq):
+    status, out, _ = clq("devices")
+    assert (status, out[:5]) == (0, "cpu: ")
+    report = json.loads(clq("devices", "--json")[1])
+    assert "cl_khr_fp64" in report["devices"][0]["extensions"]
+    assert all(reason in out for reason in report["missing"].values())
+
+
+def test_each_file_is_checked_by_itself(clq):
+    assert clq("build", "scale.cl", "scale.cl") == (0, "", "")
+    status, out, err = clq("build", "missing.cl", "broken.cl", "scale.cl")
+    assert (status, out) == (1, "")
+    assert "missing.cl: No such file" in err
+    assert "\nbroken.cl:2:12: error: invalid operands" in err
+    assert "\x1b" not in err
+    assert "duplicate symbol 'scale'" in clq("build", "--link", "scale.cl", "scale.cl")[2]
+
+
+def test_diagnostics_for_a_script(clq):
+    status, out, err = clq("build", "--json", "broken.cl", "scale.cl")
+    broken, clean = json.loads(out)
+    assert (status, err, broken["ok"]) == (1, "", False)
+    first = broken["diagnostics"][0]
+    assert [first[key] for key in ("file", "line", "column", "severity")] == ["broken.cl", 2, 12, "error"]
+    assert clean == {"files": ["scale.cl"], "ok": True, "kernels": ["scale"], "diagnostics": []}
+
+
+def test_options_stay_text(clq):
+    Path("it's here").mkdir()
+    Path("it's here/a.h").write_text(
+        '_Static_assert(sizeof(S) == 4 && __OPENCL_C_VERSION__ == 300 && N, "");'
+    )
+    Path("a.cl").write_text('#include "a.h"\nkernel void k() { 1 + 1; }')
+    words = "build", "a.cl", "-I", "it's here", '-DS="a b"', "-cl-std=CL3.0", "--options", "-DN"
+    status, _, err = clq(*words)
+    assert (status, err[:19]) == (0, "a.cl:2:21: warning:")
+    assert clq(*words, "-Werror")[0] == 1
+
+
+def test_objects_and_libraries_link_into_a_binary(clq):
+    Path("k.cl").write_text("int one(); kernel void k(global int *x) { *x = one(); }")
+    Path("one.cl").write_text("int one() { return 1; }")
+    assert clq("build", "-c", "k.cl", "-o", "k.o")[0] == 0
+    assert clq("build", "--library", "one.cl", "-o", "one.a")[0] == 0
+    assert clq("build", "k.o", "one.a", "-o", "app") == (0, "", "")
+    for name, kind in (("k.o", "object"), ("app", "executable")):
+        report = json.loads(clq("inspect", name, "--json")[1])
+        assert (report["kind"], report["kernels"][0]["parameters"]) == (kind, ["__global int *x"])
+
+
+def test_inspect(clq):
+    Path("two.cl").write_text(SCALE + "kernel void other() {}")
+    status, out, _ = clq("inspect", "two.cl", "-k", "scale", "-S")
+    assert status == 0
+    assert "kernel void scale(__global float *x, float by)\n  vectorized" in out
+    assert "mul" in out
+    assert "other" not in out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("build missing.cl -o kept", "missing.cl: No such file"),
+        ("build . -o kept", ".: Is a directory"),
+        ("build damaged -o kept", "damaged: CL_INVALID_BINARY"),
+        ("build scale.cl --device tpu -o kept", "no device 'tpu'"),
+        ("build scale.cl scale.cl -cl-nonsense", "'-cl-nonsense'"),
+        ("build scale.cl -o nowhere/out", "nowhere/out: No such file"),
+        ("build scale.cl -o kept/out", "kept/out: Not a directory"),
+        ("build scale.cl -o .", ".: Is a directory"),
+        ("build scale.cl -o ./scale.cl", "would replace an input"),
+        ("build -c scale.cl scale.cl -o kept", "use --library"),
+        ("inspect missing.cl", "missing.cl: No such file"),
+        ("inspect damaged", "damaged: CL_INVALID_BINARY"),
+        ("inspect scale.cl -k scal", "Did you mean 'scale'"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_loses_nothing(clq, words, message):
+    clq("build", "scale.cl", "-o", "kept")
+    Path("damaged").write_bytes(Path("kept").read_bytes()[:-1])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = clq(*words.split())
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert err.startswith("clq: error: ")
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_failed_build_keeps_the_output(clq):
+    Path("kept").write_text("old")
+    assert clq("build", "broken.cl", "-o", "kept")[0] == 1
+    assert Path("kept").read_text() == "old"
+
+
+def test_cache(clq, monkeypatch):
+    monkeypatch.setenv("CLQ_CACHE_DIR", "cache")
+    assert "entries  0" in clq("cache")[1]
+    clq("build", "-c", "scale.cl")
+    assert json.loads(clq("cache", "--json")[1])["entries"] >= 1
+    assert json.loads(clq("cache", "clear", "--json")[1])["entries"] == 0
+
+
+@pytest.mark.parametrize(("words", "status"), [(["--help"], 0), (["--version"], 0), ([], 2), (["build"], 2)])
+def test_usage(words, status, capsys):
+    with pytest.raises(SystemExit) as caught:
+        main(words)
+    assert caught.value.code == status
+    assert "clq" in capsys.readouterr()[status > 0]
+
+
+def test_the_module_runs_and_a_terminal_gets_colour(tmp_path):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        command = [sys.executable, "-m", "clq", "build", "/dev/stdin"]
+        assert (
+            subprocess.run(command, input=BROKEN.encode(), stderr=terminal, env=environment).returncode == 1
+        )
+        assert b":2:12: \x1b[1;31merror:" in screen.read(4096)
