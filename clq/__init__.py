@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from clq.events.event import Event, EventStatus, Profile, UserEvent
     from clq.events.waiting import wait_all, wait_any
     from clq.memory.buffer import Buffer
+    from clq.memory.image import Image, Sampler
     from clq.program import BuildStatus, Kernel, KernelInfo, Program
     from clq.queue.arguments import Local
     from clq.queue.commands import Param
@@ -40,6 +41,7 @@ __all__ = [
     "EventStatus",
     "Graph",
     "HostError",
+    "Image",
     "Kernel",
     "KernelFault",
     "KernelInfo",
@@ -51,6 +53,7 @@ __all__ = [
     "Program",
     "Queue",
     "RaceError",
+    "Sampler",
     "UserEvent",
     "get_devices",
     "open_context",
@@ -64,6 +67,7 @@ _HOMES = (
     "events.event",
     "events.waiting",
     "devices.specs",
+    "memory.image",
     "queue.arguments",
     "program",
     "queue.graph",

@@ -14,6 +14,7 @@ from clq.events import closing, loop
 from clq.events.event import UserEvent
 from clq.events.scheduler import Scheduler
 from clq.memory.buffer import Buffer, allocate, from_array
+from clq.memory.image import Image, ImageKind, image_from_array
 from clq.program import Program, making
 from clq.queue.queue import Queue
 from clq.queue.site import Site
@@ -49,6 +50,15 @@ class Context:
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
         """A buffer whose values are unspecified until they are written."""
         return allocate(self._open_site().heap, shape, dtype, zeroed=False)
+
+    def image(
+        self, array: ArrayLike, *, kind: ImageKind = "2d", normalized: bool = False, order: str | None = None
+    ) -> Image:
+        """A copy of `array`, whose extra last axis, if it has one, holds the channels.
+
+        With `normalized`, kernels see its integers as floats. `order="bgra"` says that blue comes first.
+        """
+        return image_from_array(self._open_site().heap, array, kind, normalized, order)
 
     def program(self, source: making.SourceLike, *, options: str = "") -> Program:
         """A program from text, bytes or a Path, or from a list of them joined as is. Nothing is built yet."""

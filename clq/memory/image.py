@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from attrs import frozen
@@ -14,6 +14,7 @@ from clq.devices.host import Heap
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array
 from clq.memory.buffer import Buffer, from_array
+from clq.memory.storage import Access
 
 ImageKind = Literal["1d", "2d", "3d", "1d_array", "2d_array"]
 
@@ -80,6 +81,11 @@ class Image:
         return self._pixels.dtype
 
     @property
+    def size(self) -> int:
+        """The number of elements: pixels times channels."""
+        return self._pixels.size
+
+    @property
     def nbytes(self) -> int:
         return self._pixels.nbytes
 
@@ -107,6 +113,16 @@ class Image:
     def _alias(self) -> "Image":
         """One that goes on working if this one is released."""
         return Image(self._pixels._alias(), self._kind, self._normalized, self._order)
+
+    def _access(self, heap: Heap, writes: bool, role: str) -> Access:
+        return self._pixels._access(heap, writes, role)
+
+    def _on_host(self) -> NDArray[Any]:
+        return self._pixels._on_host()
+
+
+# What reads, writes, copies and fills work on.
+Memory: TypeAlias = Buffer | Image
 
 
 def image_from_array(heap: Heap, source: Any, kind: ImageKind, normalized: bool, order: str | None) -> Image:

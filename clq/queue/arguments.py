@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from operator import index
 from typing import Any, TypeAlias
 
@@ -13,7 +14,9 @@ from clq.compiler.signature import DataType, Kind, Parameter, Signature
 from clq.devices.host import Heap
 from clq.errors import Error, ErrorCode
 from clq.memory.buffer import Buffer
+from clq.memory.image import Image
 from clq.memory.storage import Access, Space
+from clq.queue.images import pack_image, pack_sampler
 from clq.queue.values import Mismatch, layout_difference, leaves, pack_value, show
 
 # Returns the slot's bytes, and adds what memory the argument stands for to the list.
@@ -91,6 +94,10 @@ class Packer:
             return _by_value(parameter.type, abi.slot_size(parameter))
         if parameter.kind is Kind.LOCAL:
             return _check_local
+        if parameter.kind is Kind.IMAGE:
+            return partial(pack_image, parameter, self.role(number), self._heap, self._space)
+        if parameter.kind is Kind.SAMPLER:
+            return pack_sampler
         return _pointer(parameter, self.role(number), self._heap, self._space)
 
 
@@ -181,7 +188,7 @@ def _check_elements(pointee: DataType | None, buffer: Buffer) -> None:
 
 def capture(value: Any) -> Any:
     """A value that stays as it is now, for an argument that can be converted only later."""
-    if isinstance(value, Buffer):
+    if isinstance(value, Buffer | Image):
         return value._alias()
     if isinstance(value, np.ndarray | np.void):
         return value.copy()

@@ -10,7 +10,7 @@ from attrs import field, frozen, validators
 from numpy.typing import ArrayLike, NDArray
 
 from clq.errors import Error
-from clq.memory.buffer import Buffer
+from clq.memory.image import Memory
 from clq.program import Kernel
 from clq.queue import hosts, rectangles, transfers
 from clq.queue.arguments import as_arguments, capture
@@ -77,7 +77,7 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_write(
         self,
-        buffer: Buffer | Param,
+        buffer: Memory | Param,
         array: ArrayLike | Param,
         *,
         offset: int = 0,
@@ -90,7 +90,7 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_read(
         self,
-        buffer: Buffer | Param,
+        buffer: Memory | Param,
         out: NDArray[Any] | Param | None = None,
         *,
         offset: int = 0,
@@ -102,8 +102,8 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_copy(
         self,
-        dst: Buffer | Param,
-        src: Buffer | Param,
+        dst: Memory | Param,
+        src: Memory | Param,
         *,
         wait_for: Iterable[H] = (),
         label: str | None = None,
@@ -112,14 +112,14 @@ class Commands(ABC, Generic[H]):
         return await self._enqueue(transfers.copy, (dst, src), wait_for, label)
 
     async def enqueue_fill(
-        self, buffer: Buffer | Param, value: Any, *, wait_for: Iterable[H] = (), label: str | None = None
+        self, buffer: Memory | Param, value: Any, *, wait_for: Iterable[H] = (), label: str | None = None
     ) -> H:
         """Sets every element to `value`, or repeats a sequence of values."""
         return await self._enqueue(transfers.fill, (buffer, value), wait_for, label)
 
     async def enqueue_write_rect(
         self,
-        buffer: Buffer | Param,
+        buffer: Memory | Param,
         region: Region,
         array: ArrayLike | Param,
         *,
@@ -132,7 +132,7 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_read_rect(
         self,
-        buffer: Buffer | Param,
+        buffer: Memory | Param,
         region: Region,
         out: NDArray[Any] | Param | None = None,
         *,
@@ -144,9 +144,9 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_copy_rect(
         self,
-        dst: Buffer | Param,
+        dst: Memory | Param,
         dst_region: Region,
-        src: Buffer | Param,
+        src: Memory | Param,
         src_region: Region,
         *,
         wait_for: Iterable[H] = (),

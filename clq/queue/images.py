@@ -18,7 +18,7 @@ def pack_image(
     if not isinstance(value, Image) or value.kind != kind:
         hint = f"make one with ctx.image(array, kind={kind!r})"
         raise Mismatch(ErrorCode.INVALID_MEM_OBJECT, f"a {kind} image", value, hint)
-    accesses.append(value._pixels._access(heap, parameter.writable, role))
+    accesses.append(value._access(heap, parameter.writable, role))
     return value._pixels._pointer(space) + value._fields
 
 

@@ -16,6 +16,7 @@ from clq.events.lane import MAX_PENDING, Lane
 from clq.events.loop import check_cancelled, current_task
 from clq.events.waiting import as_events
 from clq.memory.buffer import Buffer
+from clq.memory.image import Memory
 from clq.memory.storage import Access
 from clq.program import Kernel
 from clq.queue.command import Command, Fence, commit
@@ -88,7 +89,7 @@ class Queue(Commands[Event]):
     @loop.uninterrupted
     async def read(
         self,
-        buffer: Buffer,
+        buffer: Memory,
         out: NDArray[Any] | None = None,
         *,
         offset: int = 0,

@@ -11,7 +11,7 @@ from clq.compiler.abi import Size3
 from clq.devices.work import Allocation, Copy, Span
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import bytes_of
-from clq.memory.buffer import Buffer
+from clq.memory.image import Memory
 from clq.memory.storage import Access
 from clq.queue.command import Command
 from clq.queue.engine import Engine
@@ -20,7 +20,7 @@ from clq.queue.transfers import access_to, invalid, new_array, source_array, sta
 _MAX_AXES = 3
 
 
-def write(engine: Engine, buffer: Buffer, source: Any, region: Any, copy: bool) -> Command:
+def write(engine: Engine, buffer: Memory, source: Any, region: Any, copy: bool) -> Command:
     box = _Box(engine, buffer, region, "the destination", writes=True)
     array = source_array(source, buffer, copy)
     box.check_shape(array.shape, "the array")
@@ -31,7 +31,7 @@ def write(engine: Engine, buffer: Buffer, source: Any, region: Any, copy: bool) 
     return Command("write", engine, work, Rows([box]), staged_bytes=copy * memory.nbytes)
 
 
-def read(engine: Engine, buffer: Buffer, out: Any, region: Any) -> Command:
+def read(engine: Engine, buffer: Memory, out: Any, region: Any) -> Command:
     box = _Box(engine, buffer, region, "the source", writes=False)
     if out is None:
         out = new_array(box.view.shape, buffer)
@@ -43,7 +43,7 @@ def read(engine: Engine, buffer: Buffer, out: Any, region: Any) -> Command:
     return Command("read", engine, work, Rows([box]), out)
 
 
-def copy(engine: Engine, dst: Buffer, dst_region: Any, src: Buffer, src_region: Any) -> Command:
+def copy(engine: Engine, dst: Memory, dst_region: Any, src: Memory, src_region: Any) -> Command:
     to = _Box(engine, dst, dst_region, "the destination", writes=True)
     source = _Box(engine, src, src_region, "the source", writes=False)
     to.check_shape(source.view.shape, "the source's region")
@@ -62,7 +62,7 @@ def copy(engine: Engine, dst: Buffer, dst_region: Any, src: Buffer, src_region: 
 
 
 class _Box:
-    def __init__(self, engine: Engine, buffer: Buffer, region: Any, role: str, *, writes: bool) -> None:
+    def __init__(self, engine: Engine, buffer: Memory, region: Any, role: str, *, writes: bool) -> None:
         self._whole, self._space = access_to(engine, buffer, role, writes=writes), engine.space
         slices = _slices(buffer, region)
         self.view = buffer._on_host()[slices]
@@ -110,7 +110,7 @@ class Rows:
             yield from box.rows()
 
 
-def _slices(buffer: Buffer, region: Any) -> tuple[slice, ...]:
+def _slices(buffer: Memory, region: Any) -> tuple[slice, ...]:
     parts = region if isinstance(region, tuple) else (region,)
     if not 1 <= len(parts) <= min(len(buffer.shape), _MAX_AXES) or not all(
         isinstance(p, slice) for p in parts

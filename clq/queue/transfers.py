@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from clq.devices.work import Copy, Fill, HostMemory, Span
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array, as_values, bytes_of
-from clq.memory.buffer import Buffer
+from clq.memory.image import Memory
 from clq.memory.storage import Access
 from clq.queue.command import Command
 from clq.queue.engine import Engine
 from clq.queue.values import show
 
 
-def write(engine: Engine, buffer: Buffer, source: Any, offset: int, copy: bool) -> Command:
+def write(engine: Engine, buffer: Memory, source: Any, offset: int, copy: bool) -> Command:
     whole = access_to(engine, buffer, "the destination", writes=True)
     array = source_array(source, buffer, copy)
     part = _part(buffer, whole, offset, array.shape)
@@ -29,7 +29,7 @@ def write(engine: Engine, buffer: Buffer, source: Any, offset: int, copy: bool) 
     return Command("write", engine, work, (part,), staged_bytes=copy * (part.stop - part.start))
 
 
-def read(engine: Engine, buffer: Buffer, out: Any, offset: int) -> Command:
+def read(engine: Engine, buffer: Memory, out: Any, offset: int) -> Command:
     whole = access_to(engine, buffer, "the source", writes=False)
     if out is None:
         skipped = _offset(buffer, offset)
@@ -42,7 +42,7 @@ def read(engine: Engine, buffer: Buffer, out: Any, offset: int) -> Command:
     return Command("read", engine, work, (part,), out)
 
 
-def copy(engine: Engine, dst: Buffer, src: Buffer) -> Command:
+def copy(engine: Engine, dst: Memory, src: Memory) -> Command:
     to = access_to(engine, dst, "the destination", writes=True)
     source = access_to(engine, src, "the source", writes=False)
     if dst.nbytes != src.nbytes:
@@ -59,7 +59,7 @@ def copy(engine: Engine, dst: Buffer, src: Buffer) -> Command:
     return Command("copy", engine, work, (to, source))
 
 
-def fill(engine: Engine, buffer: Buffer, value: Any) -> Command:
+def fill(engine: Engine, buffer: Memory, value: Any) -> Command:
     access = access_to(engine, buffer, "the destination", writes=True)
     pattern = as_values(value, buffer.dtype)
     repeats = pattern.ndim <= 1 and pattern.size and not buffer.size % pattern.size
@@ -78,8 +78,10 @@ def invalid(problem: str) -> Error:
 
 
 def access_to(engine: Engine, buffer: Any, role: str, *, writes: bool) -> Access:
-    if not isinstance(buffer, Buffer):
-        raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} must be a clq.Buffer, not {show(buffer)}")
+    if not isinstance(buffer, Memory):
+        raise Error(
+            ErrorCode.INVALID_MEM_OBJECT, f"{role} must be a clq.Buffer or clq.Image, not {show(buffer)}"
+        )
     return buffer._access(engine.site.heap, writes, role)
 
 
@@ -87,18 +89,18 @@ def span_of(engine: Engine, access: Access) -> Span:
     return Span(access.storage.memory(engine.space), access.start)
 
 
-def source_array(source: Any, buffer: Buffer, copy: bool) -> NDArray[Any]:
+def source_array(source: Any, buffer: Memory, copy: bool) -> NDArray[Any]:
     return as_values(source, buffer.dtype) if copy else _borrowed(source, buffer, "with copy=False the array")
 
 
-def target_array(out: Any, buffer: Buffer) -> NDArray[Any]:
+def target_array(out: Any, buffer: Memory) -> NDArray[Any]:
     array = _borrowed(out, buffer, "`out`")
     if not array.flags.writeable:
         raise invalid("`out` is a read-only array")
     return array
 
 
-def stage(engine: Engine, array: NDArray[Any], buffer: Buffer, copy: bool) -> HostMemory:
+def stage(engine: Engine, array: NDArray[Any], buffer: Memory, copy: bool) -> HostMemory:
     """The bytes to write, in C order and of the buffer's dtype."""
     if not copy:
         return bytes_of(array)
@@ -108,21 +110,21 @@ def stage(engine: Engine, array: NDArray[Any], buffer: Buffer, copy: bool) -> Ho
     return memory
 
 
-def new_array(shape: tuple[int, ...], buffer: Buffer) -> NDArray[Any]:
+def new_array(shape: tuple[int, ...], buffer: Memory) -> NDArray[Any]:
     try:
         return np.empty(shape, buffer.dtype)
     except MemoryError as error:
         raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, f"reading {buffer!r}: {error}") from None
 
 
-def _borrowed(source: Any, buffer: Buffer, role: str) -> NDArray[Any]:
+def _borrowed(source: Any, buffer: Memory, role: str) -> NDArray[Any]:
     array = as_array(source, borrow=True)
     if array.dtype != buffer.dtype:
         raise invalid(f"{role} must have the dtype of {buffer!r}, not {array.dtype}")
     return array
 
 
-def _offset(buffer: Buffer, offset: Any) -> int:
+def _offset(buffer: Memory, offset: Any) -> int:
     try:
         elements = index(offset)
     except TypeError:
@@ -132,7 +134,7 @@ def _offset(buffer: Buffer, offset: Any) -> int:
     return elements
 
 
-def _part(buffer: Buffer, whole: Access, offset: Any, shape: tuple[int, ...]) -> Access:
+def _part(buffer: Memory, whole: Access, offset: Any, shape: tuple[int, ...]) -> Access:
     """The bytes that an array of `shape` stands for, `offset` elements into the buffer."""
     first, count = _offset(buffer, offset), prod(shape)
     # Either side may be flat. Otherwise rows of another length would land askew, in silence.
