@@ -7,7 +7,7 @@ from clq.compiler.ir import intervals
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.intervals import Interval
 from clq.compiler.ir.printer import Raw
-from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Value, bits, const, is_integer
+from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, bits, const, is_integer
 
 _MAX_DEPTH = 16
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
@@ -29,18 +29,29 @@ class CodeBuilder(Builder):
         prologue.jump(self.block)
         self.prologue, self._launch = prologue, launch
         self.intervals: dict[Value, Interval] = {}
+        self.births: dict[object, int] = {}  # tells what was made before a branch from what was made in it
         self._invariant: set[Value] = set()
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
     def append(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Instr:
         if op in PINNED or op == "call" or not all(map(self.is_invariant, args)):
-            return super().append(op, type, args, attr)
+            instr = super().append(op, type, args, attr)
+            self.note_birth(instr)
+            return instr
         key = (op, type, attr, *args)
         if key not in self._hoisted:
             if op == "launch":
                 op, args, attr = "read", (self.advance(self._launch, attr),), _LAUNCH_READ
             self._hoisted[key] = self._in_prologue(Instr(op, type, args, attr))
         return self._hoisted[key]
+
+    def phi(self, type: str, incoming: dict[Block, Value]) -> Phi:
+        phi = super().phi(type, incoming)
+        self.note_birth(phi)
+        return phi
+
+    def note_birth(self, value: object) -> None:
+        self.births[value] = len(self.births)
 
     def is_invariant(self, value: Value) -> bool:
         return value in self._invariant or isinstance(value, (Const, Literal))
@@ -118,8 +129,8 @@ def trailing_zeros(value: Value, depth: int = 0, assumed: frozenset[Value] = fro
     if depth > 10:
         return 0
     op = value.op
-    if op == "phi":
-        incoming = value.incoming.values()  # type: ignore[attr-defined]
+    if isinstance(value, Phi):
+        incoming = value.incoming.values()
         return (
             min(trailing_zeros(each, depth + 2, assumed | {value}) for each in incoming)
             if len(incoming) > 1

@@ -13,7 +13,7 @@ from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import TRUE, Block, Const, Literal, Value, const
 
 FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")
-_ZERO = const("i64", 0)
+_ZERO: Value = const("i64", 0)
 
 
 class Driver:
@@ -33,7 +33,10 @@ class Driver:
 
     def emit(self) -> None:
         build, chunk = self._build, self._chunk
-        sizes = self._local if self._plan.grouped else [const("i64", size) for size in self._plan.chunk]
+        chunk.slow.start_kernel()
+        sizes: list[Value] = (
+            self._local if self._plan.grouped else [const("i64", size) for size in self._plan.chunk]
+        )
         with self._tasks(sizes) as position:
             chunk.poll()
             origin = [build.binary("mul", *pair) for pair in zip(position, sizes, strict=True)]
@@ -139,6 +142,8 @@ class Driver:
             build.block = start
             with build.scope():
                 self._emit_chunk(chunk)
+            build.block.jump(end := Block())
+            build.block = end
             reached = cut_at_barriers(build, storage, start, state)
             storage.chunk_bytes = aligned(storage.chunk_bytes, 64)
             memory.set(build.advance(storage.chunk_memory, storage.chunk_bytes))

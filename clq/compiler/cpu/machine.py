@@ -9,16 +9,15 @@ from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.estimates import estimate
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.slow_path import SlowPath
-from clq.compiler.cpu.storage import REPORT, Storage, Tables
+from clq.compiler.cpu.storage import REPORT, Storage
 from clq.compiler.faults import Action, Site
-from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import Block, Instr, Value, const
 from clq.compiler.passes.scalar import hardware_atomic
 
-_COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
+COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
     name: name for name in ("add", "sub", "and", "or", "xor", "fadd", "fsub")
 }
 
@@ -43,6 +42,7 @@ class Chunk:
     def barrier(self, instr: Instr) -> None:
         if self.storage.suspends:
             self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr)))
+            self.build.epoch += 1  # computing again is cheaper than saving across the barrier
 
     def fence(self) -> None:
         if any(target.space in SHARED_BY_THREADS for target in self.kernel.written()):
@@ -67,11 +67,11 @@ class OneItem:
     def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value:
         build, operation = self._build, access.attr.operation
         # One thread runs a whole group, so its own memory needs no lock.
-        is_plain = operation in _COMBINE or operation in ("xchg", "cmpxchg")
+        is_plain = operation in COMBINE or operation in ("xchg", "cmpxchg")
         if target_of(access).space in SHARED_BY_THREADS or not is_plain:
             return hardware_atomic(build, access, address, operands, "seq_cst")
         old = build.emit("read", access.type, (address,), Raw())
-        new = build.binary(_COMBINE[operation], old, operands[0]) if operation in _COMBINE else operands[-1]
+        new = build.binary(COMBINE[operation], old, operands[0]) if operation in COMBINE else operands[-1]
         if operation == "cmpxchg":
             new = build.select(build.compare("eq", old, operands[0]), new, old)
         build.emit("write", "void", (new, address), Raw())
@@ -104,22 +104,3 @@ class OneItem:
             return first
         within = build.binary(("urem", "udiv")[axis], self._lane, plan.lanes[0])
         return build.binary("add", build.binary("add", first, within), plan.pack_origin(self._pack)[axis])
-
-
-class InPureFunction:
-    """The `Machine` for a function that only computes and reads tables."""
-
-    def __init__(self, build: Builder, target: CpuTarget, tables: Tables) -> None:
-        self._build, self._target, self._tables = build, target, tables
-
-    def address(self, target: MemoryObject, offset: Value) -> Value:
-        return self._build.advance(self._tables[target], offset)
-
-    def special(self, instr: Instr, args: Sequence[Value]) -> Value:
-        return estimate(self._build, self._target, instr.op, args[0])
-
-    def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value:
-        raise AssertionError("a pure function has no atomics")
-
-    def report(self, access: Instr, offset: Value) -> None:
-        raise AssertionError("a pure function has no checks")

@@ -3,6 +3,7 @@
 from attrs import frozen
 
 from clq.compiler.abi import Size3
+from clq.compiler.ir.values import Block
 
 
 @frozen
@@ -14,6 +15,8 @@ class Plan:
     grouped: bool = True  # else the kernel cannot tell its groups, and chunks tile the whole range
     whole_group: bool = False  # one chunk is a whole group, so barriers need no code
     down_columns: bool = False  # successive tasks go along y, where that reuses the cache
+    copies_for_edges: bool = False  # full chunks get code of their own, without masks
+    serial_loops: frozenset[Block] = frozenset()  # the headers of loops that run a lane at a time
 
     @property
     def width(self) -> int:

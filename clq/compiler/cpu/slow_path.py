@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from clq.compiler.cpu.builder import CodeBuilder
+from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.storage import LAUNCH, REPORT, Storage
+from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Site
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import Space, accessed_type, target_of
@@ -27,7 +29,7 @@ _TABLE = Literal("ptr", "@sites")
 _TRAMPOLINE = """
 define internal void @slow.{name}(ptr captures(none) %frame, ptr {access} captures(none) %base, i64 %start,
     i32 %mask, i32 %site, i64 %x) noinline cold nounwind memory(argmem: readwrite, inaccessiblemem: readwrite)
-    "no_caller_saved_registers" "disable-tail-calls"="true" #0 {{
+    "no_caller_saved_registers" "disable-tail-calls"="true" "target-features"="{features}" #0 {{
   call void @clq_slow_access(ptr %frame, ptr %base, i64 %start, i32 %mask, i32 %site, i64 %x)
   ret void
 }}"""
@@ -48,6 +50,8 @@ class SlowPath:
         self._frame = build.stack(_DATA + _DATA_BYTES)
         self.data = build.advance(self._frame, _DATA)  # a vector for each element of the access
         self.x: Value = const("i64", 0)  # the global index of the running chunk
+
+    def start_kernel(self) -> None:
         for index, pointer in enumerate((REPORT, LAUNCH, _TABLE)):
             self._write(pointer, 8 * index)
 
@@ -119,12 +123,14 @@ class SlowPath:
             "effect", "void", (self._frame, base, start, lanes, const("i32", site), self.x), f"slow.{name}"
         )
 
-    def definitions(self) -> list[str]:
+    def definitions(self, target: CpuTarget) -> list[str]:
+        # A vzeroupper on return would wipe the registers that it has just restored.
+        features = f"{target.features},-vzeroupper".lstrip(",") if is_x86(target) else target.features
         return [
             constant_bytes(_TABLE.text, bytes(self._sites)),
             "declare void @clq_slow_access(ptr, ptr, i64, i32, i32, i64) nounwind",
             *(
-                _TRAMPOLINE.format(name=name, access="readonly" * (name == "read"))
+                _TRAMPOLINE.format(name=name, features=features, access="readonly" * (name == "read"))
                 for name in sorted(self._used)
             ),
         ]

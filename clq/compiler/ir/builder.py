@@ -28,6 +28,7 @@ class Builder:
         self.block = block
         self.words = words or {}
         self.share = share
+        self.epoch = 0  # nothing is shared from one to the next
         self.known: dict[Hashable, Any] = {}
 
     def emit(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Value:
@@ -38,7 +39,7 @@ class Builder:
             return simpler
         if not self.share:
             return self.append(op, type, args, attr)
-        key = (op, type, attr, *args)
+        key = (self.epoch, op, type, attr, *args)
         value: Value | None = self.known.get(key)
         if value is None:
             value = self.known[key] = self.append(op, type, args, attr)

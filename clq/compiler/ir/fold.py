@@ -153,7 +153,14 @@ def _cast(build: Builder, op: str, type: str, args: Sequence[Value], _: Any) -> 
         return build.cast(a.op, a.args[0], type)
     if op == "trunc" and a.op in ("zext", "sext"):
         return build.resize(a.args[0], type, signed=a.op == "sext")
+    if op == "trunc" and a.op in ("add", "sub", "mul") and any(_extends(arg, type) for arg in a.args):
+        # As in `i += get_global_size(0)`, which C does at 64 bits.
+        return build.binary(a.op, *(build.cast(op, arg, type) for arg in a.args))
     return None
+
+
+def _extends(value: Value, type: str) -> bool:
+    return value.op in ("zext", "sext") and value.args[0].type == type
 
 
 def _select(build: Builder, op: str, type: str, args: Sequence[Value], _: Any) -> Value | None:

@@ -2,9 +2,10 @@
 
 Beside arithmetic, lowered code has these operations:
 
-    advance (address, bytes)
+    advance (address, steps)                   of `attr` bytes each, or of one
     read (address), write (value, address)     `attr` is a `Raw`
     alloca ()                                  `attr` is the number of bytes
+    fetch (*arguments)                         a call of `attr` that reads memory
     call, effect (*arguments)                  `attr` is a callee's name; only an `effect` stays if unused
     extract (vector, lane), insert (vector, value, lane), shuffle (a, b) with lanes in `attr`
 
@@ -127,7 +128,7 @@ def _instruction(instr: Instr, names: _Names) -> str:
     if op in CASTS:
         return f"{op} {typed[0]} to {type}"
     if op == "advance":
-        return f"getelementptr i8, {typed[0]}, {typed[1]}"
+        return f"getelementptr {f'[{attr} x i8]' if attr else 'i8'}, {typed[0]}, {typed[1]}"
     if op in ("read", "write"):
         kind = ("atomic " if attr.ordering else "") + ("volatile " if attr.volatile else "")
         text = f"load {kind}{type}, {typed[0]}" if op == "read" else f"store {kind}{typed[0]}, {typed[1]}"
@@ -143,6 +144,6 @@ def _instruction(instr: Instr, names: _Names) -> str:
         return f"alloca [{attr} x i8], align {'16,' + space if space else '64'}"
     if op == "effect" and "{" in attr:
         return str(attr.format(*typed))
-    if op in ("call", "effect"):
+    if op in ("call", "effect", "fetch"):
         return f'call {type} @"{attr}"({", ".join(typed)})'
     return f"{op} {attr or ''} {typed[0]}, {names[instr.args[1]]}"

@@ -14,7 +14,7 @@ EFFECTS = frozenset(
     {"store", "atomic", "copy", "fill", "fence", "barrier", "poll", "printf", "write", "effect"}
 )
 # Operations whose result depends on where they stand: never shared or moved.
-PINNED = EFFECTS | {"load", "part", "read", "alloca"}
+PINNED = EFFECTS | {"load", "part", "read", "fetch", "alloca"}
 
 
 @cache

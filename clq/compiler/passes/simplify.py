@@ -65,7 +65,9 @@ def _fold(build: Builder, instr: Instr) -> None:
         simpler = _constant_memory(build, instr)
     else:
         simpler = build.simplify(instr.op, instr.type, args, instr.attr) or _recombined_id(build, instr)
-        simpler = simpler or build.known.setdefault((instr.op, instr.type, instr.attr, *args), instr)
+        simpler = simpler or build.known.setdefault(
+            (build.epoch, instr.op, instr.type, instr.attr, *args), instr
+        )
     if simpler is None or simpler is instr:
         build.block.instrs.append(instr)
     else:

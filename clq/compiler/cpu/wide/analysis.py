@@ -1,0 +1,143 @@
+"""What the widener and the planner need to know about a function's shape."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from math import inf
+
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import ACCESSES, Space, target_of
+from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
+from clq.compiler.passes.loops import live_outs
+from clq.compiler.passes.ranges import Ranges, step_of
+
+X, Y, DATA = 1, 2, 4  # DATA: it comes from memory, at a place that differs by work-item
+_NEEDS_A_LANE = ("barrier", "poll", "fence", "atomic", "call")
+_COSTS = {"load": 3, "store": 3, "fdiv": 8, "llvm.sqrt": 8, "part": 0} | dict.fromkeys(
+    ("udiv", "sdiv", "urem", "srem"), 8
+)
+
+
+def instructions_in(blocks: Iterable[Block]) -> list[Instr]:
+    return [instr for block in blocks for instr in block.instrs]
+
+
+class Analysis:
+    """Needs loops in normal form."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.function = kernel, kernel.function
+        self.loops = Loops(self.function)
+        self.dominators = self.loops.dominators
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.kernel, self.loops)
+
+    @cached_property
+    def live_outs(self) -> dict[Loop, dict[Value, Block]]:
+        return live_outs(self.function, self.loops)
+
+    def loops_left(self, source: Block, target: Block) -> list[Loop]:
+        left, loop = [], self.loops.innermost.get(source)
+        while loop and target not in loop.members:
+            left.append(loop)
+            loop = loop.parent
+        return left
+
+    @cached_property
+    def tree(self) -> dict[Block | Loop, list[Block]]:
+        """The dominator tree, in which what follows a loop is a child of the loop as a whole."""
+        children: dict[Block | Loop, list[Block]] = defaultdict(list)
+        for block in self.function.blocks[1:]:
+            parent = self.dominators.parent[block]
+            children[(parent, *self.loops_left(parent, block))[-1]].append(block)
+        return children
+
+    @cached_property
+    def costs(self) -> dict[Block, float]:
+        """Of each block with all that it dominates; infinite if it must not run with no lane on."""
+        costs: dict[Block, float] = {}
+        for block in reversed(self.function.blocks):
+            own = sum(inf if instr.op in _NEEDS_A_LANE else _COSTS.get(instr.op, 1) for instr in block.instrs)
+            below = sum(costs[child] for child in self.dominators.children[block])
+            costs[block] = inf if block in self.loops.by_header else own + below
+        return costs
+
+    @cached_property
+    def axes(self) -> dict[Value, int]:
+        """The ids that flow into each value. Branches are left out, so this only guides choices."""
+        axes: dict[Value, int] = defaultdict(int, dict.fromkeys(self.function.params, X | Y))
+        changed = True
+        while changed:
+            changed = False
+            for block in self.function.blocks:
+                for value in block.values():
+                    found = _own_axes(value)
+                    for operand in operands_of(value):
+                        found |= axes[operand]
+                    found |= DATA if found and value.op == "load" else 0
+                    changed |= found != axes[value] and bool(self.loops.by_header)
+                    axes[value] = found
+        return axes
+
+    def keeps_stride(self, phi: Phi, loop: Loop) -> bool:
+        step = step_of(phi, loop)
+        return step is not None and not self.axes[step] & X
+
+    def diverges(self, loop: Loop) -> bool:
+        return any(self.axes[source.operands[0]] for source, _ in loop.exits())
+
+    def retries(self, loop: Loop) -> bool:
+        """Whether it is a compare-and-swap loop, in which lanes would only defeat each other."""
+        instrs = instructions_in(loop.blocks)
+        swaps = any(instr.op == "atomic" and instr.attr.operation == "cmpxchg" for instr in instrs)
+        return swaps and not loop.children and all(instr.op != "barrier" for instr in instrs)
+
+    def may_wait(self, loop: Loop) -> bool:
+        """Whether it may spin until another work-item acts, which one in the same vector never would."""
+        instrs = instructions_in(loop.blocks)
+        signals = {instr for instr in instrs if _may_be_signal(instr)}
+        if not signals or any(instr.op == "barrier" for instr in instrs) or self.ranges.trips(loop):
+            return False
+        if any(
+            instr.op == "atomic" and instr.attr.operation == "cmpxchg" and instr not in signals
+            for instr in instrs
+        ):
+            return False  # it retries until it succeeds, and waits for nobody
+        tainted: set[Value] = set(signals)
+        for value in [value for block in loop.blocks for value in block.values()] * 2:
+            if tainted.intersection(operands_of(value)):
+                tainted.add(value)
+        return any(tainted.intersection(block.operands) for block in loop.blocks)
+
+
+def _own_axes(value: Value) -> int:
+    if value.op in ("global_index", "local_id"):
+        return (X, Y, 0)[int(value.attr)]
+    is_own = value.op == "atomic" or (value.op in ACCESSES and target_of(value).space is Space.PRIVATE)
+    return X | Y if is_own else 0
+
+
+def _may_be_signal(instr: Instr) -> bool:
+    if instr.op == "load":
+        return bool(instr.attr.volatile or instr.attr.ordered) and target_of(instr).space is not Space.PRIVATE
+    if instr.op != "atomic":
+        return False
+    operand = instr.args[2]
+    if instr.attr.operation == "cmpxchg":
+        return not _comes_from_memory(operand, set())
+    takes_ticket = instr.attr.operation in ("add", "sub") and not (
+        isinstance(operand, Const) and operand.value == 0
+    )
+    return not takes_ticket and instr.attr.operation not in ("min", "max", "umin", "umax")
+
+
+def _comes_from_memory(value: Value, seen: set[Value]) -> bool:
+    if value in seen:
+        return False
+    seen.add(value)
+    return value.op in ("load", "atomic") or any(
+        _comes_from_memory(each, seen) for each in operands_of(value)
+    )

@@ -1,0 +1,85 @@
+"""Flows: which lanes go to a block, and the values that they bring."""
+
+from collections.abc import Callable, Hashable
+
+from attrs import frozen
+
+from clq.compiler.cpu.wide.packs import Packs, Wide
+from clq.compiler.ir.values import FALSE, TRUE, Block, Value
+
+
+@frozen
+class Flow:
+    when: Value  # false if no lane goes, whatever the mask says
+    mask: Wide
+    values: dict[Value, Wide]  # of the target's phis, and of what outlasts the loops that it leaves
+
+
+Flows = dict[Block, Flow]
+
+
+def lanes_of(packs: Packs, flow: Flow) -> Wide:
+    return packs.both(flow.mask, (flow.when,))
+
+
+def add_flows(packs: Packs, flows: Flows, more: Flows) -> None:
+    for target, flow in more.items():
+        if flow.when is not FALSE and flow.mask != (FALSE,):
+            flows[target] = _merge(packs, flows[target], flow) if target in flows else flow
+
+
+def _merge(packs: Packs, first: Flow, second: Flow) -> Flow:
+    if first.mask == second.mask:  # a uniform branch parted them, so uniform values stay uniform
+        takes_second: Wide = (second.when,)
+        mask = first.mask
+    else:
+        takes_second = lanes_of(packs, second)
+        mask = packs.either(lanes_of(packs, first), takes_second)
+    values = second.values | first.values
+    for key, value in second.values.items():
+        values[key] = packs.select(takes_second, value, values[key])
+    return Flow(packs.build.binary("or", first.when, second.when), mask, values)
+
+
+def branch(
+    packs: Packs,
+    condition: Value,
+    yes: Callable[[], Flows],
+    no: Callable[[], Flows],
+    likely: bool | None = None,
+) -> Flows:
+    """A real branch, which all lanes take together."""
+    if condition is TRUE or condition is FALSE:
+        return yes() if condition is TRUE else no()
+    build = packs.build
+    birth, starts = len(build.births), (Block(), Block())
+    build.block.branch(condition, *starts, likely)
+    ends = []
+    for build.block, emit in zip(starts, (yes, no), strict=True):
+        with build.scope():
+            flows = emit()
+        ends.append((build.block, flows))
+    carried = {target: dict[Value, None]() for _, flows in ends for target in flows}
+    arms = []
+    for block, flows in ends:
+        values: dict[Hashable, Wide] = {(target, "when"): (FALSE,) for target in carried}
+        for target, flow in flows.items():
+            values |= {(target, "when"): (flow.when,), (target, "mask"): flow.mask}
+            values |= {(target, key): value for key, value in flow.values.items()}
+            carried[target] |= dict.fromkeys(flow.values)
+        arms.append((block, values))
+    joined = packs.join(arms, birth)
+    return {
+        target: Flow(
+            _scalar(joined[target, "when"]),
+            joined[target, "mask"],
+            {key: joined[target, key] for key in keys},
+        )
+        for target, keys in carried.items()
+    }
+
+
+def _scalar(wide: Wide) -> Value:
+    (value,) = wide
+    assert isinstance(value, Value)
+    return value

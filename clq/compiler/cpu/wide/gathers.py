@@ -1,0 +1,116 @@
+"""Accesses at addresses that follow no pattern."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from clq.compiler.cpu.wide.lanes import Lane, Lanes
+from clq.compiler.ir.kernel import offset_limit
+from clq.compiler.ir.values import Const, Value, bits, const, element_type, size_of, vector_type
+
+
+@frozen
+class Indexed:
+    """Byte offsets as `start + index * scale`. Hardware gathers twice as many lanes with a 32-bit index."""
+
+    start: Value
+    index: Value
+    scale: int
+    is_unsigned: bool = False  # a 32-bit index that is right only while its top bit is clear
+
+
+def decompose(lanes: Lanes, offsets: Value) -> Indexed:
+    build, index, scale = lanes.build, offsets, 1
+    start: Value = const("i64", 0)
+    while index.op in ("add", "mul"):
+        uniform = [position for position, arg in enumerate(index.args) if arg in lanes.splatted]
+        if not uniform:
+            break
+        operand = lanes.splatted[index.args[uniform[0]]]
+        if index.op == "add":
+            start = build.binary("add", start, build.binary("mul", operand, scale))
+        elif isinstance(operand, Const) and 0 < operand.signed * scale < 1 << 16:
+            scale *= operand.signed
+        else:
+            break
+        index = index.args[1 - uniform[0]]
+    if index.op in ("sext", "zext") and (width := bits(element_type(index.args[0].type))) <= 32:
+        narrow = build.cast(index.op, index.args[0], vector_type(lanes.width, "i32"))
+        return Indexed(start, narrow, scale, is_unsigned=index.op == "zext" and width == 32)
+    return Indexed(start, index, scale)
+
+
+def outside(lanes: Lanes, offsets: Value, size: Value, span: int) -> Lane:
+    """The lanes in which `span` bytes at the offset may not fit in `size`."""
+    build, indexed = lanes.build, decompose(lanes, offsets)
+    start = indexed.start
+    if element_type(indexed.index.type) == "i32" and isinstance(start, Const) and start.value < indexed.scale:
+        limit = offset_limit(build, size, start.value + span)
+        count = build.binary("udiv", build.binary("add", limit, indexed.scale - 1), indexed.scale)
+        return lanes.apply(
+            "icmp",
+            "i1",
+            (indexed.index, build.resize(build.binary("llvm.umin", count, 1 << 31), "i32")),
+            "uge",
+        )
+    return lanes.apply("icmp", "i1", (offsets, offset_limit(build, size, span)), "uge")
+
+
+class Gather:
+    def __init__(self, lanes: Lanes, base: Value, offsets: Value, mask: Lane, *, is_small: bool) -> None:
+        """`is_small`: the offsets of lanes that are on are below 2**31."""
+        self._lanes, self._build, self._mask = lanes, lanes.build, lanes.vector(mask)
+        indexed = decompose(lanes, offsets)
+        is_narrow = element_type(indexed.index.type) == "i32" and not indexed.is_unsigned
+        if is_small and not (is_narrow and indexed.scale in (1, 2, 4, 8)):
+            indexed = Indexed(const("i64", 0), self._narrowed(indexed), 1)
+        elif indexed.is_unsigned:
+            indexed = Indexed(const("i64", 0), offsets, 1)
+        self._base, self._index, self._scale = (
+            self._build.advance(base, indexed.start),
+            indexed.index,
+            indexed.scale,
+        )
+
+    def _narrowed(self, indexed: Indexed) -> Value:
+        lanes = self._lanes
+        index = self._build.cast("trunc", indexed.index, vector_type(lanes.width, "i32"))
+        start = self._build.resize(indexed.start, "i32")
+        return lanes.vector(
+            lanes.binary(
+                "add", lanes.binary("mul", index, indexed.scale) if indexed.scale > 1 else index, start
+            )
+        )
+
+    def _addresses(self, offset: int) -> Value:
+        base = self._build.advance(self._base, offset)
+        return self._build.emit(
+            "advance", vector_type(self._lanes.width, "ptr"), (base, self._index), self._scale
+        )
+
+    def load(self, type: str, count: int) -> list[Value]:
+        if type == "i8" and self._scale == 1:
+            return [self._byte(element) for element in range(count)]
+        return [self._gather(type, self._addresses(element * size_of(type))) for element in range(count)]
+
+    def _gather(self, type: str, addresses: Value) -> Value:
+        zeros = self._lanes.vector(const(type, 0))
+        return self._build.emit("fetch", zeros.type, (addresses, self._mask, zeros), "llvm.masked.gather")
+
+    def _byte(self, offset: int) -> Value:
+        """No hardware gathers bytes. The aligned word round a byte is in the same page."""
+        lanes, build = self._lanes, self._build
+        base = build.advance(self._base, offset)
+        skew = build.binary("and", build.cast("ptrtoint", base, "i64"), 3)
+        index = lanes.binary("add", self._index, build.resize(skew, element_type(self._index.type)))
+        aligned = build.advance(base, build.binary("sub", const("i64", 0), skew))
+        words = self._gather("i32", build.advance(aligned, lanes.vector(lanes.binary("and", index, -4))))
+        shift = build.cast(
+            "trunc", lanes.vector(lanes.binary("mul", lanes.binary("and", index, 3), 8)), words.type
+        )
+        return lanes.on_vectors("trunc", "i8", (lanes.binary("lshr", words, shift),))
+
+    def store(self, values: Sequence[Value]) -> None:
+        for element, value in enumerate(values):
+            addresses = self._addresses(element * size_of(element_type(value.type)))
+            self._build.emit("effect", "void", (value, addresses, self._mask), "llvm.masked.scatter")

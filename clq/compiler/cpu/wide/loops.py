@@ -1,0 +1,215 @@
+"""Widens loops.
+
+The header's phis start with the best shapes that their first values allow. If an iteration does
+not keep those, or drops lanes, the loop is emitted again with weaker ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+from attrs import define
+
+from clq.compiler.cpu.wide.analysis import DATA, X, Y
+from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, lanes_of
+from clq.compiler.cpu.wide.lanes import Lane
+from clq.compiler.cpu.wide.packs import VECTOR, Shape, Wide, compress
+from clq.compiler.cpu.wide.serial import run_loop_by_lane
+from clq.compiler.ir.cfg import Loop
+from clq.compiler.ir.values import (
+    FALSE,
+    TRUE,
+    Block,
+    Phi,
+    Value,
+    element_type,
+    is_integer,
+    undefined,
+    vector_type,
+)
+
+if TYPE_CHECKING:
+    from clq.compiler.cpu.wide.widener import Widener
+
+# For each pack: the first pack that always has the same value, and the shape.
+Layout = tuple[tuple[int, Shape], ...]
+
+
+@define
+class _Carried:
+    """The phis of one wide value."""
+
+    layout: Layout
+    phis: dict[int, list[Phi]]
+    value: Wide
+
+
+@define
+class _Closing:
+    """A loop that still lacks its back edge, and what its phis will get from there."""
+
+    before: Block
+    header: Block
+    updates: dict[Phi, Value]
+
+
+class LoopWidener:
+    def __init__(self, widener: Widener) -> None:
+        self._widener, self._packs, self._build = widener, widener.packs, widener.build
+        self._analysis = widener.analysis
+        self._layouts: dict[Phi | Loop, Layout] = {}  # a Loop's is that of its mask, if it loses lanes
+
+    def forget_layouts(self) -> None:
+        self._layouts.clear()
+
+    def emit(self, loop: Loop, mask: Wide) -> Flows:
+        """Returns the flows that leave it, and sets the values that outlast it."""
+        widener, build = self._widener, self._build
+        if loop.header in widener.chunk.plan.serial_loops:
+            return run_loop_by_lane(widener, loop, mask)
+        initial: dict[Phi | Loop, Wide] = {phi: widener.values[phi] for phi in loop.header.phis}
+        for phi in loop.header.phis:
+            self._layouts.setdefault(phi, self._guess(phi))
+        start, mark = build.block, len(build.known)
+        while True:
+            if loop in self._layouts:
+                initial[loop] = mask
+            for key, value in initial.items():
+                self._weaken(key, value)
+            build.block = Block()
+            start.jump(build.block)
+            if (flows := self._attempt(loop, mask, initial)) is not None:
+                return flows
+            build.forget_since(mark)
+
+    def _guess(self, phi: Phi) -> Layout:
+        """Saves attempts: a float or a loaded value that depends on an id will vary."""
+        plan, axes = self._widener.chunk.plan, self._analysis.axes[phi]
+        if not axes or (is_integer(phi.type) and not axes & DATA):
+            return ()
+        shape = VECTOR if axes & X or plan.lanes[1] > 1 else Shape((0,) * plan.width)
+        origins = [plan.pack_origin(pack) for pack in range(plan.pack_count)]
+        return _layout(
+            [(x * bool(axes & X), y * bool(axes & Y)) for x, y, _ in origins], [shape] * len(origins)
+        )
+
+    def _weaken(self, key: Phi | Loop, value: Wide) -> bool:
+        """Makes room in a layout for this value too, and says whether that changed it."""
+        lanes, old = self._packs.each(value), self._layouts.get(key)
+        shapes = [self._packs.shape(lane) for lane in lanes]
+        if isinstance(key, Loop):
+            shapes = [VECTOR] * len(lanes)
+        if not old:
+            self._layouts[key] = _layout(lanes, shapes)
+        else:
+            classes = [(first, lane) for (first, _), lane in zip(old, lanes, strict=True)]
+            self._layouts[key] = _layout(classes, [a.meet(b) for (_, a), b in zip(old, shapes, strict=True)])
+        return self._layouts[key] != old
+
+    def _attempt(self, loop: Loop, mask: Wide, initial: dict[Phi | Loop, Wide]) -> Flows | None:
+        widener, build, packs = self._widener, self._build, self._packs
+        starts = {key: self._parts(value, self._layouts[key]) for key, value in initial.items()}
+        before, header = build.block, Block()
+        before.jump(header)
+        build.block = header
+        carried = {key: self._carry(before, starts[key], self._layouts[key]) for key in initial}
+        active = carried[loop].value if loop in carried else mask
+        for phi in loop.header.phis:
+            self._bound(phi, loop, carried[phi], active == (TRUE,))
+        widener.lanes.assume(packs.any(active))
+        phis: dict[Value, Wide] = {phi: carried[phi].value for phi in loop.header.phis}
+        flows = widener.region(loop.header, Flow(TRUE, active, phis), is_iteration=True)
+        back = flows.pop(loop.header, None) or Flow(FALSE, active, phis)
+        following: dict[Phi | Loop, Wide] = {phi: back.values[phi] for phi in loop.header.phis}
+        if loop in carried or back.mask != active:
+            following[loop] = back.mask
+        if sum(self._weaken(key, value) for key, value in following.items()):
+            return None
+        closing = _Closing(before, header, {})
+        if loop in carried:
+            flows = self._collect(loop, flows, active, closing)
+        else:
+            self._take_last_values(loop, flows)
+        again = build.binary("and", back.when, packs.any(back.mask))
+        for key, each in carried.items():
+            for first, parts in self._parts(following[key], each.layout).items():
+                closing.updates.update(zip(each.phis[first], parts, strict=True))
+        for phi, part in closing.updates.items():
+            phi.incoming[build.block] = part
+        build.block.branch(again, header, after := Block())
+        build.block = after
+        return flows
+
+    def _parts(self, value: Wide, layout: Layout) -> dict[int, list[Value]]:
+        lanes, type = self._packs.each(value), element_type(value[0].type)
+        return {
+            first: self._packs.disassemble(lanes[first], shape, type) for first, shape in dict(layout).items()
+        }
+
+    def _carry(self, before: Block, starts: dict[int, list[Value]], layout: Layout) -> _Carried:
+        phis = {
+            first: [self._build.phi(part.type, {before: part}) for part in parts]
+            for first, parts in starts.items()
+        }
+        lanes = {first: self._packs.assemble(phis[first], shape) for first, shape in dict(layout).items()}
+        return _Carried(layout, phis, compress([lanes[first] for first, _ in layout]))
+
+    def _bound(self, phi: Phi, loop: Loop, carried: _Carried, all_active: bool) -> None:
+        """The source's range holds only for lanes that are on."""
+        for first, shape in dict(carried.layout).items():
+            if shape.deltas is None or shape.guarded or not is_integer(phi.type) or phi.type == "i1":
+                continue
+            if all_active or (len(carried.phis) == 1 and not any(shape.deltas)):
+                self._build.intervals[carried.phis[first][0]] = self._analysis.ranges.of(phi, loop.header)
+
+    def _take_last_values(self, loop: Loop, flows: Flows) -> None:
+        """All lanes leave in the same iteration."""
+        together: Flows = {}
+        for flow in flows.values():
+            add_flows(self._packs, together, {loop.header: flow})
+        for flow in together.values():
+            self._widener.values |= flow.values
+
+    def _collect(self, loop: Loop, flows: Flows, active: Wide, closing: _Closing) -> Flows:
+        """Lanes leave in different iterations, so each exit gathers its own, and the values that they had."""
+        packs, widener = self._packs, self._widener
+        in_header = {value for value, home in self._analysis.live_outs[loop].items() if home is loop.header}
+        values: dict[Value, Wide] = {}
+        for value in dict.fromkeys(key for flow in flows.values() for key in flow.values):
+            updates = [
+                (lanes_of(packs, flow), flow.values[value]) for flow in flows.values() if value in flow.values
+            ]
+            if value in in_header:  # one blend serves all exits
+                updates = [(active, widener.values[value])]
+            values[value] = self._accumulate(
+                undefined(vector_type(widener.lanes.width, value.type)), updates, closing
+            )
+        widener.values |= values
+        nobody = widener.lanes.vector(FALSE)
+        return {
+            target: Flow(
+                TRUE,
+                self._accumulate(nobody, [(lanes_of(packs, flow), (TRUE,))], closing),
+                {key: values[key] for key in flow.values},
+            )
+            for target, flow in flows.items()
+        }
+
+    def _accumulate(self, start: Value, updates: list[tuple[Wide, Wide]], closing: _Closing) -> Wide:
+        lanes, results = self._widener.lanes, []
+        for pack in range(self._packs.count):
+            phi = Phi(start.type, {closing.before: start})
+            closing.header.phis.append(phi)
+            self._build.note_birth(phi)
+            total: Lane = phi
+            for mask, value in updates:
+                where, new = mask[pack % len(mask)], value[pack % len(value)]
+                total = lanes.binary("or", total, where) if new is TRUE else lanes.select(where, new, total)
+            results.append(lanes.vector(total))
+            closing.updates[phi] = results[-1]
+        return tuple(results)
+
+
+def _layout(classes: Sequence[Hashable], shapes: Sequence[Shape]) -> Layout:
+    return tuple((classes.index(each), shape) for each, shape in zip(classes, shapes, strict=True))

@@ -1,0 +1,204 @@
+"""Emits a function for a whole chunk.
+
+It walks the dominator tree. A branch on which all lanes agree stays a branch. After any other, the
+blocks run one after another under masks, and a costly one is skipped if no lane is in it.
+"""
+
+from functools import partial
+
+from clq.compiler.cpu.estimates import estimate
+from clq.compiler.cpu.machine import Chunk
+from clq.compiler.cpu.wide.analysis import Analysis
+from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, branch
+from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
+from clq.compiler.cpu.wide.loops import LoopWidener
+from clq.compiler.cpu.wide.memory import Memory
+from clq.compiler.cpu.wide.packs import Packs, Wide, compress
+from clq.compiler.cpu.wide.strides import keep_stride
+from clq.compiler.faults import Action, Site
+from clq.compiler.ir.cfg import Loop
+from clq.compiler.ir.kernel import IDS
+from clq.compiler.ir.memory import ACCESSES, MemoryObject
+from clq.compiler.ir.values import FALSE, TRUE, Block, Instr, Value, const
+
+WIDE_SUFFIX = ".wide"
+_SKIP_FROM_COST = 5
+_RETURN, _RESULT = Block(), Value("")
+
+
+class Widener:
+    def __init__(self, chunk: Chunk, analysis: Analysis) -> None:
+        self.chunk, self.analysis, self.build = chunk, analysis, chunk.build
+        self.lanes = Lanes(chunk.build, chunk.plan.width, keep_stride)
+        self.packs = Packs(self.lanes, chunk.plan.pack_count)
+        self.values: dict[Value, Wide] = {}
+        self.memory = Memory(chunk, self.packs)
+        self._loops = LoopWidener(self)
+        self._loaded: dict[Value, list[Wide]] = {}
+        self._present: Wide = (TRUE,)  # the lanes that are work-items
+
+    def kernel(self) -> None:
+        chunk, build = self.chunk, self.build
+        present: Wide = (TRUE,)
+        is_full: Value = TRUE
+        for axis, (position, extent) in chunk.edges.items():
+            present = self.packs.both(
+                present, self.packs.apply("icmp", "i1", (self._spread(position, axis), (extent,)), "slt")
+            )
+            end = build.binary("add", position, chunk.plan.chunk[axis])
+            is_full = build.binary("and", is_full, build.compare("sle", end, extent))
+        if not chunk.plan.copies_for_edges:
+            is_full = FALSE
+        branch(self.packs, is_full, partial(self._run, (TRUE,)), partial(self._run, present))
+
+    def _run(self, present: Wide) -> Flows:
+        self._present = present
+        self._loops.forget_layouts()
+        self.lanes.assume(self.packs.any(present))
+        self.region(self.analysis.function.entry, Flow(TRUE, present, {}))
+        return {}
+
+    def pure_function(self, params: list[Value]) -> Value:
+        function = self.analysis.function
+        self.values |= {param: (given,) for param, given in zip(function.params, params, strict=True)}
+        (result,) = self.region(function.entry, Flow(TRUE, (TRUE,), {}))[_RETURN].values[_RESULT]
+        return self.lanes.vector(result)
+
+    def value(self, source: Value) -> Wide:
+        if isinstance(source, MemoryObject):
+            return (const(source.type, source.number),)
+        return self.values.get(source) or (source,)
+
+    def region(self, block: Block, flow: Flow, *, is_iteration: bool = False) -> Flows:
+        """Emits a block with all that it dominates, and returns the flows that leave them."""
+        mask = flow.mask
+        while True:
+            loop = None if is_iteration else self.analysis.loops.by_header.get(block)
+            self.values |= {phi: flow.values[phi] for phi in block.phis}
+            pending = self._loops.emit(loop, mask) if loop else self._block(block, mask)
+            node: Block | Loop = loop or block
+            children, is_iteration = self.analysis.tree[node], False
+            for child in children:
+                pending = _rejoined(pending, mask)
+                if child in pending:
+                    flow = pending.pop(child)
+                    if not pending and child is children[-1]:
+                        block = child  # a loop instead of recursion, since such chains are long
+                        break
+                    add_flows(self.packs, pending, self._guarded(child, flow))
+            else:
+                return _rejoined(pending, mask)
+
+    def _guarded(self, block: Block, flow: Flow) -> Flows:
+        cost, likely = self.analysis.costs[block], _is_likely(block)
+        if cost == 0:
+            flows = self.region(block, flow)
+            return {
+                target: Flow(self.build.binary("and", flow.when, each.when), each.mask, each.values)
+                for target, each in flows.items()
+            }
+        worth_skipping = cost == float("inf") or likely is False or (cost >= _SKIP_FROM_COST and not likely)
+        occupied = self.packs.any(flow.mask) if worth_skipping else TRUE
+
+        def enter() -> Flows:
+            self.lanes.assume(occupied)
+            return self.region(block, flow)
+
+        return branch(self.packs, self.build.binary("and", flow.when, occupied), enter, dict, likely)
+
+    def _block(self, block: Block, mask: Wide) -> Flows:
+        for instr in block.instrs:
+            self._instruction(instr, mask)
+        if not block.succs:
+            return {_RETURN: Flow(TRUE, mask, {_RESULT: self.value(result) for result in block.operands})}
+        if len(block.succs) == 1:
+            return {block.succs[0]: self.edge(block, block.succs[0], mask)}
+        condition = self.value(block.operands[0])
+        if len(condition) == 1 and isinstance(condition[0], Value) and is_uniform(condition[0]):
+            yes, no = (partial(self._follow, block, succ, mask) for succ in block.succs)
+            return branch(self.packs, condition[0], yes, no, block.likely)
+        flows: Flows = {}
+        for succ, taken in zip(block.succs, (condition, self.packs.negate(condition)), strict=True):
+            add_flows(self.packs, flows, {succ: self.edge(block, succ, self.packs.both(mask, taken))})
+        return flows
+
+    def _follow(self, block: Block, succ: Block, mask: Wide) -> Flows:
+        flow = self.edge(block, succ, mask)
+        return self.region(succ, flow) if succ in self.analysis.tree[block] else {succ: flow}
+
+    def edge(self, source: Block, target: Block, mask: Wide) -> Flow:
+        analysis = self.analysis
+        values: dict[Value, Wide] = {phi: self.value(phi.incoming[source]) for phi in target.phis}
+        for loop in analysis.loops_left(source, target):
+            defined = (
+                value
+                for value, home in analysis.live_outs[loop].items()
+                if analysis.dominators.dominates(home, source)
+            )
+            values |= {value: self.values[value] for value in defined}
+        return Flow(TRUE, mask, values)
+
+    def _instruction(self, instr: Instr, mask: Wide) -> None:
+        op, chunk = instr.op, self.chunk
+        args = [self.value(arg) for arg in instr.args]
+        if op == "part":
+            self.values[instr] = self._loaded[instr.args[0]][instr.attr]
+        elif op in ACCESSES:
+            results = self._loaded[instr] = self.memory.access(instr, args[1], args[2:], mask)
+            if results:
+                self.values[instr] = results[0]
+        elif op in IDS:
+            first = chunk.ids[op, instr.attr]
+            self.values[instr] = (first,) if op == "group_id" else self._spread(first, instr.attr)
+        elif op == "launch":
+            self.values[instr] = (self.build.launch(instr.attr, instr.type),)
+        elif op == "barrier":
+            self._barrier(instr, mask)
+        elif op in ("poll", "fence"):
+            chunk.poll() if op == "poll" else chunk.fence()
+        elif op == "call":
+            self.values[instr] = self.packs.map(partial(self._call, instr), *args)
+        elif op.endswith("_estimate"):
+            self.values[instr] = self.packs.map(lambda x: estimate(self.build, chunk.target, op, x), *args)
+        else:
+            self.values[instr] = self.packs.apply(op, instr.type, args, instr.attr)
+
+    def _spread(self, first: Value, axis: int) -> Wide:
+        """An id in every lane, from that of the chunk's first work-item."""
+        plan = self.chunk.plan
+        starts = [
+            self.build.binary("add", first, plan.pack_origin(pack)[axis]) for pack in range(plan.pack_count)
+        ]
+        return compress([self.lanes.strided(start, plan.lane_offsets(axis)) for start in starts])
+
+    def _call(self, instr: Instr, *args: Lane) -> Lane:
+        if all(map(is_uniform, args)):
+            return self.lanes.apply("call", instr.type, args, instr.attr)
+        return self.lanes.on_vectors("call", instr.type, args, instr.attr + WIDE_SUFFIX)
+
+    def _barrier(self, instr: Instr, mask: Wide) -> None:
+        chunk, build = self.chunk, self.build
+        if mask != self._present:
+            partial_group, rest = Block(), Block()
+            missing = self.packs.any(self.packs.both(self._present, self.packs.negate(mask)))
+            build.block.branch(missing, partial_group, rest, likely=False)
+            build.block = partial_group
+            with build.scope():
+                chunk.slow.fault(Site(Action.BARRIER, instr.attr))
+            partial_group.jump(chunk.exit)
+            build.block = rest
+        chunk.barrier(instr)
+
+
+def _rejoined(flows: Flows, mask: Wide) -> Flows:
+    """If only one flow is left, all the lanes that entered are in it."""
+    if len(flows) != 1:
+        return flows
+    return {target: Flow(TRUE, mask, flow.values) for target, flow in flows.items()}
+
+
+def _is_likely(block: Block) -> bool | None:
+    pred = block.preds[0]
+    if len(block.preds) > 1 or len(pred.succs) < 2 or pred.likely is None:
+        return None
+    return pred.likely == (block is pred.succs[0])
