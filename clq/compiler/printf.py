@@ -20,7 +20,7 @@ ITEM = struct.Struct("<HHI")  # its Kind, the bytes of one element, the bytes of
 
 _MAX_PROBLEMS = 10
 _CONVERSION = re.compile(
-    rb"%(?P<flags>[-+ #0]*)(?P<width>\d{1,9}|\*)?(?:\.(?P<precision>\d{0,9}|\*))?"
+    rb"%(?P<flags>[-+ #0]*)(?P<width>\d{1,9}|\*)?(?:\.(?P<precision>\*|\d{0,9}))?"
     rb"(?:v(?P<lanes>16|[2348]))?(?P<length>hh|hl|h|ll|l|z|t|j)?(?P<letter>.?)",
     re.DOTALL,
 )
