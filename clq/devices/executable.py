@@ -43,6 +43,7 @@ class Executable:
         can_fault: bool = True,
         notes: tuple[str, ...] = (),
         resources: dict[str, int] | None = None,
+        object_file: bytes = b"",
     ) -> None:
         self.program = program
         self.local_bytes = local_bytes  # of the __local variables that the kernel declares
@@ -51,6 +52,7 @@ class Executable:
         self.can_fault = can_fault
         self.notes = notes  # for the build log
         self.resources = resources or {}  # what else it uses, such as registers
+        self.object_file = object_file
 
     async def specialize(self, block: bytes) -> None:
         """Builds the best code for this launch block. With -clq-eager the first launch waits for it."""

@@ -12,7 +12,7 @@ from types import ModuleType
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 
-KINDS = ("cpu",)
+KINDS = ("cpu", "amdgpu")
 
 
 def get_devices() -> list[Device]:

@@ -20,7 +20,7 @@ class Failure:
         self.number = number  # of the command that failed
         self.seen_at: float = inf
         self._seen_by: dict[Task, int] = {}
-        self._victims: set[Task] = set()
+        self._victims: dict[Task, int] = {}  # each with the first of its commands that was stopped
 
     @property
     def seen(self) -> bool:
@@ -32,20 +32,22 @@ class Failure:
             if task is not None:
                 self._seen_by.setdefault(task, now)
 
-    def add_victim(self, task: Task | None) -> None:
+    def add_victim(self, number: int, task: Task | None) -> None:
         """It stopped a command of `task`, for which another task's handling therefore does not count."""
         if task is not None:
-            self._victims.add(task)
+            self._victims[task] = min(number, self._victims.get(task, number))
 
     def passes_to(self, number: int, task: Task | None) -> bool:
         """Whether it stops command `number`, which `task` enqueued, through an implicit edge."""
-        return number <= self.seen_at or (task in self._victims and number <= self._seen_by.get(task, inf))
+        if number <= self.seen_at:
+            return True
+        return task in self._victims and self._victims[task] < number <= self._seen_by.get(task, inf)
 
     def is_spent(self, number: int) -> bool:
         """Whether it passes to no command from `number` on."""
         if number <= self.seen_at:
             return False
-        return not any(self.passes_to(number, task) and not has_ended(task) for task in self._victims)
+        return all(number > self._seen_by.get(task, inf) or has_ended(task) for task in self._victims)
 
 
 class Trail:

@@ -319,7 +319,7 @@ class Scheduler:
             if not failure.seen:
                 self.unseen[failure] = None
         event._ended, event._swept = monotonic_ns(), 0
-        failure.add_victim(event._task)
+        failure.add_victim(event._number, event._task)
         event._lane.note_failure(failure, event)
         for dependency in list(event._after):
             assert dependency._dependents is not None

@@ -84,8 +84,9 @@ class RaceWitness(Races[Event]):
 
 
 def _race(node: Numbered, other: Numbered, access: Access, other_writes: bool) -> RaceError:
+    verbs = ("reads", "writes")
     return RaceError(
-        f"{node._describe()} {'writes' if access.writes else 'reads'} bytes {access.start} to {access.stop}"
-        f" of buffer #{access.storage.number}, which {other._describe()} "
-        f"{'writes' if other_writes else 'reads'}, and nothing orders the two; add a wait_for, or use a dataflow queue"
+        f"{node._describe()} {verbs[access.writes]} bytes {access.start} to {access.stop} of buffer"
+        f" #{access.storage.number}, which {other._describe()} {verbs[other_writes]}, and nothing orders"
+        " the two; add a wait_for, or use a dataflow queue"
     )

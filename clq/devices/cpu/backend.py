@@ -14,12 +14,10 @@ from clq.compiler.abi import Facts
 from clq.devices.backend import Backend, Halt, Report
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
-from clq.devices.cpu.machine import usable_cpus
 from clq.devices.host import Heap
 from clq.devices.work import Allocation, Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 
-SPIN_NS = 60_000
 # While the ring has more to run, its completions are collected in batches this far apart.
 BATCH_SECONDS = 0.001
 _ALARM_WHEN_IDLE, _ALARM_ALWAYS = 1, 2
@@ -40,9 +38,7 @@ class CpuBackend(Backend):
         self._submit, self._collect, self._linger = native.clq_submit, native.clq_collect, native.clq_linger
         self._alarm, self._alarm_writer = os.pipe()
         os.set_blocking(self._alarm, False)
-        # On one CPU, a thread that spins only keeps the other from what it is waiting for.
-        spin_ns = SPIN_NS if usable_cpus() > 1 else 0
-        self._ring = ctypes.c_void_p(native.clq_open(threads, spin_ns, self._alarm_writer))
+        self._ring = ctypes.c_void_p(native.clq_open(threads, self._alarm_writer))
         if not self._ring:
             self._close_alarm()
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{threads} threads could not be started")

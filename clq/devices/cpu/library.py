@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +19,7 @@ _SOURCES = Path(__file__).with_name("native")
 _FLAGS = ("-shared", "-O2", "-s", "-mcpu=baseline", "-nostdlib", "-lc")
 # None of these waits, so they keep the GIL: giving it up could cost a whole switch interval.
 _FUNCTIONS = {
-    "clq_open": (c_void_p, c_uint32, c_uint64, c_int),
+    "clq_open": (c_void_p, c_uint32, c_int),
     "clq_submit_batch": (c_size_t, c_void_p, c_char_p, c_char_p),
     "clq_cancel": (c_bool, c_void_p, c_void_p),
     "clq_has_started": (c_bool, c_void_p, c_void_p),

@@ -1,6 +1,8 @@
 // Jobs and their edges, and everything that the host calls.
+#define _GNU_SOURCE
 #include "ring.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -19,12 +21,33 @@ uint64_t now_ns(void) {
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-void relax(void) {
+static void relax(void) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #else
     __asm__ volatile("isb");
 #endif
+}
+
+static int current_cpu(void) {
+#ifdef __linux__
+    return sched_getcpu() + 1;
+#else
+    return 0;
+#endif
+}
+
+void note_cpu(_Atomic int *cpu) {
+    int current = current_cpu();
+    if (*cpu != current) *cpu = current;
+}
+
+// One step of a spin. On a busy machine the thread that it waits for may be waiting for this very CPU.
+void give_way(int others_cpu) {
+    if (others_cpu && others_cpu == current_cpu())
+        sched_yield();
+    else
+        relax();
 }
 
 // The lock is held for far less time than sleeping on it would take.
@@ -142,6 +165,7 @@ static void stir(struct ring *ring) {
 }
 
 static void admit(struct ring *ring, struct job *job, const struct after *after, struct edge *edges) {
+    note_cpu(&ring->host_cpu);
     lock(ring);
     ring->host_sleeps = false;
     for (uint64_t i = 0; i < after->count; i++) {
@@ -258,7 +282,7 @@ int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
 
 // As clq_collect, but first spins for news, unless the workers need every core.
 int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
-    for (uint64_t until = now_ns() + ring->spin_ns; !ring->has_news; relax())
+    for (uint64_t until = now_ns() + SPIN_NS; !ring->has_news; give_way(ring->worker_cpu))
         if (ring->open_runs || now_ns() >= until) {
             lock(ring);
             ring->host_sleeps = true;
@@ -329,11 +353,11 @@ void clq_close(struct ring *ring) {
 }
 
 // Returns NULL if the threads cannot be had.
-struct ring *clq_open(uint32_t threads, uint64_t spin_ns, int alarm_fd) {
+struct ring *clq_open(uint32_t threads, int alarm_fd) {
     struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof *ring);
     if (!ring) return NULL;
     *ring = (struct ring){.ready.last = &ring->ready.first, .done.last = &ring->done.first,
-                          .last_note = &ring->notes, .spin_ns = spin_ns, .alarm_fd = alarm_fd};
+                          .last_note = &ring->notes, .alarm_fd = alarm_fd};
     pthread_mutex_init(&ring->lock, NULL);
     pthread_cond_init(&ring->wake, NULL);
     if (start_workers(ring, threads)) return ring;

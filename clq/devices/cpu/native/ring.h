@@ -7,6 +7,8 @@
 
 #include "work.h"
 
+enum { SPIN_NS = 60000 };  // before a thread that has nothing to do sleeps
+
 enum outcome { SUCCEEDED, SKIPPED, STOPPED, FAULTED, NO_MEMORY };
 
 struct edge {
@@ -61,19 +63,20 @@ struct ring {
     struct run *runs, *spare_runs;
     struct worker *workers;
     uint32_t worker_count, spinning, sleeping;
-    uint64_t spin_ns;
     int alarm_fd;
     enum alarm alarm;
     bool host_sleeps, watched, closing;
     // What spinning threads read without the lock, each on a cache line of its own.
     _Alignas(128) _Atomic uint32_t ready_count;
     _Alignas(128) _Atomic uint32_t calls_for_help;
+    _Atomic int host_cpu, worker_cpu;  // where each last was
     _Alignas(128) _Atomic bool has_news;
     _Atomic uint32_t open_runs;
 };
 
 uint64_t now_ns(void);
-void relax(void);
+void note_cpu(_Atomic int *cpu);
+void give_way(int others_cpu);
 void lock(struct ring *);
 void unlock(struct ring *);
 

@@ -224,7 +224,8 @@ static void spin(struct ring *ring, uint64_t until) {
     ring->watched = true;
     ring->spinning++;
     unlock(ring);
-    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until) relax();
+    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until)
+        give_way(ring->host_cpu);
     lock(ring);
     ring->spinning--;
     if (watcher) ring->watched = false;
@@ -232,7 +233,7 @@ static void spin(struct ring *ring, uint64_t until) {
 
 static void rest(struct worker *self) {
     struct ring *ring = self->ring;
-    uint64_t until = self->clock + ring->spin_ns;
+    uint64_t until = self->clock + SPIN_NS;
     bool spins = now_ns() < until;
     // A host that is awake will most likely collect the news before the spin is over.
     if (ring->host_sleeps || !spins) sound_alarm(ring, ALARM_WHEN_IDLE);
@@ -264,6 +265,7 @@ static void *serve(void *argument) {
             continue;
         }
         sound_alarm(ring, ALARM_ALWAYS);
+        note_cpu(&ring->worker_cpu);
         if (++run->threads > run->most_threads) run->most_threads = run->threads;
         if (work_on(self, run)) close_run(ring, run);
         if (!--run->threads) conclude(ring, run, run->most_threads > 1 ? now_ns() : self->clock);
