@@ -1,0 +1,1 @@
+"""Measurements of clq, one topic a module. `python -m benchmarks` runs them."""
