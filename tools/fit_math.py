@@ -104,6 +104,7 @@ def fits(format: Format) -> Iterator[Fit]:
     yield Fit("CBRT", either(5, 10), low, high, lambda f: mp.cbrt(1 + f))
     yield tail_of("SIN", either(3, 6), quarter_pi, mp.sin, 1)
     yield tail_of("COS", either(3, 6), quarter_pi, mp.cos, 0)
+    yield tail_of("TAN", either(7, 14), quarter_pi, mp.tan, 1)
     yield tail_of("ASIN", either(5, 12), mp.mpf(0.5), mp.asin, 1)
     yield tail_of("ATAN", either(8, 19), mp.mpf(1), mp.atan, 1)
     yield Fit(

@@ -47,6 +47,10 @@
     0x1.71de34ca2c934p-19, -0x1.ae5ddd61cb4fp-26, 0x1.5d6b20e73c3f1p-33
 #define COS_POLYNOMIAL -0x1.fffffffffff79p-2, 0x1.555555554d9eep-5, -0x1.6c16c1629fc3fp-10, \
     0x1.a019f6e2aeb8fp-16, -0x1.27decb5e9e2dp-22, 0x1.1b681f2911b69p-29
+#define TAN_POLYNOMIAL 0x1.5555555555497p-2, 0x1.111111111e26p-3, 0x1.ba1ba1b00da38p-5, \
+    0x1.664f4a7577cc3p-6, 0x1.226dfc3e9ce45p-7, 0x1.d6dc4193c65f2p-9, 0x1.7d36fca08065fp-10, \
+    0x1.3926ba036c0d9p-11, 0x1.c4de45bdcbd27p-13, 0x1.399e2658613fcp-13, -0x1.749a6db2be237p-15, \
+    0x1.bb833a4fab78cp-14, -0x1.c0fa469f5f6dfp-15, 0x1.8054f539df5a3p-16
 #define ASIN_POLYNOMIAL 0x1.555555555539p-3, 0x1.333333336e811p-4, 0x1.6db6db427a335p-5, \
     0x1.f1c72c3905ab2p-6, 0x1.6e89f43f07f75p-6, 0x1.1c6be1b798907p-6, 0x1.c6fdc04bfcfb1p-7, \
     0x1.8ec305e198926p-7, 0x1.abcf0ba70c7e8p-8, 0x1.3ff4e19d96e17p-6, -0x1.09d3806fdcf69p-6, \

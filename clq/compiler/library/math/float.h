@@ -36,6 +36,8 @@
     -0x1.357c86p-5f
 #define SIN_POLYNOMIAL -0x1.555544p-3f, 0x1.1106aap-7f, -0x1.990d74p-13f
 #define COS_POLYNOMIAL -0x1.ffffa8p-2f, 0x1.553c76p-5f, -0x1.63f71ep-10f
+#define TAN_POLYNOMIAL 0x1.555564p-2f, 0x1.110c8p-3f, 0x1.bb0dbep-5f, 0x1.5a9d3ap-6f, \
+    0x1.6e0e98p-7f, -0x1.679edap-12f, 0x1.2cf9dap-8f
 #define ASIN_POLYNOMIAL 0x1.5555c8p-3f, 0x1.330204p-4f, 0x1.747bb8p-5f, 0x1.8c3e5p-6f, 0x1.595c6p-5f
 #define ATAN_POLYNOMIAL -0x1.5554dcp-2f, 0x1.9978eep-3f, -0x1.230ab2p-3f, 0x1.b4dffep-4f, \
     -0x1.355464p-4f, 0x1.61f8bcp-5f, -0x1.0c262ap-6f, 0x1.7ec704p-9f

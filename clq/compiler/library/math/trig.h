@@ -43,9 +43,8 @@ INLINE real sine(Angle angle) {
 INLINE real cosine(Angle angle) { return sine((Angle){angle.quadrant + 1, angle.r}); }
 
 INLINE real tangent(Angle angle) {
-    real s = small_sin(angle.r), c = small_cos(angle.r);
-    bool odd = angle.quadrant & 1;
-    return (odd ? -c : s) / (odd ? s : c);
+    real z = angle.r * angle.r, value = fused(angle.r * z, POLYNOMIAL(z, TAN_POLYNOMIAL), angle.r);
+    return angle.quadrant & 1 ? -1 / value : value;
 }
 
 INLINE real real_sin(real x) { return sine(reduce_radians(x)); }
