@@ -14,6 +14,7 @@ _LINE_MARK = re.compile(rb'^#line 1 "(.*)"\n', re.MULTILINE)
 _FALSE_SPLICE = re.compile(rb"[\x81-\xfe]\\\r?\n[ \t]*[^\s/]")
 _POINTER = re.compile(rb"\*\s*(?:(?:const|restrict)\s+)*(\w+)\s*[,)]")
 _SUM = re.compile(rb"(?<![*\w])(\w++)\s*\+\s*(\w++)(?!\s*\[)")
+_END = re.compile(rb"\s*\Z")
 _MAX_REPORTS = 5
 
 
@@ -58,7 +59,7 @@ def _hides_end_of_block(comment: re.Match[bytes]) -> bool:
     follows_code = bool(text[text.rfind(b"\n", 0, start) + 1 : start].strip())
     if comment[0].count(b"}") > comment[0].count(b"{") and follows_code:
         return True
-    return b"kernel" in comment[0] and not text[comment.end() :].strip()
+    return b"kernel" in comment[0] and _END.match(text, comment.end()) is not None
 
 
 def _describe(comment: re.Match[bytes]) -> Iterator[str]:

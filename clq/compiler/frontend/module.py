@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 
 from attrs import frozen
 
@@ -17,6 +18,9 @@ _SYMBOL = re.compile(_NAME)
 _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*){_NAME}\(.*")
 _VARIABLE = re.compile(rf"\n{_NAME} = (\w+)")
 _NODE = re.compile(r"\n(!\d+) = (.*)")
+_NODE_NAME = re.compile(r"!\d+")
+_FOOTER = re.compile(r"\n(?:attributes #|![a-z]).*")
+_SIFTED_FROM = 4
 _LOCATION = re.compile(r"!dbg (!\d+)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
 _ITEM = re.compile(r'!("[^"]*")|([^,{} ][^,}]*)')
@@ -43,17 +47,23 @@ class Module:
     def __init__(self, text: str) -> None:
         self.text = text
         self.functions: dict[str, Function] = {}
-        self.declared: list[str] = []
+        self._prototypes: dict[str, str] = {}
         at = 0
         while match := _FUNCTION.search(text, at):
             at = match.end()
             if match[1] == "declare":
-                self.declared.append(match[3])
+                self._prototypes[match[3]] = match[0]
             else:
                 at = text.index("\n}\n", at) + 2
                 self.functions[match[3]] = Function(match[3], match[2], match[0], match.start(), at)
         self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
-        self._nodes = dict(_NODE.findall(text, max(text.find("\n!", at), 0)))
+        self._code_end = at
+        self._nodes = dict(_NODE.findall(text, at))
+
+    @property
+    def declared(self) -> list[str]:
+        """The functions that it does not define."""
+        return list(self._prototypes)
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -65,8 +75,8 @@ class Module:
         for match in _SYMBOL.finditer(self.text, function.start + len(function.header), function.end):
             yield match[1], match.start()
 
-    def reachable(self, roots: list[Function]) -> set[str]:
-        found, pending = {root.name for root in roots}, roots.copy()
+    def reachable(self, root: Function) -> set[str]:
+        found, pending = {root.name}, [root]
         while pending:
             for name, _ in self.references(pending.pop()):
                 if name not in found and name in self.functions:
@@ -75,14 +85,33 @@ class Module:
         return found
 
     def only(self, kernel: str) -> str:
-        """The text without the functions that this kernel cannot reach. All variables stay."""
-        needed = self.reachable([self.kernels[kernel]])
-        kept, at = [], 0
-        for function in self.functions.values():
-            if function.name not in needed:
-                kept.append(self.text[at : function.start])
-                at = function.end
-        return "".join([*kept, self.text[at:]])
+        """Text that serves for this kernel, and is not much longer than that needs. All variables stay."""
+        needed = sorted(
+            map(self.functions.__getitem__, self.reachable(self.kernels[kernel])), key=attrgetter("start")
+        )
+        bodies = [self.text[function.start : function.end] for function in needed]
+        # Sifting pays only if most of the text goes.
+        if sum(map(len, bodies)) * _SIFTED_FROM > self._code_end:
+            return self.text
+        preamble = self.text[: next(iter(self.functions.values())).start]
+        code = "".join([preamble, *bodies, *self._prototypes.values(), *self._footer])
+        return "\n".join([code, *(f"{node} = {self._nodes[node]}" for node in self._nodes_of(code)), ""])
+
+    def _nodes_of(self, code: str) -> list[str]:
+        found, text = set[str](), code
+        while new := (set(_NODE_NAME.findall(text)) - found) & self._nodes.keys():
+            found |= new
+            text = " ".join(map(self._nodes.__getitem__, new))
+        return sorted(found, key=lambda node: int(node[1:]))
+
+    @cached_property
+    def _footer(self) -> list[str]:
+        """The groups of attributes and the named metadata."""
+        return _FOOTER.findall(self.text, self._code_end)
+
+    def attributes(self, function: Function) -> str:
+        group = re.findall(r" (#\d+) ", function.header)[-1]
+        return next(line for line in self._footer if line.startswith(f"\nattributes {group} "))
 
     def fields(self, node: str) -> dict[str, str]:
         """Of a debug record such as `!DIFile(filename: "a.cl")`."""

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from attrs import evolve
 
 from clq.compiler.frontend.module import Function, Module
 from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
+from clq.errors import BuildError
+
+MAX_TYPE_DEPTH = 100
+MAX_FIELDS = 65536
 
 _ATTACHMENT = re.compile(r"!(\w+) (!\d+)")
 # Argument metadata numbers the address spaces in this way on every target.
@@ -51,13 +56,8 @@ class Signatures(Mapping[str, Signature]):
             x, y, z = (int(item.split()[1]) for item in module.items(node))
             local_size = (x, y, z)
         parameters = tuple(self._parameter(*row) for row in rows)
-        return Signature(name, parameters, local_size, self._has_uniform_groups(kernel))
-
-    def _has_uniform_groups(self, kernel: Function) -> bool:
-        text = self._module.text
-        group = re.findall(r" (#\d+) ", kernel.header)[-1]
-        start = text.index(f"\nattributes {group} = ") + 1
-        return '"uniform-work-group-size"="true"' in text[start : text.index("\n", start)]
+        uniform_groups = '"uniform-work-group-size"="true"' in module.attributes(kernel)
+        return Signature(name, parameters, local_size, uniform_groups)
 
     def _parameter(
         self, node: str, name: str, spelled: str, base: str, space: str, access: str, qualifiers: str
@@ -80,21 +80,23 @@ class Signatures(Mapping[str, Signature]):
             record = self._module.fields(record["baseType"])
         return self._type(record["baseType"])[0]
 
-    def _type(self, node: str) -> tuple[DataType, tuple[int, ...]]:
+    def _type(self, node: str, depth: int = 0) -> tuple[DataType, tuple[int, ...]]:
         """A type, or an array's element type and shape."""
         if node not in self._types:
-            self._types[node] = self._read_type(self._module.fields(node))
+            if depth > MAX_TYPE_DEPTH:
+                raise _too_complex()
+            self._types[node] = self._read_type(self._module.fields(node), depth + 1)
         return self._types[node]
 
-    def _read_type(self, record: dict[str, str]) -> tuple[DataType, tuple[int, ...]]:
+    def _read_type(self, record: dict[str, str], depth: int) -> tuple[DataType, tuple[int, ...]]:
         tag, size = record.get("tag"), int(record.get("size", 0)) // 8
         if "encoding" in record:
             return DataType(record["name"], size, f"{_NUMBER_KINDS.get(record['encoding'], 'u')}{size}"), ()
         if tag == "DW_TAG_pointer_type":
             return DataType("pointer", size, f"u{size}"), ()
         if tag in _RECORDS:
-            return self._record(record, f"{_RECORDS[tag]} {record.get('name', '')}".strip(), size), ()
-        base, shape = self._type(record.get("baseType", "null"))
+            return self._record(record, f"{_RECORDS[tag]} {record.get('name', '')}".strip(), size, depth), ()
+        base, shape = self._type(record.get("baseType", "null"), depth)
         if tag == "DW_TAG_array_type":
             ranges = map(self._module.fields, self._module.items(record["elements"]))
             counts = tuple(max(int(each.get("count", 0)), 0) for each in ranges)
@@ -105,7 +107,7 @@ class Signatures(Mapping[str, Signature]):
             return evolve(base, name=record["name"], aliases=(*base.aliases, base.name)), ()
         return base, shape
 
-    def _record(self, record: dict[str, str], name: str, size: int) -> DataType:
+    def _record(self, record: dict[str, str], name: str, size: int, depth: int) -> DataType:
         if "elements" not in record:
             return DataType(name, 0)  # It is declared and never defined, so as opaque as void.
         fields: list[Field] = []
@@ -113,12 +115,30 @@ class Signatures(Mapping[str, Signature]):
             if member.get("tag") != "DW_TAG_member":
                 continue
             offset = int(member.get("offset", 0)) // 8
-            member_type, shape = self._type(member["baseType"])
+            member_type, shape = self._type(member["baseType"], depth)
             if "name" in member:
                 fields.append(Field(member["name"], offset, member_type, shape))
             else:  # The members of an anonymous struct or union count as its parent's.
                 fields += (evolve(inner, offset=offset + inner.offset) for inner in member_type.fields or ())
-        return DataType(name, size, fields=tuple(fields))
+        found = DataType(name, size, fields=tuple(fields))
+        if next(islice(_all_fields(found), MAX_FIELDS, None), None):
+            raise _too_complex()
+        return found
+
+
+def _all_fields(type: DataType) -> Iterator[Field]:
+    pending = list(type.fields or ())
+    while pending:
+        field = pending.pop()
+        pending += field.type.fields or ()
+        yield field
+
+
+def _too_complex() -> BuildError:
+    return BuildError(
+        f"error: the type of a kernel's parameter is over the limit of {MAX_TYPE_DEPTH} levels of structs,"
+        f" arrays and typedefs, or of {MAX_FIELDS} members with the nested ones; use `__global void *`"
+    )
 
 
 def _pointer_declaration(name: str, spelled: str, kind: Kind, const: bool) -> str:

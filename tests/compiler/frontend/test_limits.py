@@ -55,3 +55,11 @@ def test_a_flood_of_warnings_hides_no_error():
     with pytest.raises(BuildError, match="undeclared identifier 'missing'") as caught:
         compile_source("kernel void k() {\n" + "1 + 1;\n" * 2000 + "missing = 1;\n}")
     assert len(caught.value.log) < 100_000
+
+
+@pytest.mark.parametrize(("members", "levels"), [("a", 400), ("a, b", 28)])
+def test_a_parameter_whose_type_is_too_complex(members, levels):
+    nest = "".join(f"struct s{n + 1} {{ struct s{n} {members}; }};\n" for n in range(levels))
+    unit = compile_source(f"struct s0 {{ char c; }};\n{nest}kernel void k(global struct s{levels} *p) {{}}")
+    with pytest.raises(BuildError, match="parameter is over the limit"):
+        unit.job("k")
