@@ -35,14 +35,11 @@ _ARGUMENTS = (
     # The included files are listed among the diagnostics.
     *("-H", "-fshow-skipped-includes", "-sys-header-deps"),
     *("-ferror-limit", "20", "-fmacro-backtrace-limit=6"),
-    # Drivers have always let these through, and kernels rely on it.
-    "-Wno-error=incompatible-pointer-types",
-    "-Wno-error=int-conversion",
-    "-Wno-error=implicit-int",
-    "-Wno-error=return-mismatch",
     "-Wno-unicode-whitespace",
     "-Wno-invalid-source-encoding",
 )
+# Clang makes errors of these. Drivers have always let them through, and kernels rely on it.
+_TOLERATED = ("incompatible-pointer-types", "int-conversion", "implicit-int", "return-mismatch")
 # These follow the user's options, which must not hide what clq looks for in the log.
 _LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=unknown-warning-option")
 _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
@@ -74,6 +71,7 @@ def command(text: bytes, options: Options, target: Target, folders: Sequence[str
         *(["-fgnu89-inline"] if _INLINE_WITHOUT_BODY.search(text) else []),
         "-cl-ext=" + ",+".join(["-all", *target.extensions]),
         *(f"-I{folder}" for folder in folders),
+        *(f"-Wno-error={name}" for name in _TOLERATED if "-Werror" not in options.arguments),
         *options.arguments,
         *_LAST_ARGUMENTS,
         "-",

@@ -18,7 +18,7 @@ _PRIMITIVE = re.compile(
 
 def forbidden(module: Module) -> list[str]:
     """The errors that no linking can mend."""
-    return [*_assembly(module), *_recursion(module)]
+    return [*_assembly(module), *_recursion(module), *_without_signature(module)]
 
 
 def undefined(module: Module) -> list[str]:
@@ -60,6 +60,12 @@ def _assembly(module: Module) -> Iterator[str]:
     for function in module.functions.values():
         for match in _ASSEMBLY.finditer(module.text, function.start, function.end):
             yield error_at(module, match.start(), "inline assembly is not supported")
+
+
+def _without_signature(module: Module) -> Iterator[str]:
+    for name, kernel in module.kernels.items():
+        if " !dbg " not in kernel.header:
+            yield f"error: the attribute nodebug hides the parameters of the kernel '{name}'; remove it"
 
 
 def _recursion(module: Module) -> Iterator[str]:

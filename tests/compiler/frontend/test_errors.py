@@ -26,6 +26,7 @@ from clq.errors import BuildError
         ("\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable", r":2:26: error: .*'cl_khr_subgroups'"),
         ("kernel void k(global int *a) { a[0] = a * 2; }", r"index it, as in a\[i\]"),
         ("kernel void k() { work_group_barrier(0); }", "build with -cl-std=CL3.0"),
+        ("__attribute__((nodebug)) kernel void k() {}", "nodebug hides the parameters of the kernel 'k'"),
         ("#include <stdio.h>", "OpenCL C has no C library"),
         ("kernel void k() { printf(\u201chi\u201d); }", "typographic quote"),
         ("kernel void k(global int *x) { // set x[0] = 1; }", r":1:32: .* swallowed the rest of the line"),

@@ -51,8 +51,8 @@ def test_warnings_can_be_silenced_or_made_errors():
     source = "kernel void k(global int *x) { global float *y = x; }"
     assert "warning: incompatible pointer types" in compile_source(source).log
     assert compile_source(source, "-w").log == ""
-    with pytest.raises(BuildError, match="error: expression result unused"):
-        compile_source("kernel void k() { 1 + 1; }", "-Werror")
+    with pytest.raises(BuildError, match="error: incompatible pointer types"):
+        compile_source(source, "-Werror")
 
 
 def test_options_of_clq():
