@@ -12,6 +12,7 @@ class CodeOptions:
     checked: bool = True  # off with -clq-unchecked
     strict: bool = False  # -clq-strict: a read outside is a fault
     relaxed_math: bool = False  # -cl-fast-relaxed-math or -cl-unsafe-math-optimizations
+    flush_subnormals: bool = False  # -cl-denorms-are-zero
 
 
 @frozen

@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from attrs import evolve
 
+from clq.compiler import library
 from clq.compiler.abi import LOCAL_SIZE, Facts
-from clq.compiler.cpu import llvm
+from clq.compiler.cpu import llvm, subnormals
 from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.code import ENTRY, CpuCode, CpuTarget
 from clq.compiler.cpu.driver import END, FIRST, Driver
 from clq.compiler.cpu.machine import Chunk, OneItem
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planner import choose_plan, is_grouped, why_not_wide
+from clq.compiler.cpu.planner import choose_plan, is_grouped, reshape_loops, why_not_wide
 from clq.compiler.cpu.slow_path import SlowPath
 from clq.compiler.cpu.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables, aligned, private_bytes
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.analysis import Analysis
-from clq.compiler.cpu.wide.widener import WIDE_SUFFIX, Widener
+from clq.compiler.cpu.wide.straight import WIDE_SUFFIX
+from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
@@ -31,7 +34,7 @@ from clq.compiler.passes.simplify import remove_dead_code
 
 _INLINE_BUDGET = 1000  # instructions that the copies of one pure function may add
 _MAX_INLINED = 160
-_ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm" }'
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
 
 
 def generate(job: Job, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
@@ -46,13 +49,17 @@ def assembly(job: Job, target: CpuTarget, facts: Facts | None = None) -> str:
 
 
 def warm_up() -> None:
+    library.load_catalog()
     llvm.machine_code("", host_target(), thorough=False)
 
 
 def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, CpuCode]:
     """The kernel as LLVM text, and all of its `CpuCode` but the object file."""
     thorough = facts is not None
-    kernel = prepare(job, dict(facts.words) if facts else {}, fused=fuses(target), thorough=thorough)
+    reshape = partial(reshape_loops, width=target.width) if thorough and target.width > 1 else None
+    kernel = prepare(
+        job, dict(facts.words) if facts else {}, fused=fuses(target), thorough=thorough, reshape=reshape
+    )
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
     plan = Plan(grouped=is_grouped(kernel))
@@ -87,7 +94,11 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
         if obstacle
         else (),
     )
-    return "\n".join([*pieces, *tables.definitions(), _ATTRIBUTES]), code
+    attributes = _ATTRIBUTES
+    if job.options.flush_subnormals:
+        pieces.append(subnormals.flushing_entry(target))
+        attributes += f" {subnormals.ATTRIBUTE}"
+    return "\n".join([*pieces, *tables.definitions(), f"attributes #0 = {{ {attributes} }}"]), code
 
 
 def _chunk(
@@ -153,7 +164,8 @@ def _print_kernel(kernel: Kernel, body: Function, storage: Storage) -> list[str]
         "",
         *("noalias" * alone for alone, _ in storage.parameters.values()),
     ]
-    entry = Function(ENTRY, [LAUNCH, REPORT, SCRATCH, FIRST, END])
+    name = subnormals.INNER_ENTRY if kernel.options.flush_subnormals else ENTRY
+    entry = Function(name, [LAUNCH, REPORT, SCRATCH, FIRST, END])
     build = CodeBuilder(entry.entry, kernel.words, LAUNCH)
     objects = [compute(build) for _, compute in storage.parameters.values()]
     build.emit("effect", "void", [LAUNCH, REPORT, FIRST, END, *objects], body.name)

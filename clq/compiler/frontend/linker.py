@@ -83,4 +83,5 @@ def _merged(parts: list[CodeOptions], link: CodeOptions) -> CodeOptions:
         checked=strict or (link.checked and any(part.checked for part in parts)),
         strict=strict,
         relaxed_math=link.relaxed_math or all(part.relaxed_math for part in parts),
+        flush_subnormals=link.flush_subnormals or all(part.flush_subnormals for part in parts),
     )

@@ -18,7 +18,6 @@ _FOR_CLANG = (
 _RELAXED = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 # These only permit something, or ask for what clq always does.
 _PERMISSIONS = (
-    "-cl-denorms-are-zero",
     "-cl-finite-math-only",
     "-cl-no-signed-zeros",
     "-cl-no-signed-zeroes",
@@ -30,7 +29,14 @@ _PERMISSIONS = (
     "-g",
     *(f"-O{level}" for level in range(4)),
 )
-_CODE_FLAGS = ("-clq-unchecked", "-clq-strict", "-clq-eager", *_RELAXED, *_PERMISSIONS)
+_CODE_FLAGS = (
+    "-clq-unchecked",
+    "-clq-strict",
+    "-clq-eager",
+    "-cl-denorms-are-zero",
+    *_RELAXED,
+    *_PERMISSIONS,
+)
 _BUILD_FLAGS = (*_CODE_FLAGS, *_FOR_CLANG, "-w")
 _LINK_FLAGS = (*_CODE_FLAGS, "-create-library", "-enable-link-options")
 _WITH_VALUE = re.compile(r"(-[DUI]|-include)(.*)", re.DOTALL)
@@ -155,4 +161,5 @@ def _code_options(flags: set[str]) -> CodeOptions:
         checked="-clq-unchecked" not in flags,
         strict="-clq-strict" in flags,
         relaxed_math=not flags.isdisjoint(_RELAXED),
+        flush_subnormals="-cl-denorms-are-zero" in flags,
     )

@@ -10,7 +10,7 @@ from clq.compiler.library.mangling import Overload, demangle
 from clq.compiler.library.parts import compile_parts
 from clq.compiler.library.types import Type
 
-# Each of these modules has a `family`, or several as `FAMILIES`.
+# Each of these modules has a `family`.
 _MODULES = (
     "atomics",
     "common",
@@ -55,7 +55,7 @@ def find_part(symbol: str) -> Part | None:
 @lru_cache(maxsize=1024)
 def _overloads(name: str) -> dict[Overload, Part]:
     found: dict[Overload, Part] = {}
-    for definition in _by_name().get(name, ()):
+    for definition in load_catalog().get(name, ()):
         for element in definition.elements:
             part = Part(definition, element)
             for width in definition.widths:
@@ -66,7 +66,8 @@ def _overloads(name: str) -> dict[Overload, Part]:
 
 
 @cache
-def _by_name() -> dict[str, list[Definition]]:
+def load_catalog() -> dict[str, list[Definition]]:
+    """The definitions by name."""
     index: dict[str, list[Definition]] = {}
     for family in _families():
         for definition in family.definitions:
@@ -77,5 +78,4 @@ def _by_name() -> dict[str, list[Definition]]:
 
 def _families() -> list[Family]:
     # Imported late, since a build that hits the cache needs none of them.
-    modules = [import_module(f"{__package__}.{name}") for name in _MODULES]
-    return [family for module in modules for family in getattr(module, "FAMILIES", None) or [module.family]]
+    return [import_module(f"{__package__}.{name}").family for name in _MODULES]

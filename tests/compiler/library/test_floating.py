@@ -110,3 +110,12 @@ def test_fast_geometry():
     }
     for call, got in evaluate(dict.fromkeys(expected, "float"), x=x).items():
         np.testing.assert_allclose(got, expected[call], rtol=1e-3, err_msg=call)
+
+
+def test_subnormals_are_flushed_only_in_the_kernels_that_ask_for_it():
+    x = np.array([1e-45, 1e-38, 1e-37, 3], np.float32)
+    expressions = {"x / 16": "float", "x * 0x1p100f": "float"}
+    flushed = evaluate(expressions, "-cl-denorms-are-zero", x=x)
+    assert_same(flushed["x / 16"], [0, 0, 0, 3 / 16])
+    assert_same(flushed["x * 0x1p100f"], [0, 0, *x[2:] * 2.0**100])
+    assert_same(evaluate(expressions, x=x)["x / 16"], x / 16)
