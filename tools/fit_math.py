@@ -91,9 +91,8 @@ def fits(format: Format) -> Iterator[Fit]:
         )
     yield exponential("EXP2", either(6, 11), mp.mpf(2))
     yield exponential("EXP10", either(6, 11), mp.mpf(10))
-    yield either(
-        Fit("LOG", 8, low, high, lambda f: (mp.log1p(f) - f) / f**2, lambda f: f**2 / mp.log1p(f)),
-        Fit("LOG", 7, 0, (g / 2) ** 2, lambda z: (2 * mp.atanh(z**0.5) / z**0.5 - 2) / z, lambda z: z / 2),
+    yield Fit(
+        "LOG", either(8, 20), low, high, lambda f: (mp.log1p(f) - f) / f**2, lambda f: f**2 / mp.log1p(f)
     )
     yield either(
         tail_of("WIDE_LOG", 4, g, log_atanh, 1),

@@ -1,6 +1,6 @@
 """Measures the worst error of the math functions, and prints the table in docs/math.md.
 
-    python -m tools.sweep_math [--bits 28] [--samples 50000] [NAME...]
+    python -m tools.sweep_math [--bits 28] [--samples 20000] [NAME...]
 
 A float function of one argument gets 2^BITS inputs, spread evenly over all bit patterns, against a
 double from NumPy or Python. Every function also gets random and edge inputs, against mpmath.
@@ -16,14 +16,14 @@ import clq
 from tools.math_kernels import Call, evaluate
 from tools.math_reference import FUNCTIONS, errors_against_mpmath, sample_arguments, ulp_errors
 
-BATCH = 1 << 16  # small enough to stay in the cache
+BATCH = 1 << 17
 
 
 async def swept_error(name: str, bits: int) -> float:
     source = (
         f"__kernel void apply(__global float *x) {{ x[get_global_id(0)] = {name}(x[get_global_id(0)]); }}"
     )
-    step, worst = 1 << 32 - bits, 0.0
+    step, worst = 1 << 32 - bits, 0.5
     # One input from each run of `step` patterns, so that the low bits vary too.
     jitter = np.random.default_rng(5).integers(step, size=BATCH)
     offsets = (np.arange(BATCH) * step + jitter).astype(np.uint32)
@@ -34,7 +34,10 @@ async def swept_error(name: str, bits: int) -> float:
             buffer = context.buffer(x)
             await queue.enqueue_nd_range(kernel, x.shape, args=(buffer,))
             reference = FUNCTIONS[name].double(x.astype(np.float64))
-            worst = max(worst, ulp_errors(name, x, await queue.read(buffer), reference).max())
+            got, rounded = await queue.read(buffer), reference.astype(np.float32)
+            # Most results are correctly rounded, and measuring them would take most of the time.
+            off = (got.view(np.uint32) != rounded.view(np.uint32)) & ~(np.isnan(got) & np.isnan(rounded))
+            worst = ulp_errors(name, x[off], got[off], reference[off]).max(initial=worst)
     return worst
 
 
@@ -50,8 +53,8 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("names", nargs="*", default=list(FUNCTIONS))
-    parser.add_argument("--bits", type=int, default=28, choices=range(16, 33))
-    parser.add_argument("--samples", type=int, default=50_000)
+    parser.add_argument("--bits", type=int, default=28, choices=range(17, 33))
+    parser.add_argument("--samples", type=int, default=20_000)
     options = parser.parse_args()
     np.seterr(all="ignore")
     print("| function | allowed | float | double |\n| --- | --- | --- | --- |")

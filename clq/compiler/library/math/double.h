@@ -36,8 +36,12 @@
 #define EXP10_POLYNOMIAL 0x1.26bb1bbb55516p+1, 0x1.53524c73cea71p+1, 0x1.0470591de2b76p+1, \
     0x1.2bd7609fd5f55p+0, 0x1.1429ffd211c9p-1, 0x1.a7ed709e95555p-3, 0x1.16e4df19b61ccp-4, \
     0x1.411662c7d0ec9p-6, 0x1.48995dab204e6p-8, 0x1.2f705961bb63cp-10, 0x1.f873b80846acap-13
-#define LOG_POLYNOMIAL 0x1.5555555555592p-1, 0x1.999999997ff1ap-2, 0x1.24924941e1415p-2, \
-    0x1.c71c5214645cap-3, 0x1.74663ce91a8aep-3, 0x1.39a1e93e078d5p-3, 0x1.2f03b5718b25p-3
+#define LOG_POLYNOMIAL -0x1.0000000000003p-1, 0x1.5555555555521p-2, -0x1.fffffffffded7p-3, \
+    0x1.99999999a0e14p-3, -0x1.55555556e29d9p-3, 0x1.2492492280f95p-3, -0x1.fffffef6d27ccp-4, \
+    0x1.c71c71c1cc5edp-4, -0x1.9999c8f3d2882p-4, 0x1.745d47920fba7p-4, -0x1.5550781a1cccbp-4, \
+    0x1.3b0aa0e09205fp-4, -0x1.24dbf7381defdp-4, 0x1.11d99c8e89fc9p-4, -0x1.fb76770653726p-5, \
+    0x1.cfaa2cf52f8fep-5, -0x1.d125d7bf54253p-5, 0x1.0b561d700c41ap-4, -0x1.ebcea6210cb7cp-5, \
+    0x1.accac82e1f81fp-6
 #define WIDE_LOG_POLYNOMIAL 0x1.9999999999b3p-7, 0x1.2492492457d7bp-9, 0x1.c71c722d62842p-12, \
     0x1.745ce9e4f98e7p-14, 0x1.3b1eebb6058c2p-16, 0x1.0f7ff217c5df9p-18, 0x1.0e4257b5ecd93p-20
 #define CBRT_POLYNOMIAL 0x1.fffffffecd91dp-1, 0x1.55555456667e6p-2, -0x1.c71c626e2febep-4, \

@@ -20,15 +20,7 @@ INLINE Split split(real x) {
 }
 
 // log(1 + f) - f + addend
-INLINE real log_tail(real f, real addend) {
-#if REAL_BITS == 64
-    // log(1 + f) = 2 atanh(s), whose series is so much shorter that it pays for the division.
-    real s = f / (2 + f), z = s * s;
-    return fused(s, fused(POLYNOMIAL(z, LOG_POLYNOMIAL), z, -f), addend);
-#else
-    return fused(f * f, POLYNOMIAL(f, LOG_POLYNOMIAL), addend);
-#endif
-}
+INLINE real log_tail(real f, real addend) { return fused(f * f, POLYNOMIAL(f, LOG_POLYNOMIAL), addend); }
 
 INLINE real real_log(real x) {
     Split parts = split(x);

@@ -42,9 +42,9 @@ OVERLOAD __attribute__((const)) float __relaxed_pow(float x, float y);
 // Turns `power`, which is powr(|x|, y), into pow(x, y).
 INLINE real extend_power(real power, real x, real y) {
     if (RARELY(has_sign(x) | is_nan(power))) {
-        if (y == 0 | x == 1 | x == -1 & magnitude(y) == INFINITY) return x == -1 & is_odd(y) ? -1 : 1;
-        if (x < 0 & x > -INFINITY & !is_integer(y)) return NAN;
-        return is_odd(y) ? with_sign(power, x) : power;
+        power = y == 0 | magnitude(x) == 1 ? 1 : power;
+        power = x < 0 & x > -INFINITY & !is_integer(y) ? NAN : power;
+        return flip_sign(power, is_odd(y) ? bits(x) : 0);
     }
     return power;
 }

@@ -53,7 +53,7 @@ INLINE bool is_nan(real x) { return x != x; }
 INLINE bool is_finite(real x) { return magnitude(x) < INFINITY; }
 INLINE bool has_sign(real x) { return (word)bits(x) < 0; }
 INLINE bool is_integer(real x) { return round_down(x) == x; }
-INLINE bool is_odd(real x) { return is_integer(x) & !is_integer(0.5f * x) & magnitude(x) >= 1; }
+INLINE bool is_odd(real x) { return magnitude(fused(round_to_zero(0.5f * x), -2, x)) == 1; }
 
 // For positive limits. It is false for a NaN.
 INLINE bool is_within(real x, real low, real end) { return bits(x) - bits(low) < bits(end) - bits(low); }
