@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from clq.devices.work import Allocation, Work
 from clq.errors import Error
@@ -10,8 +10,8 @@ from clq.events.runner import Halt
 
 __all__ = ["Backend", "Completion", "Halt", "Report"]
 
-# A ticket; None for success, or what went wrong; when the work started and ended, by time.monotonic_ns.
-Completion: TypeAlias = tuple[int, Error | Halt | None, int, int]
+# A ticket; None or 0 for success, or what went wrong; when the work started and ended, by time.monotonic_ns.
+Completion: TypeAlias = tuple[int, Error | Halt | Literal[0] | None, int, int]
 # Takes each ticket exactly once, once nothing touches its memory, and after those it was submitted after.
 # Call it on the loop's thread, and never from inside `submit` or `cancel`, both of which it may call.
 Report: TypeAlias = Callable[[Iterable[Completion]], None]

@@ -29,6 +29,7 @@ class Heap:
     def __init__(self) -> None:
         # Finalizers add to this at any time and in any thread, so each use is one atomic step.
         self._spare: deque[mmap.mmap] = deque(maxlen=64)
+        self.layouts: dict[object, object] = {}  # of its buffers
         self._staggers = cycle(_STAGGERS)
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> HostMemory:

@@ -67,7 +67,6 @@ class Event:
         "_watches",
         "_work",
     )
-    _submitted: int
     _started: int
     _ended: int
     _swept: int  # set on failure: the scheduler's count when that was last passed on
@@ -90,7 +89,7 @@ class Event:
         self._work = work
         self._accesses = accesses  # which also keep its memory alive
         self._task = task
-        self._queued = now
+        self._queued = self._submitted = now
         self._status = QUEUED
         self._after: dict[Event, None] = {}  # its dependencies that have not retired
         self._dependents: dict[Event, int] | None = {}  # with the kind of each edge; None once retired
@@ -124,7 +123,7 @@ class Event:
         """When it was queued, submitted, started and ended. What never ran started when it ended."""
         ended = self._ended if self.done else None
         started = getattr(self, "_started", None) or ended
-        return Profile(self._queued, getattr(self, "_submitted", started), started, ended)
+        return Profile(self._queued, self._submitted if self._status < QUEUED else None, started, ended)
 
     def exception(self) -> Error | None:
         """Its error, which then counts as seen; None if it succeeded or is not done."""
@@ -172,7 +171,6 @@ class UserEvent(Event):
     def __init__(self, lane: Lane, label: str | None, now: int) -> None:
         super().__init__(lane, "user event", label, None, None, (), None, now)
         self._status = SUBMITTED
-        self._submitted = now
         self._unset = threading.Lock()
 
     def complete(self, result: Any = None) -> None:

@@ -155,6 +155,18 @@ class Scheduler:
         else:
             self.refuse(event, outcome if isinstance(outcome, Error) else _cancelled(event))
 
+    def complete_all(self, taken: dict[int, Event], completions: Iterable[tuple[int, Any, int, int]]) -> None:
+        """`complete` for each (ticket, outcome, started, ended), then `settle`."""
+        for ticket, outcome, started, ended in completions:
+            event = taken.pop(ticket)
+            if outcome or event._failure or event._after or event._watches:
+                self.complete(event, outcome or None, started, ended)
+            else:
+                event._ticket, event._status = None, COMPLETE
+                event._started, event._ended = started, ended
+                self._retire(event)
+        self.settle()
+
     def settle(self) -> None:
         """Carries out all that follows from the changes so far."""
         if self._settling:
@@ -247,6 +259,7 @@ class Scheduler:
 
     def _start(self, event: Event) -> None:
         if event._runner is not None:
+            event._submitted = monotonic_ns()
             event._runner.start(event)
             if event._ticket is not None and event._dependents:
                 self._worklist.extend(event._dependents)

@@ -34,7 +34,7 @@ class TaskRunner(Runner):
     def start(self, event: Event) -> None:
         if event._after:
             return
-        event._ticket, event._status, event._submitted = trio.CancelScope(), SUBMITTED, monotonic_ns()
+        event._ticket, event._status = trio.CancelScope(), SUBMITTED
         self._taken[event] = None
         event._work.context.copy().run(self._scheduler.spawn, self._run, event)
 

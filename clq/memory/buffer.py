@@ -27,7 +27,8 @@ class Buffer:
         self._heap = heap  # which tells its context
         self._shape, self._dtype = shape, dtype
         self._nbytes = prod(shape) * dtype.itemsize
-        self._layout = (dtype, shape[-1:] == (3,))  # all that decides which pointers it suits
+        # One token for all that decides which pointers it suits, so that a launch has one thing to look up.
+        self._layout = heap.layouts.setdefault((dtype, shape[-1:] == (3,)), object())
         # Both are None once it is released, and `_write` is for a read-only one too.
         self._read = extent
         self._write = Access(*extent[:3], True) if extent and not extent.storage.read_only else None

@@ -1,6 +1,5 @@
 """From a launch's arguments to the slots of its launch block, by converters made once per signature."""
 
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import index
@@ -17,16 +16,13 @@ from clq.memory.buffer import Buffer
 from clq.memory.image import Image
 from clq.memory.storage import Access, Space
 from clq.queue.images import pack_image, pack_sampler
+from clq.queue.shortcut import Shortcut, make_shortcut
 from clq.queue.values import Mismatch, layout_difference, leaves, pack_value, show
 
 # Returns the slot's bytes, and adds what memory the argument stands for to the list.
 Converter: TypeAlias = Callable[[Any, list[Access]], bytes]
 
 _NULL = abi.POINTER.pack(0, 0, 0)
-_STRUCT_CODES = {"i1": "b", "u1": "B", "i2": "h", "u2": "H", "i4": "i", "u4": "I", "i8": "q", "u8": "Q"}
-_STRUCT_CODES |= {"f4": "f", "f8": "d"}
-_INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
-_FLOATS = frozenset({float, np.float32, np.float64})
 
 
 @frozen
@@ -41,7 +37,12 @@ class Packer:
         self._signature = signature
         self._heap, self._space = heap, space
         self.locals = [n for n, parameter in enumerate(signature.parameters) if parameter.kind is Kind.LOCAL]
+        self._offsets = abi.slot_offsets(signature)
+        self._accepted: list[set[object]] = [set() for _ in signature.parameters]
         self._converters = [self._converter(n, each) for n, each in enumerate(signature.parameters)]
+        self.shortcut: Shortcut = self.pack
+        if space is None:
+            self.shortcut = make_shortcut(signature.parameters, self._converters, self._accepted)
 
     def pack(self, header: bytes, args: Sequence[Any], accesses: list[Access]) -> bytes:
         """The launch block. Raises Error."""
@@ -53,12 +54,17 @@ class Packer:
                 slots.append(convert(value, accesses))
         except Mismatch as mismatch:
             raise Error(mismatch.code, f"{self.role(len(slots) - 1)} {mismatch.problem}") from None
-        if self.locals:
-            offset = 0
-            for number in self.locals:
-                slots[number + 1] = abi.LOCAL.pack(offset, args[number].nbytes)
-                offset += -(-args[number].nbytes // abi.LOCAL_ALIGNMENT) * abi.LOCAL_ALIGNMENT
         return b"".join(slots)
+
+    def place_locals(self, block: bytes, args: Sequence[Any]) -> tuple[bytes, int]:
+        """The block with the __local arguments, whose offsets depend on one another, and their total."""
+        placed, offset, total = bytearray(block), 0, 0
+        for number in self.locals:
+            nbytes = args[number].nbytes
+            abi.LOCAL.pack_into(placed, self._offsets[number], offset, nbytes)
+            offset += -(-nbytes // abi.LOCAL_ALIGNMENT) * abi.LOCAL_ALIGNMENT
+            total += nbytes
+        return bytes(placed), total
 
     def in_order(self, given: Mapping[int | str, Any]) -> list[Any]:
         """The values of `set_arg`, as a launch's arguments."""
@@ -91,35 +97,18 @@ class Packer:
     def _converter(self, number: int, parameter: Parameter) -> Converter:
         if parameter.kind is Kind.VALUE:
             assert parameter.type is not None
-            return _by_value(parameter.type, abi.slot_size(parameter))
+            return partial(_by_value, parameter.type, abi.slot_size(parameter))
         if parameter.kind is Kind.LOCAL:
             return _check_local
         if parameter.kind is Kind.IMAGE:
             return partial(pack_image, parameter, self.role(number), self._heap, self._space)
         if parameter.kind is Kind.SAMPLER:
             return pack_sampler
-        return _pointer(parameter, self.role(number), self._heap, self._space)
+        return _pointer(parameter, self.role(number), self._heap, self._space, self._accepted[number])
 
 
-def _by_value(declared: DataType, slot_size: int) -> Converter:
-    def convert(value: Any, accesses: list[Access]) -> bytes:
-        return pack_value(declared, value).ljust(slot_size, b"\0")
-
-    code = _STRUCT_CODES.get(declared.number or "")
-    if code is None or declared.lanes > 1:
-        return convert
-    pack = struct.Struct(f"<{code}{slot_size - declared.size}x").pack
-    usual = _FLOATS if code in "fd" else _INTEGERS
-
-    def convert_scalar(value: Any, accesses: list[Access]) -> bytes:
-        if type(value) in usual:
-            try:
-                return pack(value)
-            except (struct.error, OverflowError):
-                pass
-        return convert(value, accesses)
-
-    return convert_scalar
+def _by_value(declared: DataType, slot_size: int, value: Any, accesses: list[Access]) -> bytes:
+    return pack_value(declared, value).ljust(slot_size, b"\0")
 
 
 def _check_local(value: Any, accesses: list[Access]) -> bytes:
@@ -129,33 +118,23 @@ def _check_local(value: Any, accesses: list[Access]) -> bytes:
         raise Mismatch(ErrorCode.INVALID_ARG_SIZE, "at least one byte", value)
     if value.nbytes >> 48:
         raise Mismatch(ErrorCode.OUT_OF_RESOURCES, "no more local memory than the device has", value)
-    return b""  # Its offset depends on the others.
+    return bytes(abi.LOCAL.size)
 
 
-def _pointer(parameter: Parameter, role: str, heap: Heap, space: Space) -> Converter:
-    writes = parameter.writable
-    suitable: set[tuple[np.dtype[Any], bool]] = set()
-
-    def check(value: Any) -> Access:
+def _pointer(parameter: Parameter, role: str, heap: Heap, space: Space, accepted: set[object]) -> Converter:
+    def convert(value: Any, accesses: list[Access]) -> bytes:
+        if value is None:
+            return _NULL
         if not isinstance(value, Buffer):
             hint = "make one with ctx.buffer(array)" if isinstance(value, np.ndarray | list) else ""
             if isinstance(value, Local):
                 hint = "clq.Local is only for a parameter that is declared __local"
             raise Mismatch(ErrorCode.INVALID_MEM_OBJECT, "a clq.Buffer or None", value, hint)
-        access = value._access(heap, writes, role)
-        _check_elements(parameter.type, value)
-        suitable.add(value._layout)
-        return access
-
-    def convert(value: Any, accesses: list[Access]) -> bytes:
-        access = None
-        if type(value) is Buffer and value._heap is heap and value._layout in suitable:
-            access = value._write if writes else value._read
-        elif value is None:
-            return _NULL
-        accesses.append(access or check(value))
-        slot: bytes = value._slot if space is None else value._pointer(space)
-        return slot
+        accesses.append(value._access(heap, parameter.writable, role))
+        if value._layout not in accepted:
+            _check_elements(parameter.type, value)
+            accepted.add(value._layout)
+        return value._pointer(space)
 
     return convert
 
@@ -176,7 +155,7 @@ def _check_elements(pointee: DataType | None, buffer: Buffer) -> None:
         hint = f"use array.astype(np.{number}), or reinterpret the bytes with buffer.view(np.{number})"
         raise Mismatch(ErrorCode.INVALID_ARG_VALUE, f"a buffer of {number}", buffer, hint)
     packed = given.itemsize == 3 * number.itemsize or (
-        given.itemsize == number.itemsize and buffer._layout[1]
+        given.itemsize == number.itemsize and buffer.shape[-1:] == (3,)
     )
     if pointee.lanes == 3 and packed:
         hint = (

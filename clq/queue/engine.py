@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from time import monotonic_ns
 from typing import TYPE_CHECKING, Any
 
 from clq.devices.backend import Backend, Completion
@@ -56,7 +55,6 @@ class Engine(Runner):
                 event._work = event._work.resolve(event._accesses)  # type: ignore[arg-type]
             if placement and not placement.admit(event, self.space):
                 return
-            event._submitted = monotonic_ns()
             ticket = self.backend.submit(event._work, after)
         except Error as error:
             self._scheduler.refuse(event, error.with_traceback(None))
@@ -81,10 +79,7 @@ class Engine(Runner):
         return self.backend.linger()
 
     def _report(self, completions: Iterable[Completion]) -> None:
-        complete, take = self._scheduler.complete, self._taken.pop
-        for ticket, outcome, started, ended in completions:
-            complete(take(ticket), outcome, started, ended)
-        self._scheduler.settle()
+        self._scheduler.complete_all(self._taken, completions)
 
 
 def _can_fail(work: Any) -> bool:

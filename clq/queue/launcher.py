@@ -7,6 +7,7 @@ from functools import partial
 from time import monotonic_ns
 from typing import Any
 
+from clq.compiler import abi
 from clq.compiler.signature import Signature
 from clq.devices.executable import Executable
 from clq.devices.work import Launch
@@ -22,7 +23,10 @@ from clq.queue.command import Command
 from clq.queue.deferred import Deferred
 from clq.queue.engine import Engine
 from clq.queue.geometry import Geometry
+from clq.queue.shortcut import REFUSALS
+from clq.queue.values import Mismatch
 
+_NO_HEADER = bytes(abi.HEADER.size)
 _IMMUTABLE = frozenset({tuple, int, type(None)})
 
 
@@ -31,6 +35,7 @@ class Launcher:
         self._signature, self._engine = signature, engine
         self.name = f"kernel {signature.name}"
         self._packer = Packer(signature, engine.site.heap, engine.space)
+        self._shortcut = self._packer.shortcut
         self._geometry = Geometry(signature, engine.device)
         self.executable: Executable | None = None
         self._ready: Executable | None = None  # the same, unless each launch has more to check
@@ -52,10 +57,13 @@ class Launcher:
                     self._last = (size, local, offset, header)
             if header is None:
                 return None
-            block = self._packer.pack(header, args, accesses)
+            block = self._shortcut(header, args, accesses)
+            if block is None:
+                block = self._packer.pack(header, args, accesses)
             if self._packer.locals:
-                self.check_local_memory(self._local_bytes(args))
-        except Error:
+                block, local_bytes = self._packer.place_locals(block, args)
+                self.check_local_memory(local_bytes)
+        except (Error, Mismatch, *REFUSALS):
             return None
         return Launch(executable, block)
 
@@ -65,18 +73,23 @@ class Launcher:
         """`sizes` are the global size, the local size and the offset. Raises Error."""
         values = self._packer.in_order(args) if isinstance(args, Mapping) else args
         accesses: list[Access] = []
-        slots = self._packer.pack(b"", values, accesses)
-        header = self._geometry.header(*sizes)
-        local_bytes = self._local_bytes(values)
+        if usual := self.quickly(sizes[0], sizes[1], sizes[2], values, accesses):
+            return Command(self.name, self._engine, usual, accesses)
+        accesses.clear()
+        block, local_bytes = self._packer.place_locals(
+            self._packer.pack(_NO_HEADER, values, accesses), values
+        )
         self.check_local_memory(local_bytes)
+        header = self._geometry.header(*sizes)
         if header is None:
             return Command(self.name)
+        block = header + block[len(header) :]
         if self._ready is not None:
-            return Command(self.name, self._engine, Launch(self._ready, header + slots), accesses)
+            return Command(self.name, self._engine, Launch(self._ready, block), accesses)
         writable = {
             n: each._write for n, each in enumerate(values) if isinstance(each, Buffer) and each._write
         }
-        work = PendingLaunch(self, kernel, header + slots, local_bytes, writable)
+        work = PendingLaunch(self, kernel, block, local_bytes, writable)
         return Command(self.name, self._engine, work, accesses)
 
     def check_local_memory(self, argument_bytes: int) -> None:
@@ -117,9 +130,6 @@ class Launcher:
             }
         if executable.local_bytes <= self._engine.device.local_mem_size and not self.unforeseen_writes:
             self._ready = executable
-
-    def _local_bytes(self, args: Sequence[Any]) -> int:
-        return sum([args[number].nbytes for number in self._packer.locals])
 
 
 class PendingLaunch(Deferred):

@@ -218,7 +218,7 @@ def _identity(node: Node) -> Hashable:
 
 def _operand_identity(operand: Any) -> Hashable:
     if isinstance(operand, Buffer):
-        return operand._read, operand._layout, operand._heap
+        return operand._read, operand._layout
     if isinstance(operand, tuple | list):
         return type(operand), *map(_operand_identity, operand)
     if isinstance(operand, int | float | str | Param | Local | np.number | None):

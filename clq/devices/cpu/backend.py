@@ -19,10 +19,11 @@ from clq.devices.work import Allocation, Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 
 # While the ring has more to run, its completions are collected in batches this far apart.
-BATCH_SECONDS = 0.001
+BATCH_SECONDS, BACKSTOP_SECONDS = 0.001, 0.005
 _ALARM_WHEN_IDLE, _ALARM_ALWAYS = 1, 2
 _MAX_COMPLETIONS = 256
 _COMPLETION = struct.Struct("4Q")
+_HAS_NOTES, _HAS_FAILURES = 1, 2
 _NO_MEMORY = 4
 _OUTCOMES = (None, Halt.SKIPPED, Halt.STOPPED, Halt.STOPPED, Halt.STOPPED)
 _AFTER_NOTHING = encoding.after(())
@@ -46,7 +47,7 @@ class CpuBackend(Backend):
         self._completions_view = memoryview(self._completions)
         self._errors: dict[int, Error] = {}  # by ticket
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
-        self._collecting = False
+        self._collecting = self._was_collected = False
         self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
             math.inf
         )
@@ -91,12 +92,22 @@ class CpuBackend(Backend):
                 nursery.start_soon(self._build_variants)
                 while True:
                     await self._sleep(_ALARM_ALWAYS)
-                    while self._gather(self._collect):
-                        with trio.move_on_after(BATCH_SECONDS):
-                            await self._sleep(_ALARM_WHEN_IDLE)
+                    await self._collect_in_batches()
         finally:
             self._native.clq_close(self._ring)
             self._close_alarm()
+
+    async def _collect_in_batches(self) -> None:
+        """For as long as completions keep coming."""
+        while True:
+            # A task that enqueues or waits collects them too, and then this is only a backstop.
+            seconds = BACKSTOP_SECONDS if self._was_collected else BATCH_SECONDS
+            self.poll()
+            if not self._was_collected:
+                return
+            self._was_collected = False
+            with trio.move_on_after(seconds):
+                await self._sleep(_ALARM_WHEN_IDLE)
 
     async def _sleep(self, alarm: int) -> None:
         self._native.clq_set_alarm(self._ring, alarm)
@@ -124,18 +135,17 @@ class CpuBackend(Backend):
             return 0
         self._collecting = True
         try:
-            if news & 1:
+            if news & _HAS_NOTES:
                 self._read_notes()
-            records = _COMPLETION.iter_unpack(self._completions_view[: (news >> 1) * _COMPLETION.size])
-            self._report(
-                [
-                    (ticket, self._explain(ticket, outcome) if outcome else None, started, ended)
-                    for ticket, outcome, started, ended in records
-                ]
-            )
+            count = news >> 2
+            records = _COMPLETION.iter_unpack(self._completions_view[: count * _COMPLETION.size])
+            if news & _HAS_FAILURES:
+                records = ((ticket, self._explain(ticket, code), *times) for ticket, code, *times in records)
+            self._report(records)
         finally:
             self._collecting = False
-        return news >> 1
+        self._was_collected = True
+        return count
 
     def _explain(self, ticket: int, outcome: int) -> Error | Halt | None:
         if ticket in self._errors:

@@ -261,23 +261,25 @@ struct completion {
     uint64_t outcome, started, ended;
 };
 
-// Fills `out`, and returns twice the count, plus one if there are notes.
+// Fills `out`, and returns four times the count, plus 2 if any did not succeed, plus 1 if there are notes.
 // A ticket stays valid until the call after the one that returned it.
 int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
     if (!ring->has_news) return 0;
     free_jobs(ring->collected);
     ring->collected = NULL;
     int count = 0;
+    bool failures = false;
     lock(ring);
     for (struct job *job; count < MAX_COMPLETIONS && (job = pop(&ring->done));) {
         out[count++] = (struct completion){job, job->outcome, job->started, job->ended};
+        failures |= job->outcome != SUCCEEDED;
         job->next = ring->collected;
         ring->collected = job;
     }
     bool notes = ring->notes;
     ring->has_news = ring->done.first;
     unlock(ring);
-    return 2 * count + notes;
+    return 4 * count + 2 * failures + notes;
 }
 
 // As clq_collect, but first spins for news, unless the workers need every core.
@@ -286,6 +288,7 @@ int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
         if (ring->open_runs || now_ns() >= until) {
             lock(ring);
             ring->host_sleeps = true;
+            if (ring->alarm) ring->alarm = ALARM_ALWAYS;
             unlock(ring);
             break;
         }
