@@ -47,6 +47,9 @@ class Driver:
                 self._enter(origin, origin, self._global)
                 self._emit_chunk(chunk)
         build.block.jump(chunk.exit)
+        if self._plan.streamed:  # such stores are not ordered with the ones that announce completion
+            build.block = chunk.exit
+            chunk.fence()
 
     @contextmanager
     def _tasks(self, sizes: list[Value]) -> Iterator[list[Value]]:

@@ -43,6 +43,10 @@ class Chunk:
         if self.storage.suspends:
             self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr)))
             self.build.epoch += 1  # computing again is cheaper than saving across the barrier
+        for target in self.plan.broadcast:
+            # Else LLVM keeps the array in registers, from which a broadcast costs a shuffle.
+            template = 'call void asm sideeffect "", "r,~{{memory}}"({})'
+            self.build.emit("effect", "void", (self.storage.base(target),), template)
 
     def fence(self) -> None:
         if any(target.space in SHARED_BY_THREADS for target in self.kernel.written()):

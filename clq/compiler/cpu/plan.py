@@ -3,7 +3,8 @@
 from attrs import frozen
 
 from clq.compiler.abi import Size3
-from clq.compiler.ir.values import Block
+from clq.compiler.ir.memory import MemoryObject
+from clq.compiler.ir.values import Block, Value
 
 
 @frozen
@@ -16,6 +17,10 @@ class Plan:
     whole_group: bool = False  # one chunk is a whole group, so barriers need no code
     down_columns: bool = False  # successive tasks go along y, where that reuses the cache
     copies_for_edges: bool = False  # full chunks get code of their own, without masks
+    is_quick: bool = True  # short code matters more than fast code
+    gather_cost: float = 0.7  # of one lane, in plain loads
+    streamed: frozenset[Value] = frozenset()  # outputs too large to keep in the cache
+    broadcast: tuple[MemoryObject, ...] = ()  # __local arrays that are best left in memory
     serial_loops: frozenset[Block] = frozenset()  # the headers of loops that run a lane at a time
 
     @property

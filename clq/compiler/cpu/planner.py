@@ -1,23 +1,28 @@
 """Chooses a kernel's `Plan`."""
 
+from collections import Counter
+
 from attrs import evolve
 
 from clq.compiler import abi
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.rows import lane_axis, unroll_row_walks
 from clq.compiler.cpu.storage import private_bytes
-from clq.compiler.cpu.target import has_feature, is_x86
-from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, instructions_in
+from clq.compiler.cpu.target import gathers_quickly, has_feature, is_x86
+from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, Y, instructions_in
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP
-from clq.compiler.ir.values import size_of
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
+from clq.compiler.ir.values import Value, size_of
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _INTERLEAVED_BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
 _MAX_PACKS = 16
+_MAX_GATHERS_BY_LANE = 48
+_STREAMED_BYTES = 24 << 20
 
 
 def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
@@ -35,54 +40,115 @@ def is_grouped(kernel: Kernel) -> bool:
     return shares or kernel.uses("barrier", "local_id", "group_id")
 
 
+def reshape_loops(kernel: Kernel, width: int) -> bool:
+    return unroll_row_walks(kernel, lane_axis(kernel, _sizes_start(kernel), width), width)
+
+
+def _sizes_start(kernel: Kernel) -> int:
+    """Where the launch block has the sizes that chunks must cover."""
+    return abi.LOCAL_SIZE if is_grouped(kernel) else abi.GLOBAL_SIZE
+
+
 def choose_plan(kernel: Kernel, analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
-    grouped, width = is_grouped(kernel), target.width
     serial = frozenset(loop.header for loop in analysis.loops.all() if _is_better_by_lane(analysis, loop))
-    plan = Plan((width, 1), grouped=grouped, serial_loops=serial)
+    plan = Plan((target.width, 1), grouped=is_grouped(kernel), serial_loops=serial)
     if not thorough:
         return plan
-    start = abi.LOCAL_SIZE if grouped else abi.GLOBAL_SIZE
+    start = _sizes_start(kernel)
     columns, rows, layers = (kernel.words.get(start + 8 * axis) for axis in range(3))
-    if columns and columns < width and rows != 1:
+    across = target.width
+    if lane_axis(kernel, start, target.width):
+        across = 1
+    elif columns and columns < across and rows != 1:
         across = 1 << (columns - 1).bit_length()
-        plan = evolve(plan, lanes=(across, width // across))
+    gathers = sum(
+        instr.op == "load" and analysis.axes[instr.args[1]] > X | Y
+        for instr in kernel.function.instructions()
+    )
+    plan = evolve(
+        plan,
+        lanes=(across, target.width // across),
+        is_quick=False,
+        gather_cost=plan.gather_cost if gathers_quickly(target) or gathers > _MAX_GATHERS_BY_LANE else 3,
+        streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
+    )
     # How many packs cover the group or the range.
     along_x, along_y = (
-        extent and -(-extent // lanes) for extent, lanes in zip((columns, rows), plan.lanes, strict=True)
+        size and -(-size // lanes) for size, lanes in zip((columns, rows), plan.lanes, strict=True)
     )
-    size = kernel.function.size()
     registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
-    hot = [loop for loop in analysis.loops.all() if not loop.children]
-    carried = max((_registers_carried(analysis, loop) for loop in hot), default=0)
-    if along_x and along_y and layers == 1 and kernel.uses("barrier"):
-        count = along_x * along_y
-        fits = (
-            count <= _MAX_PACKS
-            and count * size <= _WHOLE_GROUP_BUDGET
-            and count * carried <= registers * 3 // 4
+    load = _Load(kernel, analysis, registers, gathers * target.width * (plan.gather_cost > 1))
+    if (
+        along_x
+        and along_y
+        and layers == 1
+        and kernel.uses("barrier")
+        and load.fits_whole(along_x * along_y, plan)
+    ):
+        return evolve(
+            plan, packs=(along_x, along_y), whole_group=True, broadcast=_broadcast(kernel, analysis)
         )
-        if count == 1 or (fits and not serial and not any(map(analysis.diverges, hot))):
-            return evolve(plan, packs=(along_x, along_y), whole_group=True)
-    if serial:
-        return plan
-    most = max(1, min(_INTERLEAVED_BUDGET // _size_with_calls(kernel), registers * 5 // 8 // max(carried, 1)))
-    loads = [
-        instr
-        for loop in hot
-        if not analysis.diverges(loop)
-        for instr in instructions_in(loop.blocks)
-        if instr.op == "load"
-    ]
-    if along_y and along_y > 1 and any(analysis.axes[load.args[1]] == X for load in loads):
-        # Rows of work-items read the same elements, as in a matrix product.
-        down = _count(along_y, min(most, 8 if registers > 16 else 4))
-        plan = evolve(plan, packs=(_count(along_x, min(most // down, 4)), down), down_columns=not grouped)
-    else:
-        wanted = min(most, 4 if hot or size < 64 else 2)
-        across = _count(along_x, wanted)
-        plan = evolve(plan, packs=(across, _count(along_y or 1, wanted // across)))
-    is_small = size * plan.pack_count <= _INTERLEAVED_BUDGET // 2
-    return evolve(plan, copies_for_edges=is_small and not kernel.uses("barrier"))
+    return plan if serial else load.interleave(plan, along_x, along_y)
+
+
+class _Load:
+    """What a kernel asks of the registers and of the compiler, for each pack."""
+
+    def __init__(self, kernel: Kernel, analysis: Analysis, registers: int, extra_size: int) -> None:
+        self._kernel, self._analysis, self._registers = kernel, analysis, registers
+        self._hot = [loop for loop in analysis.loops.all() if not loop.children]
+        self._carried = max((_registers_carried(analysis, loop) for loop in self._hot), default=0)
+        self._size = kernel.function.size() + extra_size
+
+    def fits_whole(self, count: int, plan: Plan) -> bool:
+        fits = count <= _MAX_PACKS and count * self._size <= _WHOLE_GROUP_BUDGET
+        fits &= count * self._carried <= self._registers * 3 // 4
+        return count == 1 or (
+            fits and not plan.serial_loops and not any(map(self._analysis.diverges, self._hot))
+        )
+
+    def interleave(self, plan: Plan, along_x: int | None, along_y: int | None) -> Plan:
+        analysis, kernel = self._analysis, self._kernel
+        calls = (instr for instr in kernel.function.instructions() if instr.op == "call")
+        size = self._size + sum(kernel.functions[call.attr].size() for call in calls)
+        most = max(1, min(_INTERLEAVED_BUDGET // size, self._registers * 5 // 8 // max(self._carried, 1)))
+        # Pack counts along the lanes, and across them.
+        swapped = plan.lanes[0] == 1 < plan.lanes[1]
+        lengthwise, crosswise = (along_y, along_x) if swapped else (along_x, along_y)
+        steady = [block for loop in self._hot if not analysis.diverges(loop) for block in loop.blocks]
+        loads = [instr for instr in instructions_in(steady) if instr.op == "load"]
+        shares = (crosswise or 1) > 1 and any(
+            analysis.axes[load.args[1]] == (X, Y)[swapped] for load in loads
+        )
+        if shares:  # rows of work-items read the same elements, as in a matrix product
+            rows = _count(crosswise, min(most, self._registers // 4))
+            columns = _count(lengthwise, min(most // rows, 4))
+        else:
+            wanted = min(most, 4 if self._hot or size < 64 else 2)
+            columns = _count(lengthwise, wanted)
+            rows = _count(crosswise or 1, wanted // columns)
+        return evolve(
+            plan,
+            packs=(rows, columns) if swapped else (columns, rows),
+            down_columns=not plan.grouped and shares != swapped,
+            copies_for_edges=size * rows * columns <= _INTERLEAVED_BUDGET // 2 and not kernel.uses("barrier"),
+        )
+
+
+def _large_outputs(kernel: Kernel) -> frozenset[Value]:
+    read = {instr.args[0] for instr in kernel.function.instructions() if instr.op in ("load", "atomic")}
+    return frozenset(
+        target
+        for target in kernel.written() - read
+        if target.space is Space.BUFFER and kernel.words.get(target.position + 8, 0) >= _STREAMED_BYTES
+    )
+
+
+def _broadcast(kernel: Kernel, analysis: Analysis) -> tuple[MemoryObject, ...]:
+    """The __local arrays of which many elements are read by all lanes at once."""
+    loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
+    counts = Counter(target_of(load) for load in loads if not analysis.axes[load.args[1]] & X)
+    return tuple(target for target, count in counts.items() if count >= 4 and target.space in SHARED_BY_GROUP)
 
 
 def _count(needed: int | None, most: int) -> int:
@@ -91,11 +157,6 @@ def _count(needed: int | None, most: int) -> int:
         return 1 << most.bit_length() - 1
     divisor = max(count for count in range(1, most + 1) if needed % count == 0)
     return divisor if 2 * divisor >= most or needed < 4 * most else 1 << most.bit_length() - 1
-
-
-def _size_with_calls(kernel: Kernel) -> int:
-    calls = (instr for instr in kernel.function.instructions() if instr.op == "call")
-    return kernel.function.size() + sum(kernel.functions[call.attr].size() for call in calls)
 
 
 def _registers_carried(analysis: Analysis, loop: Loop) -> int:
@@ -110,7 +171,8 @@ def _is_better_by_lane(analysis: Analysis, loop: Loop) -> bool:
     if analysis.retries(loop):
         return True
     instrs = instructions_in(loop.blocks)
-    if not analysis.diverges(loop) or any(instr.op in ("barrier", "call") for instr in instrs):
+    ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
+    if not ends_by_data or any(instr.op in ("barrier", "call") for instr in instrs):
         return False
     gathers = sum(
         instr.attr.count for instr in instrs if instr.op in ACCESSES and analysis.axes[instr.args[1]] & DATA

@@ -23,6 +23,11 @@ def has_feature(target: CpuTarget, name: str) -> bool:
     return f"+{name}" in target.features.split(",")
 
 
+def gathers_quickly(target: CpuTarget) -> bool:
+    """Arm has no gather, AMD's is microcode, and Intel's became so from Skylake to Tiger Lake."""
+    return is_x86(target) and has_feature(target, "avxvnni") and not target.cpu.startswith("znver")
+
+
 def fuses(target: CpuTarget) -> bool:
     """Whether a multiplication and an addition are one instruction."""
     return not is_x86(target) or has_feature(target, "fma")

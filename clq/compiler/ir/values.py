@@ -179,13 +179,13 @@ class Function:
     def reorder(self) -> None:
         """Lists the reachable blocks in reverse postorder, and sets their predecessors."""
         order, seen = [], {self.entry}
-        stack = [(self.entry, reversed(self.entry.succs))]
+        stack = [(self.entry, _last_first(self.entry))]
         while stack:
             block, succs = stack[-1]
             for succ in succs:
                 if succ not in seen:
                     seen.add(succ)
-                    stack.append((succ, reversed(succ.succs)))
+                    stack.append((succ, _last_first(succ)))
                     break
             else:
                 stack.pop()
@@ -213,6 +213,11 @@ class Function:
                         instr.args = [arg.resolved() for arg in instr.args]
                         break
             block.operands = [value.resolved() for value in block.operands]
+
+
+def _last_first(block: Block) -> Iterator[Block]:
+    """An unlikely successor comes last in the order."""
+    return iter(block.succs) if block.likely is False else reversed(block.succs)
 
 
 def operands_of(value: Value) -> Sequence[Value]:

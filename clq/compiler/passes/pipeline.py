@@ -1,5 +1,7 @@
 """The order of the target-neutral passes."""
 
+from collections.abc import Callable
+
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
 from clq.compiler.passes.copies import expand_copies, forward_constant_copies
@@ -14,12 +16,22 @@ from clq.compiler.passes.unroll import unroll
 from clq.compiler.reader.linker import read_kernel
 
 
-def prepare(job: Job, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
+def prepare(
+    job: Job,
+    words: dict[int, int],
+    *,
+    fused: bool,
+    thorough: bool,
+    reshape: Callable[[Kernel], bool] | None = None,
+) -> Kernel:
     """One function of scalars, in which each access names its object and says whether it needs a check.
 
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
+    `reshape` is a back end's own pass over loops, which says whether it changed any.
     """
-    kernel = read_kernel(job, words, fused=fused)  # also inlines, and fixes the rounding of a * b + c
+    kernel = read_kernel(
+        job, words, fused=fused, thorough=thorough
+    )  # also inlines, and fixes the rounding of a * b + c
     function = kernel.function
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
@@ -30,6 +42,8 @@ def prepare(job: Job, words: dict[int, int], *, fused: bool, thorough: bool) -> 
         simplify(function, words)
         if promote(function):  # arrays whose indices have become constant
             simplify(function, words)
+    if reshape and reshape(kernel):
+        simplify(function, words)
     prove(kernel)  # while each branch still tells what holds under it
     simplify(function, words)
     while flatten_branches(function):

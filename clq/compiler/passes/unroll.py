@@ -3,6 +3,7 @@
 That lets private arrays become registers and makes strides constant. Other loops are left to LLVM.
 """
 
+from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.kernel import NOWHERE, Kernel
@@ -10,6 +11,7 @@ from clq.compiler.ir.memory import ACCESSES, Access, MemoryObject, Space, target
 from clq.compiler.ir.values import TRUE, Block, Const, Function, Instr, Phi, Value, const, size_of
 from clq.compiler.passes.loops import live_outs, normalize
 from clq.compiler.passes.promote import promote
+from clq.compiler.passes.ranges import step_of
 
 _BUDGET = 480  # instructions, of one unrolled loop
 _PRIVATE_BUDGET = 2400  # of one that indexes a small private array
@@ -37,7 +39,7 @@ def unroll(kernel: Kernel) -> bool:
         for loop in chosen:
             _pass_through_memory(function, loop, escaping[loop])
         for loop, copies in chosen.items():
-            _peel(loop, copies)
+            _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
         function.reorder()
         promote(function)
     return bool(chosen)
@@ -104,9 +106,29 @@ def _pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, B
                 phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)
 
 
-def _peel(loop: Loop, copies: int) -> None:
-    """Puts copies before the loop, which simplification then finds unreachable."""
-    header, (latch,), before = loop.header, loop.latches, loop.preheader
+def unroll_partly(loop: Loop, copies: int) -> None:
+    """For `while (counter < end)` on numbers that are not negative. The old loop does what is left."""
+    header, before, main, first = loop.header, loop.preheader, Block(), Block()
+    counter, end = header.operands[0].args
+    build = Builder(main, share=False)
+    phis = {phi: build.phi(phi.type, {before: phi.incoming.pop(before)}) for phi in header.phis}
+    (last_step,) = (
+        build.binary("mul", step_of(phi, loop) or phi, copies - 1) for phi in phis if phi is counter
+    )
+    main_counter = next(new for phi, new in phis.items() if phi is counter)
+    before.jump(main)
+    main.branch(build.compare("slt", main_counter, build.binary("sub", end, last_step)), first, header)
+    for phi, new in phis.items():
+        phi.incoming[main] = phi.incoming[first] = new
+    last = _peel(loop, copies, first, may_exit=False)
+    last.jump(main)
+    for phi, new in phis.items():
+        new.incoming[last] = phi.incoming.pop(last)
+
+
+def _peel(loop: Loop, copies: int, before: Block, *, may_exit: bool) -> Block:
+    """Puts copies between `before` and the loop, and returns their last block."""
+    header, (latch,) = loop.header, loop.latches
     for _ in range(copies):
         blocks = {block: Block() for block in loop.blocks}
         values: dict[Value, Value] = {phi: phi.incoming.pop(before) for phi in header.phis}
@@ -124,7 +146,10 @@ def _peel(loop: Loop, copies: int) -> None:
             copy.succs = [succ if succ is header else blocks.get(succ, succ) for succ in block.succs]
         for phi, copied in phis.items():
             copied.incoming = {blocks[pred]: values.get(value, value) for pred, value in phi.incoming.items()}
+        if not may_exit:
+            blocks[header].jump(blocks[header].succs[0])
         before.jump(blocks[header])
         before = blocks[latch]
         for phi in header.phis:
             phi.incoming[before] = values.get(phi.incoming[latch], phi.incoming[latch])
+    return before

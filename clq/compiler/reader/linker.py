@@ -21,15 +21,16 @@ from clq.compiler.signature import Kind, Parameter
 
 MAX_INLINED_LINES = 2_000_000
 _OUTLINED_FROM_LINES = 16  # a pure built-in this long stays a function, to be widened once
+_SPARE_LINES = 400  # a thorough build inlines this much of them, so that packs interleave there too
 _CALLEE = re.compile(r'call [^@\n]*@("[^"]*"|[-\w.$]+)\(')
 
 
-def read_kernel(job: Job, words: dict[int, int], *, fused: bool) -> Kernel:
+def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
     """`words` are the known words of the launch block; `fused` says whether a * b + c rounds once."""
     signature = job.signature
     kernel = Kernel(signature, job.options, Function(signature.name), words)
     module = Module(job.ir)
-    linker = Linker(kernel, module, fused)
+    linker = Linker(kernel, module, fused, _SPARE_LINES if thorough else 0)
     name = next(name for name in (signature.name, _quoted(signature.name)) if name in module.starts)
     linker.load_builtins(name)
     kernel.variables = linker.globals_of(module).variables()
@@ -71,7 +72,7 @@ def _argument(build: Builder, index: int, parameter: Parameter, type: Type, slot
 
 
 class Linker:
-    def __init__(self, kernel: Kernel, program: Module, fused: bool) -> None:
+    def __init__(self, kernel: Kernel, program: Module, fused: bool, spare_lines: int) -> None:
         self.kernel, self.program, self.fused = kernel, program, fused
         self.checked = kernel.options.checked
         self.build = kernel.builder(kernel.function.entry)
@@ -83,7 +84,7 @@ class Linker:
         self._impure: set[Body] = set()
         self._outlined: dict[Body, str] = {}
         self._active: set[Body] = set()
-        self._lines = 0
+        self._lines, self._spare_lines = 0, spare_lines
 
     def globals_of(self, module: Module) -> Globals:
         if module not in self._globals:
@@ -144,6 +145,9 @@ class Linker:
         """The name of a function of its own for this built-in, if it is large and pure."""
         scalars_only = all(type.scalar and not type.is_pointer for type in (call.result, *call.types))
         if body.size < _OUTLINED_FROM_LINES or not scalars_only or body in self._impure:
+            return None
+        if body.size <= min(self._spare_lines, _SPARE_LINES // 4):
+            self._spare_lines -= body.size
             return None
         if body not in self._outlined:
             function = Function("", [Value(type.scalar) for type in call.types])

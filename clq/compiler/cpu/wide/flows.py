@@ -13,6 +13,7 @@ class Flow:
     when: Value  # false if no lane goes, whatever the mask says
     mask: Wide
     values: dict[Value, Wide]  # of the target's phis, and of what outlasts the loops that it leaves
+    occupied: bool = False  # `when` implies that some lane is on
 
 
 Flows = dict[Block, Flow]
@@ -38,7 +39,9 @@ def _merge(packs: Packs, first: Flow, second: Flow) -> Flow:
     values = second.values | first.values
     for key, value in second.values.items():
         values[key] = packs.select(takes_second, value, values[key])
-    return Flow(packs.build.binary("or", first.when, second.when), mask, values)
+    return Flow(
+        packs.build.binary("or", first.when, second.when), mask, values, first.occupied and second.occupied
+    )
 
 
 def branch(
@@ -74,6 +77,7 @@ def branch(
             _scalar(joined[target, "when"]),
             joined[target, "mask"],
             {key: joined[target, key] for key in keys},
+            all(flows[target].occupied for _, flows in ends if target in flows),
         )
         for target, keys in carried.items()
     }

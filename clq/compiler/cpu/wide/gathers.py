@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from clq.compiler.cpu.machine import Chunk
 from clq.compiler.cpu.wide.lanes import Lane, Lanes
+from clq.compiler.cpu.wide.shuffles import concatenate, piece_type, regroup
 from clq.compiler.ir.kernel import offset_limit
-from clq.compiler.ir.values import Const, Value, bits, const, element_type, size_of, vector_type
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import TRUE, Const, Value, bits, const, element_type, size_of, vector_type
 
 
 @frozen
@@ -57,8 +60,11 @@ def outside(lanes: Lanes, offsets: Value, size: Value, span: int) -> Lane:
 
 
 class Gather:
-    def __init__(self, lanes: Lanes, base: Value, offsets: Value, mask: Lane, *, is_small: bool) -> None:
+    def __init__(
+        self, chunk: Chunk, lanes: Lanes, base: Value, offsets: Value, mask: Lane, *, is_small: bool
+    ) -> None:
         """`is_small`: the offsets of lanes that are on are below 2**31."""
+        self._chunk, self._is_full = chunk, mask is TRUE
         self._lanes, self._build, self._mask = lanes, lanes.build, lanes.vector(mask)
         indexed = decompose(lanes, offsets)
         is_narrow = element_type(indexed.index.type) == "i32" and not indexed.is_unsigned
@@ -89,9 +95,38 @@ class Gather:
         )
 
     def load(self, type: str, count: int) -> list[Value]:
+        plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
+        if is_one_piece and not plan.is_quick and count * plan.gather_cost > 2:
+            return self._by_lane(type, count)
         if type == "i8" and self._scale == 1:
             return [self._byte(element) for element in range(count)]
         return [self._gather(type, self._addresses(element * size_of(type))) for element in range(count)]
+
+    def _by_lane(self, type: str, count: int) -> list[Value]:
+        """A plain load for each lane. A lane that is off reads scratch memory."""
+        lanes, build = self._lanes, self._build
+        places = self._index
+        if not self._is_full:
+            places = build.select(self._mask, self._addresses(0), lanes.vector(self._chunk.slow.data))
+        place_type = element_type(places.type)
+        size = 4 if place_type == "i32" else 8
+        spill = build.stack(size * lanes.width)
+        build.emit("write", "void", (places, spill), Raw(64))
+        pieces = []
+        for lane in range(lanes.width):
+            # Volatile keeps the detour through memory, which is faster than extracting lanes.
+            place = build.emit(
+                "read", place_type, (build.advance(spill, size * lane),), Raw(size, volatile=True)
+            )
+            address = (
+                build.emit("advance", "ptr", (self._base, place), self._scale) if self._is_full else place
+            )
+            pieces.append(build.emit("read", piece_type(count, type), (address,), Raw()))
+        picks = [
+            [divmod(lane * count + element, lanes.width) for lane in range(lanes.width)]
+            for element in range(count)
+        ]
+        return regroup(lanes, concatenate(lanes, pieces), picks)
 
     def _gather(self, type: str, addresses: Value) -> Value:
         zeros = self._lanes.vector(const(type, 0))

@@ -131,7 +131,7 @@ class LoopWidener:
             flows = self._collect(loop, flows, active, closing)
         else:
             self._take_last_values(loop, flows)
-        again = build.binary("and", back.when, packs.any(back.mask))
+        again = back.when if back.occupied else build.binary("and", back.when, packs.any(back.mask))
         for key, each in carried.items():
             for first, parts in self._parts(following[key], each.layout).items():
                 closing.updates.update(zip(each.phis[first], parts, strict=True))

@@ -65,6 +65,9 @@ def _interval(build: CodeBuilder, a: Strided) -> intervals.Interval:
 
 
 def _compare(build: CodeBuilder, test: str, a: Strided, b: Strided) -> Lane | None:
+    least = 0 if test[0] == "u" else intervals.everything(a.type)[0] + 1
+    if a.deltas == b.deltas and min(_interval(build, a)[0], _interval(build, b)[0]) >= least:
+        return build.compare(test, a.base, b.base)  # neither wraps, so all lanes agree
     outcome = intervals.decide(test, _interval(build, a), _interval(build, b), a.type)
     return None if outcome is None else const("i1", outcome)
 

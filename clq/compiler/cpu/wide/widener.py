@@ -5,23 +5,24 @@ blocks run one after another under masks, and a costly one is skipped if no lane
 """
 
 from functools import partial
+from math import inf
 
-from clq.compiler.cpu.estimates import estimate
+from attrs import evolve
+
 from clq.compiler.cpu.machine import Chunk
 from clq.compiler.cpu.wide.analysis import Analysis
 from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, branch
-from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
+from clq.compiler.cpu.wide.lanes import Lanes, is_uniform
 from clq.compiler.cpu.wide.loops import LoopWidener
 from clq.compiler.cpu.wide.memory import Memory
 from clq.compiler.cpu.wide.packs import Packs, Wide, compress
+from clq.compiler.cpu.wide.straight import BlockWidener
 from clq.compiler.cpu.wide.strides import keep_stride
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.cfg import Loop
-from clq.compiler.ir.kernel import IDS
-from clq.compiler.ir.memory import ACCESSES, MemoryObject
+from clq.compiler.ir.memory import MemoryObject
 from clq.compiler.ir.values import FALSE, TRUE, Block, Instr, Value, const
 
-WIDE_SUFFIX = ".wide"
 _SKIP_FROM_COST = 5
 _RETURN, _RESULT = Block(), Value("")
 
@@ -34,7 +35,7 @@ class Widener:
         self.values: dict[Value, Wide] = {}
         self.memory = Memory(chunk, self.packs)
         self._loops = LoopWidener(self)
-        self._loaded: dict[Value, list[Wide]] = {}
+        self.loaded: dict[Value, list[Wide]] = {}
         self._present: Wide = (TRUE,)  # the lanes that are work-items
 
     def kernel(self) -> None:
@@ -43,7 +44,7 @@ class Widener:
         is_full: Value = TRUE
         for axis, (position, extent) in chunk.edges.items():
             present = self.packs.both(
-                present, self.packs.apply("icmp", "i1", (self._spread(position, axis), (extent,)), "slt")
+                present, self.packs.apply("icmp", "i1", (self.spread(position, axis), (extent,)), "slt")
             )
             end = build.binary("add", position, chunk.plan.chunk[axis])
             is_full = build.binary("and", is_full, build.compare("sle", end, extent))
@@ -79,38 +80,54 @@ class Widener:
             node: Block | Loop = loop or block
             children, is_iteration = self.analysis.tree[node], False
             for child in children:
-                pending = _rejoined(pending, mask)
+                pending = self._rejoined(pending, mask)
                 if child in pending:
                     flow = pending.pop(child)
                     if not pending and child is children[-1]:
                         block = child  # a loop instead of recursion, since such chains are long
                         break
-                    add_flows(self.packs, pending, self._guarded(child, flow))
+                    pending = self._guarded(child, flow, pending)
             else:
-                return _rejoined(pending, mask)
+                return self._rejoined(pending, mask)
 
-    def _guarded(self, block: Block, flow: Flow) -> Flows:
+    def _guarded(self, block: Block, flow: Flow, pending: Flows) -> Flows:
+        """Adds the flows that leave `block`'s region to the pending ones."""
         cost, likely = self.analysis.costs[block], _is_likely(block)
-        if cost == 0:
-            flows = self.region(block, flow)
-            return {
-                target: Flow(self.build.binary("and", flow.when, each.when), each.mask, each.values)
-                for target, each in flows.items()
-            }
-        worth_skipping = cost == float("inf") or likely is False or (cost >= _SKIP_FROM_COST and not likely)
-        occupied = self.packs.any(flow.mask) if worth_skipping else TRUE
+        worth_skipping = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
+        occupied = self.packs.any(flow.mask) if worth_skipping or flow.occupied else TRUE
 
-        def enter() -> Flows:
+        def enter(when: Value = TRUE) -> Flows:
+            flows = dict(pending)
+            for target, each in self.region(block, flow).items():
+                add_flows(
+                    self.packs, flows, {target: evolve(each, when=self.build.binary("and", when, each.when))}
+                )
+            return flows
+
+        def enter_occupied() -> Flows:
             self.lanes.assume(occupied)
-            return self.region(block, flow)
+            return enter()  # so its blends are skipped with it
 
-        return branch(self.packs, self.build.binary("and", flow.when, occupied), enter, dict, likely)
+        if cost == 0:
+            return enter(flow.when)
+        condition = flow.when if flow.occupied else self.build.binary("and", flow.when, occupied)
+        return branch(self.packs, condition, enter_occupied, lambda: pending, likely)
+
+    def _rejoined(self, flows: Flows, mask: Wide) -> Flows:
+        """If only one flow is left, all the lanes that entered are in it."""
+        if len(flows) != 1:
+            return flows
+        return {target: self._flow(mask, flow.values) for target, flow in flows.items()}
+
+    def _flow(self, mask: Wide, values: dict[Value, Wide]) -> Flow:
+        return Flow(TRUE, mask, values, occupied=self.packs.any(mask) is TRUE)
 
     def _block(self, block: Block, mask: Wide) -> Flows:
-        for instr in block.instrs:
-            self._instruction(instr, mask)
+        BlockWidener(self, block, mask).emit()
         if not block.succs:
-            return {_RETURN: Flow(TRUE, mask, {_RESULT: self.value(result) for result in block.operands})}
+            return {
+                _RETURN: Flow(TRUE, mask, dict(zip([_RESULT], map(self.value, block.operands), strict=False)))
+            }
         if len(block.succs) == 1:
             return {block.succs[0]: self.edge(block, block.succs[0], mask)}
         condition = self.value(block.operands[0])
@@ -136,34 +153,9 @@ class Widener:
                 if analysis.dominators.dominates(home, source)
             )
             values |= {value: self.values[value] for value in defined}
-        return Flow(TRUE, mask, values)
+        return self._flow(mask, values)
 
-    def _instruction(self, instr: Instr, mask: Wide) -> None:
-        op, chunk = instr.op, self.chunk
-        args = [self.value(arg) for arg in instr.args]
-        if op == "part":
-            self.values[instr] = self._loaded[instr.args[0]][instr.attr]
-        elif op in ACCESSES:
-            results = self._loaded[instr] = self.memory.access(instr, args[1], args[2:], mask)
-            if results:
-                self.values[instr] = results[0]
-        elif op in IDS:
-            first = chunk.ids[op, instr.attr]
-            self.values[instr] = (first,) if op == "group_id" else self._spread(first, instr.attr)
-        elif op == "launch":
-            self.values[instr] = (self.build.launch(instr.attr, instr.type),)
-        elif op == "barrier":
-            self._barrier(instr, mask)
-        elif op in ("poll", "fence"):
-            chunk.poll() if op == "poll" else chunk.fence()
-        elif op == "call":
-            self.values[instr] = self.packs.map(partial(self._call, instr), *args)
-        elif op.endswith("_estimate"):
-            self.values[instr] = self.packs.map(lambda x: estimate(self.build, chunk.target, op, x), *args)
-        else:
-            self.values[instr] = self.packs.apply(op, instr.type, args, instr.attr)
-
-    def _spread(self, first: Value, axis: int) -> Wide:
+    def spread(self, first: Value, axis: int) -> Wide:
         """An id in every lane, from that of the chunk's first work-item."""
         plan = self.chunk.plan
         starts = [
@@ -171,12 +163,7 @@ class Widener:
         ]
         return compress([self.lanes.strided(start, plan.lane_offsets(axis)) for start in starts])
 
-    def _call(self, instr: Instr, *args: Lane) -> Lane:
-        if all(map(is_uniform, args)):
-            return self.lanes.apply("call", instr.type, args, instr.attr)
-        return self.lanes.on_vectors("call", instr.type, args, instr.attr + WIDE_SUFFIX)
-
-    def _barrier(self, instr: Instr, mask: Wide) -> None:
+    def barrier(self, instr: Instr, mask: Wide) -> None:
         chunk, build = self.chunk, self.build
         if mask != self._present:
             partial_group, rest = Block(), Block()
@@ -188,13 +175,6 @@ class Widener:
             partial_group.jump(chunk.exit)
             build.block = rest
         chunk.barrier(instr)
-
-
-def _rejoined(flows: Flows, mask: Wide) -> Flows:
-    """If only one flow is left, all the lanes that entered are in it."""
-    if len(flows) != 1:
-        return flows
-    return {target: Flow(TRUE, mask, flow.values) for target, flow in flows.items()}
 
 
 def _is_likely(block: Block) -> bool | None:

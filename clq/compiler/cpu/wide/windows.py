@@ -1,110 +1,124 @@
-"""Accesses at constant distances, as a few whole vectors and shuffles."""
+"""Accesses at constant distances, as runs of memory and shuffles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import inf, log2
 
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
+from clq.compiler.cpu.wide.shuffles import Pick, concatenate, piece_type, regroup
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import FALSE, TRUE, Value, const, size_of, vector_type
 
-Pick = tuple[int, int] | None  # which vector, and which of its lanes
-
-
-def permute(lanes: Lanes, vectors: Sequence[Value], picks: Sequence[Pick]) -> Value:
-    """A vector made of lanes of others, by a tree of two-input shuffles."""
-    sources = sorted({pick[0] for pick in picks if pick})
-    width = lanes.width
-    if len(sources) <= 2:
-        first, last = (vectors[sources[end]] if sources else vectors[0] for end in (0, -1))
-        return lanes.shuffle(
-            first, last, [pick[1] + width * (pick[0] != sources[0]) if pick else -1 for pick in picks]
-        )
-    middle = sources[len(sources) // 2]
-    halves = [
-        permute(lanes, vectors, [pick if pick and (pick[0] >= middle) == upper else None for pick in picks])
-        for upper in (False, True)
-    ]
-    return permute(
-        lanes, halves, [pick and (int(pick[0] >= middle), lane) for lane, pick in enumerate(picks)]
-    )
-
 
 class Windows:
-    """The vectors of memory that hold `count` elements at each lane's distance from an address."""
+    """Equal runs of memory that cover an element at each of `shifts` from each lane's delta, in bytes."""
 
-    def __init__(self, lanes: Lanes, type: str, count: int, deltas: Sequence[int], mask: Lane) -> None:
-        self._lanes, self._build, self._type, self._count, self._mask = lanes, lanes.build, type, count, mask
-        self._size, self._width = size_of(type), lanes.width
+    def __init__(
+        self,
+        lanes: Lanes,
+        type: str,
+        shifts: Sequence[int],
+        deltas: Sequence[int],
+        mask: Lane,
+        *,
+        stores: bool,
+    ) -> None:
+        """Only lanes in `mask` are touched, but a load under a constant mask may read what lies between them."""
+        self._lanes, self._build, self._type, self._mask = lanes, lanes.build, type, mask
+        self._size, self._count, self._stores = size_of(type), len(shifts), stores
         self._known = lanes.constants(mask)
         wanted = [lane for lane in range(lanes.width) if not self._known or self._known[lane] is TRUE]
-        self._aligned = not any(deltas[lane] % self._size for lane in wanted)
-        # The place of each element of each lane, counted in elements.
-        self._places = {
-            (element, lane): deltas[lane] // self._size + element
-            for element in range(count)
-            for lane in wanted
+        cells = {
+            (element, lane): shift + deltas[lane] for element, shift in enumerate(shifts) for lane in wanted
         }
+        self._origin = min(cells.values())
+        self._places = {cell: (at - self._origin) // self._size for cell, at in cells.items()}
         self._owners = {place: cell for cell, place in self._places.items()}
-        self._starts: list[int] = []
+        is_shared = len(self._owners) < len(cells) and not self._known and not is_uniform(mask)
+        is_aligned = not any((at - self._origin) % self._size for at in cells.values())
+        lengths = [lanes.width >> step for step in range(lanes.width.bit_length() if self._known else 1)]
+        options = [self._cover(length) for length in lengths if is_aligned and not is_shared]
+        self.cost, self._length, self._starts = min(
+            options, key=lambda option: option[0], default=(inf, 0, [])
+        )
+
+    def _cover(self, length: int) -> tuple[float, int, list[int]]:
+        starts: list[int] = []
         for place in sorted(self._owners):
-            if not self._starts or place >= self._starts[-1] + lanes.width:
-                self._starts.append(place)
+            if not starts or place >= starts[-1] + length:
+                starts.append(place)
+        width, end = self._lanes.width, max(self._owners) + 1
+        has_gaps = len(starts) * length > len(self._owners)
+        if (length < width and has_gaps and self._stores) or (
+            end < length and self._known and not self._stores
+        ):
+            return inf, length, starts
+        if self._known and not self._stores:  # so that no window reaches past the last element
+            starts[-1] = end - length
+        vectors = -(-len(starts) * length // width)
+        shuffles = max(vectors, self._count) * log2(min(vectors, self._count)) + abs(vectors - self._count)
+        each = 1 + (has_gaps and self._stores) + (2 if not self._known and len(starts) > 1 else 0)
+        return each * len(starts) + shuffles, length, starts
 
-    def beats_gather(self, *, exact: bool) -> bool:
-        """`exact`: whether only the elements of lanes that are on may be touched."""
-        shared = len(self._owners) < len(self._places)
-        if not self._aligned or (shared and exact and not self._known and not is_uniform(self._mask)):
-            return False
-        return len(self._starts) <= max(self._count, self._width // 2)
-
-    def load(self, address: Value, raw: Raw, *, exact: bool) -> list[Value]:
-        last, vector = max(self._owners), vector_type(self._width, self._type)
-        is_short = last - self._starts[0] + 1 < self._width
-        if not exact and not is_short:  # so that no window reaches past the last element
-            self._starts[-1] = last + 1 - self._width
-        loaded = []
+    def load(self, address: Value, raw: Raw) -> list[Value]:
+        lanes, build, length = self._lanes, self._build, self._length
+        pieces, type = [], piece_type(length, self._type)
         for start in self._starts:
-            at = self._build.advance(address, start * self._size)
-            mask = self._window_mask(start, every_lane=not exact) if exact or is_short else TRUE
-            if mask is TRUE:
-                loaded.append(self._build.emit("read", vector, (at,), raw))
+            at = self._address(address, start)
+            if self._known:
+                pieces.append(build.emit("read", type, (at,), raw))
             else:
-                zeros = self._lanes.vector(const(self._type, 0))
-                loaded.append(self._build.emit("fetch", vector, (at, mask, zeros), "llvm.masked.load"))
-        return [
-            permute(
-                self._lanes,
-                loaded,
-                [self._find(self._places.get((element, lane))) for lane in range(self._width)],
-            )
+                operands = at, self._window_mask(start), lanes.vector(const(self._type, 0))
+                pieces.append(build.emit("fetch", type, operands, "llvm.masked.load"))
+        found: dict[int | None, Pick] = {
+            start + step: divmod(index * length + step, lanes.width)
+            for index, start in reversed(list(enumerate(self._starts)))
+            for step in range(length)
+        }
+        picks = [
+            [found.get(self._places.get((element, lane))) for lane in range(lanes.width)]
             for element in range(self._count)
         ]
+        return regroup(lanes, concatenate(lanes, pieces), picks)
 
-    def store(self, address: Value, values: Sequence[Value], raw: Raw, *, owned: bool = False) -> None:
+    def store(
+        self,
+        address: Value,
+        values: Sequence[Value],
+        write: Callable[[Value, Value], object],
+        *,
+        owned: bool = False,
+    ) -> None:
         """`owned`: no other thread can touch the windows, so lanes that are off may be written back."""
-        build = self._build
-        for start in self._starts:
-            at, mask = build.advance(address, start * self._size), self._window_mask(start)
-            value = permute(
-                self._lanes, values, [self._owners.get(start + lane) for lane in range(self._width)]
-            )
-            if mask is not TRUE and owned:
-                value, mask = build.select(mask, value, build.emit("read", value.type, (at,), raw)), TRUE
+        lanes, build, length, width = self._lanes, self._build, self._length, self._lanes.width
+        cells = [self._owners.get(start + step) for start in self._starts for step in range(length)]
+        cells += [None] * (-len(cells) % width)
+        vectors = regroup(lanes, values, [cells[at : at + width] for at in range(0, len(cells), width)])
+        for index, start in enumerate(self._starts):
+            at, (which, first) = self._address(address, start), divmod(index * length, width)
+            value, mask = vectors[which], self._window_mask(start)
+            if length == 1:
+                value = build.emit("extract", self._type, (value, const("i32", first)))
+            else:
+                value = lanes.shuffle(value, value, range(first, first + length))
             if mask is TRUE:
-                build.emit("write", "void", (value, at), raw)
+                write(value, at)
+            elif owned:
+                write(
+                    build.select(
+                        mask, value, build.emit("read", vector_type(width, self._type), (at,), Raw())
+                    ),
+                    at,
+                )
             else:
                 build.emit("effect", "void", (value, at, mask), "llvm.masked.store")
 
-    def _find(self, place: int | None) -> Pick:
-        if place is None:
-            return None
-        return next(
-            (index, place - start) for index, start in enumerate(self._starts) if place < start + self._width
-        )
+    def _address(self, address: Value, start: int) -> Value:
+        return self._build.advance(address, self._origin + start * self._size)
 
-    def _window_mask(self, start: int, *, every_lane: bool = False) -> Value:
+    def _window_mask(self, start: int) -> Value:
         lanes = self._lanes
-        owners = [self._owners.get(start + lane) for lane in range(self._width)]
-        if self._known or every_lane:
+        owners = [self._owners.get(start + step) for step in range(self._length)]
+        if self._known:
             return TRUE if all(owners) else lanes.literal([TRUE if owner else FALSE for owner in owners])
-        picks = [owner[1] if owner else self._width for owner in owners]
+        picks = [owner[1] if owner else lanes.width for owner in owners]
         return lanes.shuffle(lanes.vector(self._mask), lanes.vector(FALSE), picks)

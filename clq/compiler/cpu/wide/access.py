@@ -1,0 +1,84 @@
+"""One access of one pack."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from clq.compiler.cpu.machine import Chunk, OneItem
+from clq.compiler.cpu.wide.gathers import Gather, outside
+from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided
+from clq.compiler.cpu.wide.words import Words
+from clq.compiler.ir.kernel import access_bytes, accessible_bytes, object_size, offset_limit
+from clq.compiler.ir.memory import accessed_type, target_of
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import TRUE, Const, Instr, Value, const, size_of, vector_type
+from clq.compiler.passes.scalar import ScalarLowering
+
+
+class PackAccess:
+    def __init__(
+        self,
+        chunk: Chunk,
+        lanes: Lanes,
+        instr: Instr,
+        sharers: dict[Lane, int],
+        offset: Lane,
+        operands: list[Lane],
+    ) -> None:
+        """`sharers` has the mask of each pack that it serves."""
+        self.chunk, self.lanes, self.build = chunk, lanes, chunk.build
+        self.instr, self.sharers, self.offset, self.operands = instr, sharers, offset, operands
+        self.pack = min(sharers.values())
+        self.mask = reduce(partial(lanes.binary, "or"), sorted(sharers, key=sharers.__getitem__))
+        self.target, self.type, self.count = target_of(instr), accessed_type(instr), instr.attr.count
+        self.loads, self.checked = instr.op == "load", instr.attr.checked
+        self.shifts = range(0, access_bytes(instr), size_of(self.type))
+        self.granule = chunk.storage.granule(self.target)
+        self.base = chunk.storage.base(self.target, self.pack)
+        self.size = accessible_bytes(self.build, instr)
+        self.results: Sequence[Lane] = ()
+
+    def inside(self, start: Value, span: int | None = None) -> Value:
+        return self.build.compare(
+            "ult", start, offset_limit(self.build, self.size, span or access_bytes(self.instr))
+        )
+
+    def scalar(self, lane: Value | None = None) -> ScalarLowering:
+        return ScalarLowering(self.build, OneItem(self.chunk, self.pack, lane))
+
+    def zeros(self) -> list[Value]:
+        return [] if self.instr.op == "store" else [const(self.type, 0)] * self.count
+
+    def gather(self, address: Value, offsets: Value, *, is_small: bool) -> list[Value]:
+        gather = Gather(self.chunk, self.lanes, address, offsets, self.mask, is_small=is_small)
+        words = Words(self.lanes, self.type, self.shifts)
+        if self.loads:
+            return words.split(gather.load(words.type, len(words.shifts)))
+        gather.store(words.join(self.operands))
+        return []
+
+    def scattered(self) -> Sequence[Value]:
+        size = object_size(self.build, self.target)
+        is_small = isinstance(size, Const) and size.value < 1 << 31
+        offsets = self.lanes.vector(self.offset)
+        return self.unless_stray(offsets, partial(self.gather, self.base, offsets, is_small=is_small))
+
+    def unless_stray(self, offsets: Value, quick: Callable[[], list[Value]]) -> Sequence[Value]:
+        if not self.checked:
+            return quick()
+        lanes = self.lanes
+        strays = lanes.binary("and", self.mask, outside(lanes, offsets, self.size, access_bytes(self.instr)))
+        return self.build.either(lanes.any(strays), self.slowly, quick, likely=False)
+
+    def slowly(self) -> list[Value]:
+        """The slow path looks at each lane, so a quick test may be stricter than the rule."""
+        build, lanes, slow = self.build, self.lanes, self.chunk.slow
+        places = [build.advance(slow.data, shift * lanes.width) for shift in self.shifts]
+        for value, place in zip(self.operands, places, strict=False):
+            build.emit("write", "void", (lanes.vector(value), place), Raw())
+        bits, offset = lanes.bit_mask(self.mask), self.offset
+        if isinstance(offset, Strided) and offset.guard is TRUE:
+            slow.run(self.instr, self.pack, offset.base, offset.deltas, bits, moves=True)
+        else:
+            slow.run(self.instr, self.pack, const("i64", 0), lanes.vector(offset), bits, moves=True)
+        vector = vector_type(lanes.width, self.type)
+        return [build.emit("read", vector, (place,), Raw()) for place in places if self.loads]

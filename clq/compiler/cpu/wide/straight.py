@@ -1,0 +1,126 @@
+"""Widens the instructions of one block."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from clq.compiler.cpu.estimates import estimate
+from clq.compiler.cpu.wide.lanes import Lane, is_uniform
+from clq.compiler.cpu.wide.memory import Request
+from clq.compiler.cpu.wide.packs import Wide
+from clq.compiler.ir.kernel import IDS
+from clq.compiler.ir.memory import ACCESSES
+from clq.compiler.ir.values import PINNED, Block, Instr, Value
+
+if TYPE_CHECKING:
+    from clq.compiler.cpu.wide.widener import Widener
+
+WIDE_SUFFIX = ".wide"
+_LOOKAHEAD = 400  # instructions
+_MAX_TOGETHER = 16
+
+
+class BlockWidener:
+    """Loads that fill each other's gaps are moved up to the first, and such stores down to the last."""
+
+    def __init__(self, widener: Widener, block: Block, mask: Wide) -> None:
+        self._widener, self._instrs, self._mask = widener, block.instrs, mask
+        self._memory, self._values = widener.memory, widener.values
+        self._waiting: set[Value] = set(block.instrs)
+        self._stores: list[Request] = []
+
+    def emit(self) -> None:
+        for index, instr in enumerate(self._instrs):
+            if instr not in self._waiting:
+                continue
+            if instr.op in ACCESSES:
+                self._access(instr, index)
+            else:
+                if self._stores and self._memory.must_keep_order(self._stores[0].instr, instr):
+                    self._flush()
+                self._compute(instr)
+        self._flush()
+
+    def _request(self, instr: Instr) -> Request:
+        offset, *operands = map(self._widener.value, instr.args[1:])
+        return Request(instr, offset, operands)
+
+    def _access(self, instr: Instr, index: int) -> None:
+        memory, request = self._memory, self._request(instr)
+        self._waiting.remove(instr)
+        if 0 < len(self._stores) < _MAX_TOGETHER and memory.go_together(self._stores[0], request):
+            self._stores.append(request)
+            return
+        has_gaps = memory.has_gaps(request)
+        defers = has_gaps and instr.op == "store"
+        if self._stores and (defers or memory.must_keep_order(self._stores[0].instr, instr)):
+            self._flush()
+        if defers:
+            self._stores.append(request)
+            return
+        requests = [request, *self._companions(request, index)] if has_gaps else [request]
+        for (each, _, _), results in zip(requests, memory.perform(requests, self._mask), strict=True):
+            self._waiting.discard(each)
+            self._widener.loaded[each] = results
+            if results:
+                self._values[each] = results[0]
+
+    def _companions(self, first: Request, index: int) -> list[Request]:
+        found: list[Request] = []
+        for later in self._instrs[index + 1 : index + _LOOKAHEAD]:
+            if self._memory.must_keep_order(first.instr, later) or len(found) == _MAX_TOGETHER - 1:
+                break
+            is_candidate = (
+                later.op == "load" and later.args[0] is first.instr.args[0] and later in self._waiting
+            )
+            if is_candidate and self._compute_early(later.args[1]):
+                request = self._request(later)
+                found += [request] if self._memory.go_together(first, request) else []
+        return found
+
+    def _compute_early(self, value: Value) -> bool:
+        if value not in self._waiting:
+            return True
+        if (
+            value.op in PINNED
+            or not isinstance(value, Instr)
+            or not all(map(self._compute_early, value.args))
+        ):
+            return False
+        self._compute(value)
+        return True
+
+    def _flush(self) -> None:
+        self._memory.perform(self._stores, self._mask)
+        self._stores = []
+
+    def _compute(self, instr: Instr) -> None:
+        self._waiting.remove(instr)
+        widener, chunk, op = self._widener, self._widener.chunk, instr.op
+        args = [widener.value(arg) for arg in instr.args]
+        if op == "part":
+            self._values[instr] = widener.loaded[instr.args[0]][instr.attr]
+        elif op in IDS:
+            first = chunk.ids[op, instr.attr]
+            self._values[instr] = (first,) if op == "group_id" else widener.spread(first, instr.attr)
+        elif op == "launch":
+            self._values[instr] = (chunk.build.launch(instr.attr, instr.type),)
+        elif op == "barrier":
+            widener.barrier(instr, self._mask)
+        elif op == "poll":
+            chunk.poll()
+        elif op == "fence":
+            chunk.fence()
+        elif op == "call":
+            self._values[instr] = widener.packs.map(partial(self._call, instr), *args)
+        elif op.endswith("_estimate"):
+            self._values[instr] = widener.packs.map(partial(estimate, chunk.build, chunk.target, op), *args)
+        else:
+            self._values[instr] = widener.packs.apply(op, instr.type, args, instr.attr)
+
+    def _call(self, instr: Instr, *args: Lane) -> Lane:
+        lanes = self._widener.lanes
+        if all(map(is_uniform, args)):
+            return lanes.apply("call", instr.type, args, instr.attr)
+        return lanes.on_vectors("call", instr.type, args, instr.attr + WIDE_SUFFIX)

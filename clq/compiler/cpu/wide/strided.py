@@ -1,0 +1,142 @@
+"""Accesses whose lanes are a constant distance apart. One comparison checks all of them."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from clq.compiler.cpu.builder import split_constant
+from clq.compiler.cpu.wide.access import PackAccess
+from clq.compiler.cpu.wide.lanes import Lane, Strided
+from clq.compiler.cpu.wide.windows import Windows
+from clq.compiler.cpu.wide.words import Words
+from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.values import TRUE, Value, const, is_vector, lane_count, size_of
+
+_CACHE_LINE = 64
+_MAX_SPREAD = 1 << 40
+_STREAMING = Raw(_CACHE_LINE, metadata=", !nontemporal !{i32 1}")
+
+
+def family(offset: Lane, span: int) -> Hashable | None:
+    """Accesses with gaps between their lanes may fill each other's if this is the same for them."""
+    if (
+        not isinstance(offset, Strided)
+        or offset.hopeful
+        or not 2 * span <= abs(offset.deltas[1]) < _MAX_SPREAD
+    ):
+        return None
+    return split_constant(offset.base)[0], offset.deltas
+
+
+class StridedBatch:
+    """Accesses of one family, object, type and mask, done together; or any single one."""
+
+    def __init__(self, members: Sequence[PackAccess]) -> None:
+        self._members, self._first = members, members[0]
+        self._lanes, self._build = self._first.lanes, self._first.build
+        self._offsets = [self._lanes.view(member.offset) for member in members]
+        self._root, self._deltas = split_constant(self._offsets[0].base)[0], self._offsets[0].deltas
+        self._starts = [split_constant(offset.base)[1] for offset in self._offsets]
+        self._shifts = [
+            start + shift
+            for start, member in zip(self._starts, members, strict=True)
+            for shift in member.shifts
+        ]
+        self._words = Words(self._lanes, self._first.type, self._shifts, self._deltas)
+
+    def emit(self) -> None:
+        first, offset = self._first, self._offsets[0]
+        if max(map(abs, (*self._deltas, max(self._shifts) - min(self._shifts)))) >= _MAX_SPREAD:
+            results = self._each(PackAccess.scattered)
+        elif offset.hopeful:
+            results = self._build.either(offset.guard, lambda: self._checked(TRUE), first.scattered)
+        else:
+            guard: Value = TRUE
+            for each in self._offsets:
+                guard = self._build.binary("and", guard, each.guard)
+            results = self._checked(guard)
+        for member in self._members if first.loads else ():
+            member.results, results = results[: member.count], results[member.count :]
+
+    def _each(self, how: Callable[[PackAccess], Sequence[Value]]) -> Sequence[Value]:
+        return [result for member in self._members for result in how(member)]
+
+    def _checked(self, guard: Value) -> Sequence[Value]:
+        build, first = self._build, self._first
+        known = self._lanes.constants(first.mask)
+        deltas = [delta for lane, delta in enumerate(self._deltas) if not known or known[lane] is TRUE]
+        low, high = min(deltas) + min(self._shifts), max(deltas) + max(self._shifts)
+        inside = first.inside(build.binary("add", self._root, low), high - low + size_of(first.type))
+        # Once all lanes are known to be inside, a load needs no mask.
+        tests = any(member.checked for member in self._members) or inside is TRUE
+        tests |= first.loads and not known and self._windows(first.mask).cost > 2
+        mask = TRUE if first.loads and tests and not known else first.mask
+        condition = build.binary("and", guard, inside if tests else TRUE)
+        return build.either(
+            condition, lambda: self._move(mask), lambda: self._each(PackAccess.slowly), likely=True
+        )
+
+    def _windows(self, mask: Lane) -> Windows:
+        return Windows(
+            self._lanes,
+            self._words.type,
+            self._words.shifts,
+            self._deltas,
+            mask,
+            stores=not self._first.loads,
+        )
+
+    def _move(self, mask: Lane) -> Sequence[Value]:
+        lanes, first, words = self._lanes, self._first, self._words
+        address = self._build.advance(first.base, self._root)
+        by_gather = len(words.shifts) * lanes.width * first.chunk.plan.gather_cost
+        windows = self._windows(mask)
+        if first.loads:
+            raw = Raw(volatile=first.instr.attr.volatile)
+            return (
+                words.split(windows.load(address, raw))
+                if windows.cost <= by_gather
+                else self._gather(address)
+            )
+
+        def store(windows: Windows) -> Sequence[Value]:
+            if windows.cost > by_gather:
+                return self._gather(address)
+            windows.store(
+                address,
+                words.join([each for member in self._members for each in member.operands]),
+                self._write,
+            )
+            return []
+
+        if (
+            lanes.constants(mask)
+            or first.chunk.plan.is_quick
+            or (full := self._windows(TRUE)).cost + 4 >= min(windows.cost, by_gather)
+        ):
+            return store(windows)
+        return self._build.either(lanes.all(mask), lambda: store(full), lambda: store(windows))
+
+    def _gather(self, address: Value) -> list[Value]:
+        offsets = self._lanes.vector(self._lanes.strided(const("i64", 0), self._deltas))
+        is_small = min(self._deltas) >= 0 and max(self._deltas) < 1 << 30
+        return [
+            result
+            for start, member in zip(self._starts, self._members, strict=True)
+            for result in member.gather(self._build.advance(address, start), offsets, is_small=is_small)
+        ]
+
+    def _write(self, value: Value, address: Value) -> None:
+        build, first = self._build, self._first
+
+        def write(raw: Raw) -> list[Value]:
+            build.emit("write", "void", (value, address), raw)
+            return []
+
+        size = size_of(self._words.type) * (lane_count(value.type) if is_vector(value.type) else 1)
+        if first.target in first.chunk.plan.streamed and size >= _CACHE_LINE:
+            skew = build.binary("and", build.cast("ptrtoint", address, "i64"), _CACHE_LINE - 1)
+            # Volatile, or LLVM would merge the two stores into a plain one.
+            build.either(
+                build.compare("eq", skew, 0), lambda: write(_STREAMING), lambda: write(Raw(volatile=True))
+            )
+        else:
+            write(Raw(volatile=first.instr.attr.volatile))
