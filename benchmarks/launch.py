@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+# NumPy's stubs type most arithmetic on arrays as Any, so a stricter name would only call for casts.
+Array = Any
+
 
 @dataclass(frozen=True)
 class Local:
@@ -32,11 +35,11 @@ class Launch:
     # Share of outputs that may differ, where one rounding decides a branch.
     outliers: float = 0.0
     # Computes the output from `args`, in NumPy.
-    reference: Callable[..., np.ndarray] | None = None
+    reference: Callable[..., Array] | None = None
 
     def expected(self) -> np.ndarray:
         assert self.reference is not None
-        return self.reference(*self.args).reshape(self.args[0].shape)
+        return np.reshape(self.reference(*self.args), self.args[0].shape)
 
     def agrees(self, got: np.ndarray, expected: np.ndarray) -> bool:
         if got.dtype.kind == "f":

@@ -1,0 +1,1 @@
+"""Twelve kernels in the idioms of applications."""
