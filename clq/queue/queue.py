@@ -63,19 +63,21 @@ class Queue(Commands[Event]):
         label: str | None = None,
     ) -> Event:
         """Launches a kernel. With `args=None` it takes what `Kernel.set_arg` has set."""
-        # A short cut through the general way below, for a valid launch that has nothing to wait for here.
+        # A short cut through the general way below, for a valid launch of a kernel that is built.
         engine, scheduler, lane, now = self._engine, self._scheduler, self._lane, monotonic_ns()
         if wait_for != ():
             wait_for = self._dependencies(wait_for)
-        if now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING and self._is_plain:
-            launcher = kernel._launchers.get(engine) if type(kernel) is Kernel else None
-            accesses: list[Access] = []
-            work = launcher and launcher.quickly(global_size, local_size, global_offset, args, accesses)
-            if work and not (wait_for and self._foreign(wait_for)):
+        launcher = kernel._launchers.get(engine) if type(kernel) is Kernel and self._is_plain else None
+        accesses: list[Access] = []
+        work = launcher and launcher.quickly(global_size, local_size, global_offset, args, accesses)
+        if work and not (wait_for and self._foreign(wait_for)):
+            if now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING:
                 await check_cancelled()
-                event = Event(lane, launcher.name, label, engine, work, accesses, current_task(), now)
-                scheduler.add(event, wait_for, self._order.place(event, accesses))
-                return event
+            else:
+                await self._wait_for_turn(wait_for, 0)
+            event = Event(lane, launcher.name, label, engine, work, accesses, current_task(), now)
+            scheduler.add(event, wait_for, self._order.place(event, accesses))
+            return event
         return await super().enqueue_nd_range(
             kernel,
             global_size,
@@ -162,18 +164,21 @@ class Queue(Commands[Event]):
     async def _enqueue(
         self, make: Maker, operands: Sequence[Any], wait_for: Iterable[Event], label: str | None
     ) -> Event:
-        scheduler, lane = self._scheduler, self._lane
+        scheduler = self._scheduler
         wait_for = self._dependencies(wait_for)
         command = attempt(make, self._engine, operands)
         if foreign := self._foreign(wait_for):
             command, wait_for = Command(command.name, error=foreign), ()
         if scheduler.schedule and isinstance(command.work, Deferred):
             await command.work.await_builds()  # The order must not depend on how long a build takes.
-        await scheduler.waits.pace()
-        if command.staged_bytes or len(lane.live) >= MAX_PENDING:
-            await lane.wait_for_room(wait_for, command.staged_bytes)
-        scheduler.check_open()
+        await self._wait_for_turn(wait_for, command.staged_bytes)
         return self._commit(command, wait_for, label)
+
+    async def _wait_for_turn(self, wait_for: Sequence[Event], staged_bytes: int) -> None:
+        await self._scheduler.waits.pace()
+        if staged_bytes or len(self._lane.live) >= MAX_PENDING:
+            await self._lane.wait_for_room(wait_for, staged_bytes)
+        self._scheduler.check_open()
 
     def _commit(self, command: Command, wait_for: Sequence[Event], label: str | None) -> Event:
         site, error = self._engine.site, command.error

@@ -53,6 +53,13 @@ KINDS = [
 ]
 picks, tasks = st.integers(0, 11), st.integers(0, TASKS - 1)
 orders = st.sampled_from(["in_order", "dataflow", "out_of_order"])
+VARIETY = 192 * TASKS * 3 * 8
+
+
+def batches(least, most):
+    return st.lists(
+        st.tuples(st.sampled_from(KINDS), st.integers(0, VARIETY - 1)), min_size=least, max_size=most
+    )
 
 
 class Stage:
@@ -115,26 +122,31 @@ class Machine(RuleBasedStateMachine):
         self.kernel = self.ctx.program(MIX).kernel("mix_in")
         self.manual = [device.backend for device in self.ctx.devices if isinstance(device, ManualDevice)]
 
-    @initialize(wanted=st.lists(st.tuples(picks, orders), min_size=1, max_size=3))
-    def make_queues(self, wanted):
-        self.queues = [
-            self.ctx.queue(pick(self.ctx.devices, device), order=order) for device, order in wanted
-        ]
+    @initialize(wanted=st.lists(st.tuples(picks, orders), min_size=1, max_size=3), opening=batches(4, 8))
+    def begin(self, wanted, opening):
+        devices = self.ctx.devices
+        self.queues = [self.ctx.queue(pick(devices, device), order=order) for device, order in wanted]
+        self.enqueue(opening)
 
-    @rule(
-        task=tasks,
-        queue=picks,
-        batch=st.lists(
-            st.tuples(st.sampled_from(KINDS), st.integers(0, 191), st.lists(picks, max_size=1)),
-            min_size=1,
-            max_size=3,
-        ),
-    )
-    def enqueue(self, task, queue, batch):
-        for kind, where, wait_for in batch:
-            command = self._describe(kind, task, queue, where, wait_for)
+    @rule(batch=batches(1, 3))
+    def enqueue(self, batch):
+        for kind, number in batch:
+            # One draw for all these, since drawing takes longer than running does.
+            where, task, queue, edge = np.unravel_index(number * 7919 % VARIETY, (192, TASKS, 3, 8))
+            wait_for = [edge - 5] if edge >= 5 else []
+            command = self._describe(kind, int(task), int(queue), int(where), wait_for)
             command.event = self.stage.run(task, lambda command=command: self._enqueue(command))
             self.commands.append(command)
+            self.statuses_only_move_forward()
+
+    @rule(batch=batches(1, 2))
+    def enqueue_behind_a_gate(self, batch):
+        self.commands.append(Command("gate", next(self.clock), event=self.ctx.user_event()))
+        (kind, number), *others = batch
+        command = self._describe(kind, number % TASKS, number // 2, number // 6 % 192, [0])
+        command.event = self.stage.run(command.task, lambda: self._enqueue(command))
+        self.commands.append(command)
+        self.enqueue(others)
 
     @rule(task=tasks, queue=picks, where=st.integers(0, 191))
     def read_and_give_up(self, task, queue, where):
@@ -160,10 +172,6 @@ class Machine(RuleBasedStateMachine):
         del queue.enqueue_read
         assert command.event.done
 
-    @rule()
-    def make_gate(self):
-        self.commands.append(Command("gate", next(self.clock), event=self.ctx.user_event()))
-
     @precondition(lambda self: self._unset_gates())
     @rule(which=picks, fails=st.booleans())
     def set_gate(self, which, fails):
@@ -182,14 +190,12 @@ class Machine(RuleBasedStateMachine):
 
         self.stage.run(0, work)
 
-    @precondition(lambda self: self.commands)
     @rule(task=tasks, which=picks)
     def look(self, task, which):
         command = pick(self.commands, which)
         if self._call(task, command.event.exception):
             self._saw(command, task, command.task)
 
-    @precondition(lambda self: self.commands)
     @rule(task=tasks, which=picks)
     def cancel(self, task, which):
         command = pick(self.commands, which)
@@ -372,7 +378,7 @@ def check(make_devices, examples, *, faults=True, seeded=True, shrink=True, **op
     """Give `faults=False` for devices whose kernels are unchecked. `options` are for `open_context`."""
     limits = settings(
         max_examples=examples,
-        stateful_step_count=30,
+        stateful_step_count=16,
         derandomize=seeded,
         database=None,
         deadline=None,
