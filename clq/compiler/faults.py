@@ -29,6 +29,9 @@ class Place:
     line: int
     column: int
 
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
 
 @frozen
 class Site:
@@ -81,7 +84,7 @@ class Sites:
         else:
             what = f"{who} {_access(site, self.objects.get(target), offset, size)}"
         place = site.place
-        return Finding(place, f"{self.kernel}: {place.file}:{place.line}:{place.column}: {what}")
+        return Finding(place, f"{self.kernel}: {place}: {what}")
 
 
 def _pixel(image: ObjectInfo, offset: int) -> str:

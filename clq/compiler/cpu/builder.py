@@ -8,6 +8,7 @@ from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.intervals import Interval
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, bits, const, is_integer
+from clq.compiler.reader.arithmetic import DIVISIONS, safe_divisor
 
 _MAX_DEPTH = 16
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
@@ -34,6 +35,9 @@ class CodeBuilder(Builder):
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
     def append(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Instr:
+        if op in DIVISIONS and is_integer(type):
+            # The branch that made it safe may not hold where it is hoisted to, or for a lane that is off.
+            args = args[0], safe_divisor(self, op, *args)
         if op in PINNED or op == "call" or not all(map(self.is_invariant, args)):
             instr = super().append(op, type, args, attr)
             self.note_birth(instr)

@@ -90,15 +90,21 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
         prints=kernel.prints,
         width=plan.width,
-        notes=(f"{job.signature.name}: note: runs one work-item at a time, since {obstacle}",)
-        if obstacle
-        else (),
+        notes=tuple(_notes(chunk, obstacle)),
     )
     attributes = _ATTRIBUTES
     if job.options.flush_subnormals:
         pieces.append(subnormals.flushing_entry(target))
         attributes += f" {subnormals.ATTRIBUTE}"
     return "\n".join([*pieces, *tables.definitions(), f"attributes #0 = {{ {attributes} }}"]), code
+
+
+def _notes(chunk: Chunk, obstacle: str | None) -> Iterator[str]:
+    if obstacle:
+        yield f"{chunk.kernel.signature.name}: note: runs one work-item at a time, since {obstacle}"
+    verbs = {access.attr.place: "gathers" if access.op == "load" else "scatters" for access in chunk.gathers}
+    for place, verb in verbs.items():
+        yield f"{place}: note: this access {verb}, since neighbouring work-items' addresses follow no pattern"
 
 
 def _chunk(

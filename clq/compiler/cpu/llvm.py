@@ -7,6 +7,8 @@ import llvmlite.binding as llvm
 
 from clq.compiler.cpu.code import CpuTarget
 
+_FULL_PIPELINE_LINES = 1600  # longer code has been unrolled already, and O2 would mostly cost time
+
 
 @cache
 def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
@@ -25,15 +27,22 @@ def machine_code(text: str, target: CpuTarget, *, thorough: bool, as_text: bool 
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
         with options, llvm.create_pass_builder(machine, options) as builder:
-            passes = builder.getModulePassManager() if thorough else _quick_passes()
+            is_small = text.count("\n") <= _FULL_PIPELINE_LINES
+            passes = builder.getModulePassManager() if thorough and is_small else _few_passes(thorough)
             with passes:
                 passes.run(module, builder)
         return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
 
 
-def _quick_passes() -> Any:
+def _few_passes(thorough: bool) -> Any:
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
+    if thorough:
+        passes.add_jump_threading_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_new_gvn_pass()
+        passes.add_loop_rotate_pass()
+        passes.add_simplify_cfg_pass()
     return passes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attrs import define
+from attrs import Factory, define
 
 from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.code import CpuTarget
@@ -34,6 +34,7 @@ class Chunk:
     ids: dict[tuple[str, int], Value]  # of its first work-item
     # Per axis on which it may reach past its group or the range: its first position, and their size.
     edges: dict[int, tuple[Value, Value]]
+    gathers: dict[Instr, None] = Factory(dict)  # the accesses that follow no pattern
 
     def poll(self) -> None:
         stop = self.build.emit("read", "i32", (REPORT,), Raw(4, volatile=True))

@@ -135,6 +135,16 @@ def _compare(build: Builder, op: str, type: str, args: Sequence[Value], test: st
         return build.compare(SWAPPED[test], b, a)
     if isinstance(a, MemoryObject) and isinstance(b, MemoryObject):
         return TRUE if test == "ne" else FALSE
+    if (
+        test == "ult"
+        and isinstance(b, Const)
+        and b.signed >= 0
+        and a.op == "mul"
+        and _extends(a.args[0], "i32")
+    ):
+        index, scale = a.args
+        if isinstance(scale, Const) and 0 < scale.signed < 1 << 30:  # a bounds check needs no multiplication
+            return build.compare(test, index, -(-b.value // scale.value))
     if a.op == b.op == "pointer.key" and a.args[0] is b.args[0]:
         return build.compare(test.replace("u", "s"), a.args[1], b.args[1])
     if isinstance(b, Const) and b.value == 0 and a.op in ("zext", "sext") and a.args[0].type == "i1":

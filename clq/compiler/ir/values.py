@@ -11,10 +11,10 @@ FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
 # Operations that do more than compute a value: never shared, moved or dropped.
 EFFECTS = frozenset(
-    {"store", "atomic", "copy", "fill", "fence", "barrier", "poll", "printf", "write", "effect"}
+    {"store", "atomic", "copy", "fill", "fence", "barrier", "poll", "short", "printf", "write", "effect"}
 )
 # Operations whose result depends on where they stand: never shared or moved.
-PINNED = EFFECTS | {"load", "part", "read", "fetch", "alloca"}
+PINNED = EFFECTS | {"load", "part", "unanimous", "read", "fetch", "alloca"}
 
 
 @cache

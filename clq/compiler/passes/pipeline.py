@@ -6,6 +6,7 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
 from clq.compiler.passes.copies import expand_copies, forward_constant_copies
 from clq.compiler.passes.flatten import flatten_branches
+from clq.compiler.passes.hoist import hoist_checks, move_invariants
 from clq.compiler.passes.objects import dispatch_accesses
 from clq.compiler.passes.polls import insert_polls
 from clq.compiler.passes.printf import lower_printf
@@ -29,9 +30,7 @@ def prepare(
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
     `reshape` is a back end's own pass over loops, which says whether it changed any.
     """
-    kernel = read_kernel(
-        job, words, fused=fused, thorough=thorough
-    )  # also inlines, and fixes the rounding of a * b + c
+    kernel = read_kernel(job, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
     function = kernel.function
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
@@ -42,10 +41,14 @@ def prepare(
         simplify(function, words)
         if promote(function):  # arrays whose indices have become constant
             simplify(function, words)
+    if thorough:
+        move_invariants(kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
         simplify(function, words)
     prove(kernel)  # while each branch still tells what holds under it
     simplify(function, words)
+    if thorough and hoist_checks(kernel):  # those that no proof removed
+        simplify(function, words)
     while flatten_branches(function):
         simplify(function, words)
     insert_polls(kernel)  # last: it leaves the loops in normal form

@@ -6,7 +6,7 @@ from clq.compiler.ir.values import Instr
 from clq.compiler.passes.loops import normalize
 from clq.compiler.passes.ranges import Ranges
 
-_MAX_UNPOLLED = 50_000  # instructions of one work-item
+MAX_UNPOLLED = 50_000  # instructions of one work-item
 
 
 def insert_polls(kernel: Kernel) -> None:
@@ -20,7 +20,10 @@ def insert_polls(kernel: Kernel) -> None:
         polled, work = [], dict[Loop, int]()
         for loop in reversed(loops.all()):
             once, trips = loop.size() + sum(work[child] for child in loop.children), ranges.trips(loop)
-            is_short = trips is not None and trips * once <= _MAX_UNPOLLED
+            is_short = trips is not None and trips * once <= MAX_UNPOLLED
+            if markers := [instr for instr in loop.header.instrs if instr.op == "short"]:
+                loop.header.instrs.remove(markers[0])
+                trips, is_short = MAX_UNPOLLED // once, True
             work[loop] = (trips or 1) * once if is_short else once
             polled += [] if is_short else loop.latches
     for block in polled:

@@ -102,6 +102,8 @@ class ScalarLowering:
         elif instr.op in ("load", "store", "atomic"):
             results = self._loaded[instr] = self.access(instr, args[1], args[2:])
             self.values[instr] = results[0] if results else instr
+        elif instr.op == "unanimous":
+            self.values[instr] = args[0]
         elif instr.op in _MACHINE_OPS:
             self.values[instr] = self.machine.special(instr, args)
         else:

@@ -6,16 +6,17 @@ That lets private arrays become registers and makes strides constant. Other loop
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
-from clq.compiler.ir.kernel import NOWHERE, Kernel
-from clq.compiler.ir.memory import ACCESSES, Access, MemoryObject, Space, target_of
-from clq.compiler.ir.values import TRUE, Block, Const, Function, Instr, Phi, Value, const, size_of
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import ACCESSES, Space, target_of
+from clq.compiler.ir.values import TRUE, Block, Const, Value
+from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loops import live_outs, normalize
 from clq.compiler.passes.promote import promote
 from clq.compiler.passes.ranges import step_of
 
 _BUDGET = 480  # instructions, of one unrolled loop
-_PRIVATE_BUDGET = 2400  # of one that indexes a small private array
-_SMALL_ARRAY = 512  # bytes
+_PRIVATE_BUDGET = 1400  # of one that indexes a small private array
+_SMALL_ARRAY = 160  # bytes
 _KERNEL_BUDGET = 6000
 
 
@@ -37,7 +38,7 @@ def unroll(kernel: Kernel) -> bool:
     if chosen:
         escaping = live_outs(function, loops)
         for loop in chosen:
-            _pass_through_memory(function, loop, escaping[loop])
+            pass_through_memory(function, loop, escaping[loop])
         for loop, copies in chosen.items():
             _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
         function.reorder()
@@ -82,30 +83,6 @@ def _budget(loop: Loop, counters: set[Value]) -> int:
     return budget if has_barrier or not loop.children else 0
 
 
-def _pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> None:
-    """Each copy of the loop will define these values anew; promotion then finds the right one."""
-    access, zero = Access(NOWHERE, checked=False), const("i64", 0)
-    slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
-    for value, home in escaping.items():
-        home.instrs.append(Instr("store", "void", (slots[value], zero, value), access))
-
-    def reloaded(value: Value, instrs: list[Instr]) -> Value:
-        if value not in slots:
-            return value
-        instrs.append(Instr("load", value.type, (slots[value], zero), access))
-        return instrs[-1]
-
-    for block in function.blocks if slots else ():
-        if block not in loop.members:
-            instrs, block.instrs = block.instrs, []
-            for instr in instrs:
-                instr.args = [reloaded(arg, block.instrs) for arg in instr.args]
-                block.instrs.append(instr)
-            block.operands = [reloaded(value, block.instrs) for value in block.operands]
-            for phi in (phi for succ in block.succs for phi in succ.phis):
-                phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)
-
-
 def unroll_partly(loop: Loop, copies: int) -> None:
     """For `while (counter < end)` on numbers that are not negative. The old loop does what is left."""
     header, before, main, first = loop.header, loop.preheader, Block(), Block()
@@ -130,22 +107,8 @@ def _peel(loop: Loop, copies: int, before: Block, *, may_exit: bool) -> Block:
     """Puts copies between `before` and the loop, and returns their last block."""
     header, (latch,) = loop.header, loop.latches
     for _ in range(copies):
-        blocks = {block: Block() for block in loop.blocks}
         values: dict[Value, Value] = {phi: phi.incoming.pop(before) for phi in header.phis}
-        phis = {phi: Phi(phi.type) for block in loop.blocks[1:] for phi in block.phis}
-        values |= phis
-        for block, copy in blocks.items():
-            copy.phis = [phis[phi] for phi in block.phis if block is not header]
-            for instr in block.instrs:
-                copy.instrs.append(
-                    Instr(instr.op, instr.type, [values.get(arg, arg) for arg in instr.args], instr.attr)
-                )
-                values[instr] = copy.instrs[-1]
-            copy.likely = block.likely
-            copy.operands = [values.get(value, value) for value in block.operands]
-            copy.succs = [succ if succ is header else blocks.get(succ, succ) for succ in block.succs]
-        for phi, copied in phis.items():
-            copied.incoming = {blocks[pred]: values.get(value, value) for pred, value in phi.incoming.items()}
+        blocks = copy_iteration(loop, values)
         if not may_exit:
             blocks[header].jump(blocks[header].succs[0])
         before.jump(blocks[header])

@@ -10,14 +10,18 @@ DIVISIONS = frozenset({"udiv", "urem", "sdiv", "srem"})
 
 
 def divide(build: Builder, op: str, a: Value, b: Value) -> Value:
-    """Divides by 1 where the hardware would trap."""
+    return build.binary(op, a, safe_divisor(build, op, a, b))
+
+
+def safe_divisor(build: Builder, op: str, a: Value, b: Value) -> Value:
+    """1 where the hardware would trap."""
     traps = build.compare("eq", b, 0)
     if op[0] == "s":
         overflows = build.binary(
             "and", build.compare("eq", a, 1 << bits(a.type) - 1), build.compare("eq", b, -1)
         )
         traps = build.binary("or", traps, overflows)
-    return build.binary(op, a, b if traps is FALSE else build.select(traps, const(b.type, 1), b))
+    return b if traps is FALSE else build.select(traps, const(b.type, 1), b)
 
 
 def float_constant(type: str, value: float) -> Const:

@@ -40,7 +40,7 @@ _CASTS = ("zext", "sext", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fpt
 
 
 def refusal(place: Place, message: str) -> BuildError:
-    return BuildError(f"{place.file}:{place.line}:{place.column}: error: {message}")
+    return BuildError(f"{place}: error: {message}")
 
 
 def parameters(body: Body) -> tuple[Type, list[tuple[str, Type, Type | None]]]:

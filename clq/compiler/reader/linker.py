@@ -146,7 +146,7 @@ class Linker:
         scalars_only = all(type.scalar and not type.is_pointer for type in (call.result, *call.types))
         if body.size < _OUTLINED_FROM_LINES or not scalars_only or body in self._impure:
             return None
-        if body.size <= min(self._spare_lines, _SPARE_LINES // 4):
+        if body.size <= min(self._spare_lines, _SPARE_LINES // 2) and not body.is_cold:
             self._spare_lines -= body.size
             return None
         if body not in self._outlined:

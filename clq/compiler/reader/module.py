@@ -52,6 +52,11 @@ class Body:
     blocks: dict[str, list[Line]]
     size: int
 
+    @property
+    def is_cold(self) -> bool:
+        groups = [token for token in self.header if token[0] == "#"]
+        return any(f"attributes {group} = {{ cold " in self.module.text for group in groups)
+
 
 class Module:
     def __init__(self, text: str, *, is_library: bool = False) -> None:

@@ -57,6 +57,8 @@ class PackAccess:
         return []
 
     def scattered(self) -> Sequence[Value]:
+        if not (isinstance(self.offset, Strided) and self.offset.hopeful):
+            self.chunk.gathers[self.instr] = None
         size = object_size(self.build, self.target)
         is_small = isinstance(size, Const) and size.value < 1 << 31
         offsets = self.lanes.vector(self.offset)

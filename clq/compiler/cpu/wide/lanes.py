@@ -29,6 +29,7 @@ from clq.compiler.ir.values import (
     undefined,
     vector_type,
 )
+from clq.compiler.reader.arithmetic import DIVISIONS
 
 
 @frozen(eq=False)
@@ -163,9 +164,23 @@ class Lanes:
         return self.strided(const(type, 0), values) if len(values) == self.width else None
 
     def on_vectors(self, op: str, type: str, args: Sequence[Lane], attr: Any = None) -> Value:
-        if op in ("udiv", "sdiv", "urem", "srem") and bits(type) <= 32 and not isinstance(args[1], Const):
-            return self._divide(op, type, self.vector(args[0]), args[1])
+        if op in DIVISIONS and not isinstance(args[1], Const):
+            if bits(type) <= 32:
+                return self._divide(op, type, self.vector(args[0]), args[1])
+            args = args[0], self._safe_divisor(op, *map(self.vector, args))
         return self.build.emit(op, vector_type(self.width, type), [self.vector(arg) for arg in args], attr)
+
+    def _safe_divisor(self, op: str, a: Value, b: Value) -> Lane:
+        """Lanes that are off divide too, and may hold what their branch rules out."""
+        type = element_type(a.type)
+
+        def equals(vector: Value, value: int) -> Lane:
+            return self.apply("icmp", "i1", (vector, const(type, value)), "eq")
+
+        overflows = (
+            self.binary("and", equals(a, 1 << bits(type) - 1), equals(b, -1)) if op[0] == "s" else FALSE
+        )
+        return self.select(self.binary("or", equals(b, 0), overflows), const(type, 1), b)
 
     def _divide(self, op: str, type: str, a: Value, b: Lane) -> Value:
         """No vector unit divides integers, but doubles do it exactly."""

@@ -176,7 +176,9 @@ class LoopWidener:
         packs, widener = self._packs, self._widener
         in_header = {value for value, home in self._analysis.live_outs[loop].items() if home is loop.header}
         values: dict[Value, Wide] = {}
-        for value in dict.fromkeys(key for flow in flows.values() for key in flow.values):
+        # A flow that also leaves an outer loop carries values from before this one, which do not change.
+        brought = dict.fromkeys(key for flow in flows.values() for key in flow.values)
+        for value in filter(self._analysis.live_outs[loop].__contains__, brought):
             updates = [
                 (lanes_of(packs, flow), flow.values[value]) for flow in flows.values() if value in flow.values
             ]
@@ -191,7 +193,7 @@ class LoopWidener:
             target: Flow(
                 TRUE,
                 self._accumulate(nobody, [(lanes_of(packs, flow), (TRUE,))], closing),
-                {key: values[key] for key in flow.values},
+                {key: widener.values[key] for key in flow.values},
             )
             for target, flow in flows.items()
         }

@@ -108,6 +108,9 @@ class BlockWidener:
             self._values[instr] = (chunk.build.launch(instr.attr, instr.type),)
         elif op == "barrier":
             widener.barrier(instr, self._mask)
+        elif op == "unanimous":
+            dissent = widener.packs.both(self._mask, widener.packs.negate(args[0]))
+            self._values[instr] = (chunk.build.negate(widener.packs.any(dissent)),)
         elif op == "poll":
             chunk.poll()
         elif op == "fence":

@@ -1,0 +1,50 @@
+"""Copies of a loop's blocks."""
+
+from clq.compiler.ir.cfg import Loop
+from clq.compiler.ir.kernel import NOWHERE
+from clq.compiler.ir.memory import Access, MemoryObject, Space
+from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
+
+
+def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]:
+    """`values` stand for the header's phis, and gain the copies of the rest. The copy jumps to the old header."""
+    blocks = {block: Block() for block in loop.blocks}
+    phis = {phi: Phi(phi.type) for block in loop.blocks[1:] for phi in block.phis}
+    values |= phis
+    for block, copy in blocks.items():
+        copy.phis = [phis[phi] for phi in block.phis if block is not loop.header]
+        for instr in block.instrs:
+            copy.instrs.append(
+                Instr(instr.op, instr.type, [values.get(arg, arg) for arg in instr.args], instr.attr)
+            )
+            values[instr] = copy.instrs[-1]
+        copy.likely = block.likely
+        copy.operands = [values.get(value, value) for value in block.operands]
+        copy.succs = [succ if succ is loop.header else blocks.get(succ, succ) for succ in block.succs]
+    for phi, copied in phis.items():
+        copied.incoming = {blocks[pred]: values.get(value, value) for pred, value in phi.incoming.items()}
+    return blocks
+
+
+def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> None:
+    """Each copy of the loop will define these values anew; promotion then finds the right one."""
+    access, zero = Access(NOWHERE, checked=False), const("i64", 0)
+    slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
+    for value, home in escaping.items():
+        home.instrs.append(Instr("store", "void", (slots[value], zero, value), access))
+
+    def reloaded(value: Value, instrs: list[Instr]) -> Value:
+        if value not in slots:
+            return value
+        instrs.append(Instr("load", value.type, (slots[value], zero), access))
+        return instrs[-1]
+
+    for block in function.blocks if slots else ():
+        if block not in loop.members:
+            instrs, block.instrs = block.instrs, []
+            for instr in instrs:
+                instr.args = [reloaded(arg, block.instrs) for arg in instr.args]
+                block.instrs.append(instr)
+            block.operands = [reloaded(value, block.instrs) for value in block.operands]
+            for phi in (phi for succ in block.succs for phi in succ.phis):
+                phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)

@@ -1,0 +1,180 @@
+"""Moves work out of innermost loops: what does not change, and checks that one test can do for all iterations."""
+
+from attrs import evolve
+
+from clq.compiler.ir import intervals
+from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes, offset_limit
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, target_of
+from clq.compiler.ir.values import EFFECTS, PINNED, TRUE, Const, Instr, Phi, Value, bits
+from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
+from clq.compiler.passes.loops import live_outs, normalize
+from clq.compiler.passes.polls import MAX_UNPOLLED
+from clq.compiler.passes.promote import promote
+from clq.compiler.passes.ranges import Ranges, step_of
+
+_MAX_SIZE = 80  # in a longer loop the checks do not matter
+_MIN_TRIPS = 16
+_FAR = 1 << 40
+
+
+def move_invariants(kernel: Kernel) -> None:
+    """Only from the header, which surely runs."""
+    normalize(kernel.function)
+    for loop in Loops(kernel.function).all():
+        inside = {value for block in loop.blocks for value in block.values()}
+        effects = [value for value in inside if value.op in EFFECTS]
+        for instr in list(loop.header.instrs):
+            is_steady = instr.op not in PINNED or instr.op == "part" or _is_unchanged(instr, effects)
+            if is_steady and inside.isdisjoint(instr.args):
+                inside.remove(instr)
+                loop.header.instrs.remove(instr)
+                loop.preheader.instrs.append(instr)
+
+
+def _is_unchanged(load: Instr, effects: list[Value]) -> bool:
+    if (
+        load.op != "load"
+        or load.attr.volatile
+        or load.attr.ordered
+        or any(each.op != "store" for each in effects)
+    ):
+        return False
+    target = target_of(load)
+    written = map(target_of, effects)
+    return not any(each is target or {each.space, target.space} <= SHARED_BY_THREADS for each in written)
+
+
+def hoist_checks(kernel: Kernel) -> bool:
+    """A counted loop gets a copy without the checks that its first and last iterations settle."""
+    function = kernel.function
+    normalize(function)
+    loops = Loops(function)
+    candidates = [loop for loop in loops.all() if loops.reducible and _is_candidate(loop)]
+    if not candidates:
+        return False
+    ranges, escaping, changed = Ranges(kernel, loops), live_outs(function, loops), False
+    for loop in candidates:
+        if (ranges.trips(loop) or _MIN_TRIPS) >= _MIN_TRIPS and (ends := _Ends.of(kernel, loop)):
+            settled = {instr for instr in _checked(loop) if ends.require_inside(instr)}
+            if settled:
+                pass_through_memory(function, loop, escaping[loop])
+                _add_unchecked_copy(loop, ends.build.emit("unanimous", "i1", (ends.condition,)), settled)
+                changed = True
+    function.reorder()
+    promote(function)
+    return changed
+
+
+def _checked(loop: Loop) -> list[Instr]:
+    return [
+        instr
+        for block in loop.blocks[1:]
+        for instr in block.instrs
+        if instr.op in ACCESSES and instr.attr.checked
+    ]
+
+
+def _is_candidate(loop: Loop) -> bool:
+    has_barrier = any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
+    return not loop.children and not has_barrier and loop.size() <= _MAX_SIZE and bool(_checked(loop))
+
+
+class _Ends:
+    """The first and last values of expressions that are linear in a loop's counter, if `condition` holds."""
+
+    def __init__(self, build: Builder, loop: Loop) -> None:
+        self.build = build
+        self.condition: Value = TRUE
+        self._inside = {value for block in loop.blocks for value in block.values()}
+        self._known: dict[Value, tuple[Value, Value] | None] = {}
+        self._moving: set[Value] = set()
+
+    @classmethod
+    def of(cls, kernel: Kernel, loop: Loop) -> "_Ends | None":
+        """For `while (counter < end)` with a counter that goes up by a constant."""
+        header, ends = loop.header, cls(kernel.builder(loop.preheader), loop)
+        test = header.operands[0] if len(header.succs) == 2 and header.succs[0] in loop.members else None
+        if test is None or test.op != "icmp" or test.attr not in ("slt", "ult"):
+            return None
+        counter, end = test.args
+        step = step_of(counter, loop) if isinstance(counter, Phi) and counter in header.phis else None
+        if (
+            not (isinstance(counter, Phi) and isinstance(step, Const) and step.signed > 0)
+            or end in ends._inside
+        ):
+            return None
+        build = ends.build
+        first, stop = (
+            build.resize(each, "i64", signed=True) for each in (counter.incoming[loop.preheader], end)
+        )
+        most = min(intervals.everything(counter.type)[1] - step.signed, _FAR)
+        ends._require_within((first, stop), 0, most)
+        ends._require(
+            build.compare("sle", build.binary("sub", stop, first), MAX_UNPOLLED // loop.size() * step.signed)
+        )
+        ends._known[counter] = first, build.binary("llvm.smax", first, build.binary("add", stop, -1))
+        ends._moving.add(counter)
+        return ends
+
+    def _require(self, condition: Value) -> None:
+        self.condition = self.build.binary("and", self.condition, condition)
+
+    def _require_within(self, values: tuple[Value, ...], low: int, high: int) -> None:
+        for value in values:
+            self._require(self.build.compare("ule", self.build.binary("sub", value, low), high - low))
+
+    def require_inside(self, access: Instr) -> bool:
+        before = self.condition, dict(self._known)
+        offsets = self._at_ends(access.args[1])
+        if offsets is None:
+            self.condition, self._known = before
+            return False
+        limit = offset_limit(self.build, accessible_bytes(self.build, access), access_bytes(access))
+        for offset in offsets:
+            self._require(self.build.compare("ult", offset, limit))
+        return True
+
+    def _at_ends(self, value: Value) -> tuple[Value, Value] | None:
+        if value not in self._known:
+            self._known[value] = self._compute(value)
+        return self._known[value]
+
+    def _compute(self, value: Value) -> tuple[Value, Value] | None:
+        build, op = self.build, value.op
+        if op == "launch" or value not in self._inside:
+            steady = build.launch(value.attr, value.type) if value in self._inside else value
+            return (wide := build.resize(steady, "i64", signed=True)), wide
+        if op not in ("add", "sub", "mul", "sext", "zext"):
+            return None
+        operands = [ends for ends in map(self._at_ends, value.args) if ends]
+        moving = sum(arg in self._moving for arg in value.args)
+        if len(operands) < len(value.args) or (op == "mul" and moving > 1):
+            return None
+        self._moving.update([value] * moving)
+        if op in ("sext", "zext"):
+            self._require_within(operands[0] if op == "zext" else (), 0, _FAR)
+            return operands[0]
+        for arg, ends in zip(value.args, operands, strict=True):
+            if bits(arg.type) > 32 and arg.op != "sext":  # small enough that 64 bits cannot overflow
+                self._require_within(ends, *intervals.everything("i32" if op == "mul" else "i48"))
+        first, last = (build.binary(op, *pair) for pair in zip(*operands, strict=True))
+        if bits(value.type) < 64:
+            self._require_within((first, last), *intervals.everything(value.type))
+        return first, last
+
+
+def _add_unchecked_copy(loop: Loop, condition: Value, settled: set[Instr]) -> None:
+    header, (latch,), before = loop.header, loop.latches, loop.preheader
+    phis = {phi: Phi(phi.type, {before: phi.incoming[before]}) for phi in header.phis}
+    values: dict[Value, Value] = {**phis}
+    blocks = copy_iteration(loop, values)
+    blocks[header].phis = list(phis.values())
+    blocks[header].instrs.append(Instr("short", "void", ()))
+    blocks[latch].jump(blocks[header])
+    for phi, copy in phis.items():
+        copy.incoming[blocks[latch]] = values.get(phi.incoming[latch], phi.incoming[latch])
+    for access in settled:
+        values[access].attr = evolve(access.attr, checked=False)
+    before.branch(condition, blocks[header], header, likely=True)
