@@ -1,0 +1,43 @@
+"""A kernel for each way in which the compiler has been wrong."""
+
+import numpy as np
+import pytest
+
+from tests.compiler.cpu.paths import PATHS
+
+pytestmark = pytest.mark.parametrize("path", PATHS, ids=str)
+ITEMS = 37
+
+
+async def results(path, body, n=0, local_size=None, items=ITEMS):
+    out = np.zeros(items, np.int64)
+    source = f"kernel void k(global long *out, int n) {{ int i = get_global_id(0); {body} }}"
+    await path.run(source, (items,), out, n, local_size=local_size)
+    return out.tolist()
+
+
+async def test_a_division_that_its_branch_makes_safe_does_not_trap_elsewhere(path):
+    body = "long d = i - 3; if (d > 0) out[i] = 1000L * i / d; if (n > 0) out[i] = 1000 / n + i % n;"
+    assert await results(path, body) == [1000 * i // (i - 3) if i > 3 else 0 for i in range(ITEMS)]
+
+
+async def test_an_inner_loop_that_leaves_the_outer_keeps_the_outers_values(path):
+    body = """
+        int a = i;
+        for (int round = 0; round < n; round++) {
+            a = a * 3 + 1;
+            for (int j = 0; j < (i & 3); j++) if ((a + j) % 7 == 0) goto end;
+            a += 2;
+        }
+        end: out[i] = a;"""
+
+    def expected(i):
+        a = i
+        for _ in range(4):
+            a = a * 3 + 1
+            if any((a + j) % 7 == 0 for j in range(i & 3)):
+                break
+            a += 2
+        return a
+
+    assert await results(path, body, 4) == list(map(expected, range(ITEMS)))
