@@ -40,7 +40,7 @@ class Launcher:
         self.executable: Executable | None = None
         self._ready: Executable | None = None  # the same, unless each launch has more to check
         self.unforeseen_writes: set[int] = set()  # const parameters that the code may write through
-        self._last: tuple[Any, Any, Any, bytes | None] = (self, None, None, None)
+        self._last: tuple[Any, Any, Any, bytes | None] = (object(), None, None, None)
         self._build: Shared[None] | None = None
         self._build_event: Event | None = None
 

@@ -1,8 +1,10 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
 import uuid
+import weakref
 
 import pytest
 import trio
@@ -143,6 +145,19 @@ async def test_a_failure_on_one_device_leaves_the_others_usable():
         assert [program.build_status(each) for each in (gpu, cpu)] == [BuildStatus.ERROR, BuildStatus.SUCCESS]
         assert program.build_log(cpu) == ""
         assert await launch(ctx, program, "k", device=cpu) == 7
+
+
+async def test_dropping_a_program_unloads_its_code_without_a_collection(ctx):
+    gc.disable()
+    try:
+        program = ctx.program(STORE)
+        await launch(ctx, program, "k")
+        code = weakref.ref(program.kernel("k")._executable(ctx.devices[0]).value)
+        del program
+        await launch(ctx, ctx.program(STORE), "k")
+        assert code() is None
+    finally:
+        gc.enable()
 
 
 async def test_bad_options_wait_for_a_build(ctx):
