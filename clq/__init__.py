@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from clq import blocking as blocking
     from clq.context import Context, open_context
     from clq.devices.device import Device
     from clq.devices.specs import get_devices
@@ -77,6 +78,8 @@ _HOMES = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name in ("blocking", "dask"):
+            return import_module(f"clq.{name}")
         for home in _HOMES if name in __all__ else ():
             module = import_module(f"clq.{home}")
             if hasattr(module, name):

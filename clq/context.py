@@ -1,8 +1,9 @@
 """The context, which owns all work, and the tasks that serve it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from operator import index
 from types import TracebackType
+from typing import Any
 
 import trio
 from numpy.typing import ArrayLike, DTypeLike
@@ -23,8 +24,8 @@ from clq.queue.site import Site
 class Context:
     """Devices, their memory, and one graph of all their commands. `open_context` makes one."""
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, lifetime: "Lifetime") -> None:
+        self._site, self._lifetime = site, lifetime
 
     @property
     def devices(self) -> tuple[Device, ...]:
@@ -76,6 +77,10 @@ class Context:
         """An event that stays SUBMITTED until its `complete` or `fail` is called."""
         return self._site.scheduler.user_event(label)
 
+    async def aclose(self) -> None:
+        """Does what leaving its block does, for one from `await open_context()`. A second time, nothing."""
+        await self._lifetime.__aexit__(None, None, None)
+
     def __repr__(self) -> str:
         state = " (closed)" if self._site.scheduler.closed else ""
         return f"<clq.Context on {', '.join(device.spec for device in self.devices)}{state}>"
@@ -97,15 +102,19 @@ class Lifetime:
     def __init__(self, devices: Sequence[Device], schedule: int | None, check_races: bool) -> None:
         self._devices, self._schedule, self._check_races = devices, schedule, check_races
         self._entered = False
-        self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), trio.Event()
+        self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), loop.Signal()
         self._opening_error: Exception | None = None
+
+    def __await__(self) -> Generator[Any, None, Context]:
+        return self.__aenter__().__await__()
 
     @loop.uninterrupted
     async def __aenter__(self) -> Context:
         if self._entered:
             raise RuntimeError("each `async with` needs an open_context() of its own")
         self._entered = True
-        loop.start_service(self._serve)
+        self._loop = loop.current()
+        self._loop.start_service(self._serve, self._closed.set)
         try:
             await self._opened.wait()
             if self._opening_error:
@@ -113,15 +122,19 @@ class Lifetime:
         except BaseException:
             await self._close()
             raise
-        return Context(self._site)
+        return Context(self._site, self)
 
     @loop.uninterrupted
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         scheduler = self._site.scheduler
+        if scheduler.inherited:
+            return
+        if error is None and scheduler.waits.current_host():
+            raise RuntimeError("a context cannot be closed by one of its own commands")
         try:
-            if error is None:
+            if error is None and not scheduler.closed:
                 await closing.drain(scheduler)
         finally:
             closing.cancel_all(scheduler)
@@ -140,7 +153,7 @@ class Lifetime:
             # If the loop ends with the context open, the devices must still be there to stop the commands.
             tasks.cancel_scope.shield = True
             outer.start_soon(self._close_with_the_loop)
-            scheduler = Scheduler(tasks, self._schedule)
+            scheduler = Scheduler(tasks, self._schedule, self._loop)
             self._site = Site(scheduler, self._devices, self._check_races)
             try:
                 await self._site.open()
@@ -151,7 +164,6 @@ class Lifetime:
             await closing.stop(scheduler)
             self._site.heap.close()
             tasks.cancel_scope.cancel()
-        self._closed.set()
 
     async def _close_with_the_loop(self) -> None:
         try:
@@ -170,5 +182,6 @@ def open_context(
 
     `devices` are Devices or specs such as "cpu:threads=2"; the default is $CLQ_DEVICE, else "cpu".
     `schedule` and `check_races` are for testing an application's ordering.
+    Where no block will do, as in a notebook, `await` it instead, and later `await ctx.aclose()`.
     """
     return Lifetime(specs.resolve(devices), None if schedule is None else index(schedule), check_races)

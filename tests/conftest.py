@@ -1,12 +1,18 @@
-"""Runs `async def` tests under trio. One that takes `ctx` or `queue` gets them from a fresh context."""
+"""Runs `async def` tests. One that takes `ctx` or `queue` gets them from a fresh context.
+
+They run under trio. Those marked `every_loop` also run under asyncio and through clq.blocking, unless they
+name trio or a private attribute; anyio gives them sleeps, deadlines and task groups.
+"""
 
 import inspect
+import re
 from contextlib import AsyncExitStack
 
+import anyio
 import pytest
-import trio
 
 import clq
+from tests import loops
 
 DEADLINE_SECONDS = 120
 
@@ -23,6 +29,18 @@ def queue(ctx):
     return {}
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "every_loop: runs under trio, under asyncio and through clq.blocking")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.function
+    is_marked = metafunc.definition.get_closest_marker("every_loop") and inspect.iscoroutinefunction(test)
+    if is_marked and not re.search(r"\btrio\.|\._[a-z]", inspect.getsource(test)):
+        metafunc.fixturenames.append("loop")
+        metafunc.parametrize("loop", loops.LOOPS)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
     test, fixtures = pyfuncitem.obj, pyfuncitem.funcargs
@@ -31,7 +49,7 @@ def pytest_pyfunc_call(pyfuncitem):
 
     async def run():
         given = dict(fixtures)
-        with trio.fail_after(DEADLINE_SECONDS):
+        with anyio.fail_after(DEADLINE_SECONDS):
             async with AsyncExitStack() as stack:
                 if "ctx" in given:
                     given["ctx"] = await stack.enter_async_context(clq.open_context(**given["ctx"]))
@@ -39,5 +57,5 @@ def pytest_pyfunc_call(pyfuncitem):
                     given["queue"] = given["ctx"].queue(**given["queue"])
                 await test(**{name: given[name] for name in inspect.signature(test).parameters})
 
-    trio.run(run)
+    loops.run(fixtures.get("loop", "trio"), run)
     return True

@@ -18,7 +18,10 @@ Report: TypeAlias = Callable[[Iterable[Completion]], None]
 
 
 class Backend(ABC):
-    """Only the loop's thread calls these methods, and none of them may block."""
+    """One thread at a time calls these methods, and none of them may block.
+
+    Under clq.blocking that need not be trio's thread: see `loop.trio_entry`.
+    """
 
     # Whether its allocations are HostMemory, so that buffers need not move.
     shares_host_memory = False

@@ -1,18 +1,18 @@
 """A context's graph: when a command starts, and what its end means for the others.
 
-Everything here is synchronous and runs on the loop's thread. Changes spread through a worklist.
+Everything here is synchronous, and only one thread runs it at a time. Changes spread through a worklist.
 """
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from threading import get_ident
 from time import monotonic_ns
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import trio
 
@@ -42,9 +42,14 @@ class Witness(Protocol):
 
 
 class Scheduler:
-    def __init__(self, nursery: trio.Nursery, schedule: int | None = None) -> None:
+    def __init__(
+        self, nursery: trio.Nursery, schedule: int | None = None, users_loop: loop.Loop = loop.TRIO
+    ) -> None:
+        self.loop = users_loop
+        self.in_trio = loop.trio_entry()
         self.count = 0  # of events so far
         self.closed = False
+        self.inherited = False  # through a fork, which also closes it
         self.runners: list[Runner] = []
         self.busy_lanes: dict[Lane, None] = {}
         self.unseen: dict[Failure, None] = {}
@@ -57,20 +62,27 @@ class Scheduler:
         self._nursery = nursery
         self._worklist: deque[Event] = deque()
         self._settling = False
-        self._thread, self._thread_entry = get_ident(), loop.thread_entry()
+        self._is_home, self._thread_entry = users_loop.home(), loop.thread_entry()
+        _schedulers.add(self)
 
     def check_open(self) -> None:
         if self.closed:
+            self.check_process()
             raise RuntimeError("the context is closed")
+
+    def check_process(self) -> None:
+        if self.inherited:
+            raise RuntimeError("the context was opened before this process was forked; open another here")
 
     def spawn(self, function: Callable[..., Awaitable[None]], /, *args: Any) -> None:
         """Starts a trio task that is cancelled when the context closes. It must not raise."""
         self.check_open()
-        self._nursery.start_soon(function, *args)
+        self.in_trio(self._nursery.start_soon, function, *args)
 
     @loop.uninterrupted
     def from_any_thread(self, function: Callable[..., None], *args: Any) -> None:
-        if get_ident() == self._thread:
+        self.check_process()
+        if self._is_home():
             function(*args)
         else:
             with suppress(RuntimeError):  # The loop has ended, and with it every command.
@@ -188,7 +200,8 @@ class Scheduler:
     @loop.uninterrupted
     def refresh(self, event: Event) -> None:
         """Brings a status up to date, for a user who looks without waiting."""
-        if get_ident() != self._thread or self.closed or self._settling:
+        self.check_process()
+        if self.closed or self._settling or not self._is_home():
             return
         self.poll()
         runner = event._runner
@@ -341,6 +354,19 @@ class Scheduler:
         if event._watches:
             self.waits.wake(event)
         self._worklist.append(event)
+
+
+_schedulers: WeakSet[Scheduler] = WeakSet()
+
+
+def _disown_all() -> None:
+    """A forked process has none of the threads that serve the graphs."""
+    for scheduler in _schedulers:
+        scheduler.closed = scheduler.inherited = True
+        scheduler.waits.turn_ends = 0
+
+
+os.register_at_fork(after_in_child=_disown_all)
 
 
 def _orders(dependency: Event, kind: int) -> bool:

@@ -39,7 +39,7 @@ class TaskRunner(Runner):
         event._work.context.copy().run(self._scheduler.spawn, self._run, event)
 
     def stop(self, event: Event) -> bool:
-        event._ticket.cancel()
+        self._scheduler.in_trio(event._ticket.cancel)
         return event._status == SUBMITTED
 
     def is_busy(self) -> bool:

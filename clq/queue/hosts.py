@@ -20,12 +20,13 @@ def call(engine: Engine, function: Callable[..., Any], *args: Any) -> Command:
 
 
 async def _run(function: Callable[..., Any], args: Sequence[Any], event: Event) -> Any:
+    run_for_user = event._lane.scheduler.loop.run_for_user
     try:
         if inspect.iscoroutinefunction(function):
-            return await function(*args)
+            return await run_for_user(partial(function, *args))
         # In a list, or trio would refuse the coroutine of a lambda that only calls an async function.
         (result,) = await trio.to_thread.run_sync(lambda: [function(*args)])
-        return await result if inspect.iscoroutine(result) else result
+        return await run_for_user(lambda: result) if inspect.iscoroutine(result) else result
     except trio.Cancelled:
         raise
     except BaseException as cause:

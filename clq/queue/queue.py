@@ -13,7 +13,6 @@ from clq.errors import Error, ErrorCode
 from clq.events import loop
 from clq.events.event import COMPLETE, Event
 from clq.events.lane import MAX_PENDING, Lane
-from clq.events.loop import check_cancelled, current_task
 from clq.events.waiting import as_events
 from clq.memory.buffer import Buffer
 from clq.memory.image import Memory
@@ -72,10 +71,11 @@ class Queue(Commands[Event]):
         work = launcher and launcher.quickly(global_size, local_size, global_offset, args, accesses)
         if work and not (wait_for and self._foreign(wait_for)):
             if now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING:
-                await check_cancelled()
+                await scheduler.loop.check_cancelled()
             else:
                 await self._wait_for_turn(wait_for, 0)
-            event = Event(lane, launcher.name, label, engine, work, accesses, current_task(), now)
+            task = scheduler.loop.current_task()
+            event = Event(lane, launcher.name, label, engine, work, accesses, task, now)
             scheduler.add(event, wait_for, self._order.place(event, accesses))
             return event
         return await super().enqueue_nd_range(
@@ -137,6 +137,8 @@ class Queue(Commands[Event]):
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self._scheduler.inherited:
+            return
         try:
             # Host functions may add to it meanwhile.
             while error is None and any(event._status > COMPLETE for event in self._lane.live):
@@ -182,7 +184,7 @@ class Queue(Commands[Event]):
 
     def _commit(self, command: Command, wait_for: Sequence[Event], label: str | None) -> Event:
         site, error = self._engine.site, command.error
-        event = command.event(self._lane, label, current_task())
+        event = command.event(self._lane, label, self._scheduler.loop.current_task())
         if isinstance(command.work, Fence):
             earlier = self._order.place_fence(event, command.work, not wait_for)
         else:

@@ -66,7 +66,7 @@ class AmdBackend(Backend):
     def cancel(self, ticket: int) -> bool:
         task = self._unreported[ticket]
         self._cancellations = True
-        self._news.set()
+        self._loop.run_sync_soon(lambda: self._news.set())
         with self._changed:
             task.cancelled = True
             return not task.finished and task not in self._running
@@ -86,21 +86,23 @@ class AmdBackend(Backend):
             self._report(completions)
 
     async def serve(self) -> None:
-        worker = threading.Thread(target=self._work, name="clq-amdgpu", daemon=True)
-        worker.start()
-        try:
-            while True:
-                await self._news.wait()
-                self._news = trio.Event()
-                self.poll()
-        finally:
-            with self._changed:
-                self._closing = True
-                for task in self._unreported.values():
-                    task.cancelled = True
-                self._changed.notify()
-            with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(worker.join, limiter=trio.CapacityLimiter(1))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._run_thread)
+            try:
+                while True:
+                    await self._news.wait()
+                    self._news = trio.Event()
+                    self.poll()
+            finally:
+                with self._changed:
+                    self._closing = True
+                    for task in self._unreported.values():
+                        task.cancelled = True
+                    self._changed.notify()
+
+    async def _run_thread(self) -> None:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(self._work, thread_name="clq-amdgpu", limiter=trio.CapacityLimiter(1))
 
     def _drop_halted(self) -> None:
         """Ends cancelled work now, which the thread may not reach until a long kernel is over."""

@@ -17,6 +17,7 @@ from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
 from clq.devices.host import Heap
 from clq.devices.work import Allocation, Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
+from clq.events.loop import trio_entry
 
 # While the ring has more to run, its completions are collected in batches this far apart.
 BATCH_SECONDS, BACKSTOP_SECONDS = 0.001, 0.005
@@ -48,6 +49,7 @@ class CpuBackend(Backend):
         self._errors: dict[int, Error] = {}  # by ticket
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
         self._collecting = self._was_collected = False
+        self._in_trio = trio_entry()
         self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
             math.inf
         )
@@ -164,7 +166,7 @@ class CpuBackend(Backend):
                     self._errors.setdefault(note.ticket, error)
                 self._native.clq_give_verdict(self._ring, note.job, error is not None)
             elif facts := executable.sample(note):
-                self._want_variant.send_nowait((ref(executable), facts))
+                self._in_trio(self._want_variant.send_nowait, (ref(executable), facts))
 
 
 def _encode(work: Launch | Copy | Fill | None) -> bytes:

@@ -1,0 +1,95 @@
+"""What the graph needs of the loop that users' code runs under."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+
+class Caller(ABC):
+    """An asyncio task or a thread, as one that enqueues commands and sees failures."""
+
+    # Inside a shielded block, the interruptions that it has put off.
+    deferred: list[BaseException] | None = None
+
+    @abstractmethod
+    def has_ended(self) -> bool: ...
+
+    @contextmanager
+    def shielded(self) -> Iterator[None]:
+        """These callers are interrupted only once, so that is raised when the block ends."""
+        if self.deferred is not None:
+            yield
+            return
+        deferred = self.deferred = []
+        try:
+            yield
+        finally:
+            self.deferred = None
+        if deferred:
+            raise deferred.pop()
+
+    def raise_or_defer(self, interruption: BaseException) -> None:
+        if self.deferred is None:
+            raise interruption
+        self.deferred[:] = [interruption]
+
+
+Task: TypeAlias = trio.lowlevel.Task | Caller
+Wakers: TypeAlias = dict[Callable[[], object], None]
+
+
+class TrioEntry(Protocol):
+    """Makes a call that only trio's thread may make, at the latest before any task's next step."""
+
+    def __call__(self, function: Callable[..., object], /, *args: Any) -> object: ...
+
+
+class Loop(ABC):
+    @abstractmethod
+    def current_task(self) -> Task: ...
+
+    def running_task(self) -> Task | None:
+        """The current task, or None in a callback that has none."""
+        return self.current_task()
+
+    @abstractmethod
+    async def checkpoint(self) -> None:
+        """Lets other tasks run, and raises if this one is cancelled."""
+
+    async def check_cancelled(self) -> None:  # noqa: B027
+        """Never lets another task run, unless it raises."""
+
+    @abstractmethod
+    def shielded(self) -> AbstractContextManager[object]:
+        """Waits inside this block go on although the task is cancelled."""
+
+    @abstractmethod
+    async def sleep(self, wakers: Wakers) -> None:
+        """Adds to `wakers` a function that ends the sleep. It may also end early."""
+
+    @abstractmethod
+    def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
+        """Runs `service` under trio, outside the caller's own cancel scopes and nurseries."""
+
+    async def run_for_user(self, function: Callable[[], Awaitable[T]]) -> T:
+        """Awaits, in a trio task, an async function that was written for this loop."""
+        return await function()
+
+    def home(self) -> Callable[[], bool]:
+        """Called by a service: a test of whether the thread that makes it may touch the service's graph."""
+        thread = threading.get_ident()
+        return lambda: threading.get_ident() == thread
+
+
+class _Here(threading.local):
+    loop: Loop | None = None  # while this thread is inside a blocking call
+    trio_entry: TrioEntry | None = None  # in a trio thread whose graph other threads touch too
+
+
+here = _Here()
