@@ -28,7 +28,9 @@ class Call(NamedTuple):
     result: Any = None  # the dtype, if it is not x's
 
 
-def evaluate(calls: Mapping[Any, Call], options: str = "", width: int = 1) -> dict[Any, Array]:
+def evaluate(
+    calls: Mapping[Any, Call], options: str = "", width: int = 1, device: clq.Device | None = None
+) -> dict[Any, Array]:
     """The value of each call, computed on vectors of `width`."""
     lengths = [len(call.arguments[0]) for call in calls.values()]
     work_items = -(-max(lengths) // width)
@@ -53,13 +55,15 @@ def evaluate(calls: Mapping[Any, Call], options: str = "", width: int = 1) -> di
         value = f"({call.expression})"
         statements.append(f"vstore{width}({value}, i, {row}); }}" if suffix else f"{row}[i] = {value}; }}")
 
-    memory = trio.run(_launch, "\n".join(statements), options, work_items, np.stack(rows))
+    memory = trio.run(_launch, "\n".join(statements), options, np.stack(rows), work_items, device)
     for row, updated in zip(rows, memory, strict=True):
         row[:] = updated
     return dict(zip(calls, results, strict=True))
 
 
-async def _launch(statements: str, options: str, work_items: int, memory: Array) -> Array:
+async def _launch(
+    statements: str, options: str, memory: Array, work_items: int, device: clq.Device | None
+) -> Array:
     source = f"""
     #pragma OPENCL EXTENSION cl_khr_fp16 : enable
     __kernel void evaluate(__global uchar *memory) {{
@@ -67,7 +71,7 @@ async def _launch(statements: str, options: str, work_items: int, memory: Array)
         {statements}
     }}
     """
-    async with clq.open_context() as context:
+    async with clq.open_context([device] if device else None) as context:
         queue, buffer = context.queue(), context.buffer(memory)
         kernel = context.program(source, options=options).kernel("evaluate")
         await queue.enqueue_nd_range(kernel, (work_items,), args=(buffer,))

@@ -4,7 +4,9 @@ from functools import cache
 
 import numpy as np
 import pytest
+from attrs import evolve
 
+import clq
 from tools.math_kernels import Call, evaluate
 from tools.math_reference import FUNCTIONS, errors_against_mpmath, sample_arguments, ulp_errors
 
@@ -32,6 +34,16 @@ def test_error_is_within_the_bound(dtype, name):
     calls, values = results(dtype)
     arguments, got = calls[name].arguments, values[name]
     assert_within(FUNCTIONS[name].allowed, errors_against_mpmath(name, arguments, got), arguments, got)
+
+
+@pytest.mark.parametrize(("options", "lanes"), [("", 1), ("-clq-eager", 8)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_results_do_not_depend_on_the_widening(dtype, options, lanes):
+    device = evolve(clq.get_devices()[0], width=lanes)
+    calls, values = results(dtype)
+    some = {name: calls[name] for name in ("exp", "fmod", "pow", "rsqrt", "sin", "tgamma")}
+    for name, got in evaluate(some, options, device=device).items():
+        np.testing.assert_array_equal(got, values[name], err_msg=name)
 
 
 def test_every_half_is_within_one_ulp():
