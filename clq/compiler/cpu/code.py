@@ -12,7 +12,7 @@ from clq.compiler.faults import Sites
 ENTRY = "clq_kernel"
 # What the code may import, apart from the C library. See devices/cpu/native/checks.c.
 IMPORTS = ("clq_slow_access",)
-STACK_BYTES = 8 << 20  # a thread that runs kernels needs this much stack
+STACK_BYTES = 64 << 20  # of a thread that runs kernels: unoptimized code has a slot for each value
 MAX_WORK_GROUP_SIZE = 4096
 
 

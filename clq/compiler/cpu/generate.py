@@ -12,9 +12,10 @@ from clq.compiler.cpu import llvm, subnormals
 from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.code import ENTRY, CpuCode, CpuTarget
 from clq.compiler.cpu.driver import END, FIRST, Driver
+from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.machine import Chunk, OneItem
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planner import choose_plan, is_grouped, reshape_loops, why_not_wide
+from clq.compiler.cpu.planner import choose_plan, is_grouped, is_huge, reshape_loops, why_not_wide
 from clq.compiler.cpu.slow_path import SlowPath
 from clq.compiler.cpu.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables, aligned, private_bytes
 from clq.compiler.cpu.target import fuses, host_target
@@ -39,22 +40,22 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm
 
 def generate(job: Job, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
     """Without `facts`, a quick build that serves any launch. With them, the best code for such launches."""
-    text, code = lower(job, target, facts)
-    return evolve(code, object_file=llvm.machine_code(text, target, thorough=facts is not None))
+    text, effort, code = lower(job, target, facts)
+    return evolve(code, object_file=llvm.machine_code(text, target, effort))
 
 
 def assembly(job: Job, target: CpuTarget, facts: Facts | None = None) -> str:
-    text, _ = lower(job, target, facts)
-    return llvm.machine_code(text, target, thorough=facts is not None, as_text=True).decode()
+    text, effort, _ = lower(job, target, facts)
+    return llvm.machine_code(text, target, effort, as_text=True).decode()
 
 
 def warm_up() -> None:
     library.load_catalog()
-    llvm.machine_code("", host_target(), thorough=False)
+    llvm.machine_code("", host_target(), Effort.QUICK)
 
 
-def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, CpuCode]:
-    """The kernel as LLVM text, and all of its `CpuCode` but the object file."""
+def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, Effort, CpuCode]:
+    """The kernel as LLVM text, the effort that LLVM should make, and all of its `CpuCode` but the object file."""
     thorough = facts is not None
     reshape = partial(reshape_loops, width=target.width) if thorough and target.width > 1 else None
     kernel = prepare(
@@ -92,11 +93,12 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
         width=plan.width,
         notes=tuple(_notes(chunk, obstacle)),
     )
+    effort = Effort.THOROUGH if thorough else Effort.LEAST if is_huge(kernel) else Effort.QUICK
     attributes = _ATTRIBUTES
     if job.options.flush_subnormals:
         pieces.append(subnormals.flushing_entry(target))
         attributes += f" {subnormals.ATTRIBUTE}"
-    return "\n".join([*pieces, *tables.definitions(), f"attributes #0 = {{ {attributes} }}"]), code
+    return "\n".join([*pieces, *tables.definitions(), f"attributes #0 = {{ {attributes} }}"]), effort, code
 
 
 def _notes(chunk: Chunk, obstacle: str | None) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Hands finished IR to LLVM."""
 
+from enum import Enum
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,14 @@ from clq.compiler.cpu.code import CpuTarget
 _FULL_PIPELINE_LINES = 1600  # longer code has been unrolled already, and O2 would mostly cost time
 
 
+class Effort(Enum):
+    """By LLVM's level of code generation."""
+
+    LEAST = 0  # whose time is linear in the code's length
+    QUICK = 1
+    THOROUGH = 2
+
+
 @cache
 def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     llvm.initialize_all_targets()
@@ -18,9 +27,9 @@ def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 
 
-def machine_code(text: str, target: CpuTarget, *, thorough: bool, as_text: bool = False) -> bytes:
-    """Without `thorough`, only the passes run that clq's own leave work for."""
-    machine = _machine(target.triple, target.cpu, target.features, 2 if thorough else 1)
+def machine_code(text: str, target: CpuTarget, effort: Effort, *, as_text: bool = False) -> bytes:
+    thorough = effort is Effort.THOROUGH
+    machine = _machine(target.triple, target.cpu, target.features, effort.value)
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{target.triple}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
         module.verify()
@@ -28,18 +37,20 @@ def machine_code(text: str, target: CpuTarget, *, thorough: bool, as_text: bool 
         options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
         with options, llvm.create_pass_builder(machine, options) as builder:
             is_small = text.count("\n") <= _FULL_PIPELINE_LINES
-            passes = builder.getModulePassManager() if thorough and is_small else _few_passes(thorough)
+            passes = builder.getModulePassManager() if thorough and is_small else _few_passes(effort)
             with passes:
                 passes.run(module, builder)
         return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
 
 
-def _few_passes(thorough: bool) -> Any:
+def _few_passes(effort: Effort) -> Any:
+    """Those that clq's own passes leave work for."""
     passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    if thorough:
+    if effort is not Effort.LEAST:
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+    if effort is Effort.THOROUGH:
         passes.add_jump_threading_pass()
         passes.add_instruction_combine_pass()
         passes.add_new_gvn_pass()

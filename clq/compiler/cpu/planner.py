@@ -17,9 +17,11 @@ from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Spac
 from clq.compiler.ir.values import Value, size_of
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
+MAX_WIDE_INSTRUCTIONS = 200_000
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _INTERLEAVED_BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
+_HUGE_SIZE, _CHECK_SIZE = 2400, 16
 _MAX_PACKS = 16
 _MAX_GATHERS_BY_LANE = 48
 _STREAMED_BYTES = 24 << 20
@@ -30,9 +32,16 @@ def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
         return "a goto or switch enters a loop in its middle"
     if private_bytes(kernel) > MAX_WIDE_PRIVATE_BYTES:
         return f"it has more than {MAX_WIDE_PRIVATE_BYTES >> 10} KiB of private memory"
+    if kernel.function.size() > MAX_WIDE_INSTRUCTIONS:
+        return f"it has more than {MAX_WIDE_INSTRUCTIONS} instructions"
     if any(map(analysis.may_wait, analysis.loops.all())):
         return "a loop may spin until another work-item acts"
     return None
+
+
+def is_huge(kernel: Kernel) -> bool:
+    accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.function.instructions())
+    return kernel.function.size() + _CHECK_SIZE * accesses > _HUGE_SIZE
 
 
 def is_grouped(kernel: Kernel) -> bool:
@@ -53,7 +62,7 @@ def choose_plan(kernel: Kernel, analysis: Analysis, target: CpuTarget, *, thorou
     serial = frozenset(loop.header for loop in analysis.loops.all() if _is_better_by_lane(analysis, loop))
     plan = Plan((target.width, 1), grouped=is_grouped(kernel), serial_loops=serial)
     if not thorough:
-        return plan
+        return evolve(plan, is_huge=is_huge(kernel))
     start = _sizes_start(kernel)
     columns, rows, layers = (kernel.words.get(start + 8 * axis) for axis in range(3))
     across = target.width

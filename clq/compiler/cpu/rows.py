@@ -32,7 +32,7 @@ def _is_far_apart(access: Instr, across: Slopes) -> bool:
 
 
 def lane_axis(kernel: Kernel, start: int, width: int) -> int:
-    """The axis along which neighbouring work-items touch neighbouring memory. `start` is that of the sizes."""
+    """Along which neighbouring work-items touch neighbouring memory. `start` is that of the sizes."""
     if kernel.words.get(start + 8, 0) < width:
         return 0
     loops = Loops(kernel.function)

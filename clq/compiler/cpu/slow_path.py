@@ -22,7 +22,7 @@ from clq.compiler.ir.values import Literal, Value, const, size_of
 _ROW, _OFFSETS, _DATA = 24, 64, 192
 _DATA_BYTES = 16 * 16 * 8
 # `struct site`, which its lanes' offsets follow
-_SITE = struct.Struct("<IIqqIII8B")
+_SITE = struct.Struct("<IIqqIIII8B")
 _TABLE = Literal("ptr", "@sites")
 
 # The attribute makes the callee save the vector registers, so that a hot loop need not.
@@ -71,8 +71,9 @@ class SlowPath:
         lanes: Value,
         *,
         moves: bool,
+        index_scale: int = 0,
     ) -> None:
-        """Reports each of `lanes` whose `start` + offset is outside. With `moves`, does the others' access."""
+        """Reports each of `lanes` whose `start` + offset is outside. `moves` does the others' access."""
         kernel, target = self._kernel, target_of(access)
         reads = access.op == "load"
         size = (
@@ -90,7 +91,14 @@ class SlowPath:
         table = () if isinstance(offsets, Value) else offsets
         task = _Task.CHECK if not moves else _Task.LOAD if reads else _Task.STORE
         site = self._add(
-            (kernel.access_site(access), target.number, size, limit, self._storage.granule(target)),
+            (
+                kernel.access_site(access),
+                target.number,
+                size,
+                limit,
+                self._storage.granule(target),
+                index_scale,
+            ),
             pack,
             (
                 task,
@@ -108,13 +116,16 @@ class SlowPath:
     def fault(self, site: Site | Value, pack: int = 0, lanes: Value | None = None) -> None:
         """A fault that is no access; `site` may be its number."""
         number = const("i64", self._kernel.site(site)) if isinstance(site, Site) else site
-        entry = self._add((0, 0, 0, 0, 0), pack, (_Task.FAULT, True, 0, 0, 0), ())
+        entry = self._add((0, 0, 0, 0, 0, 0), pack, (_Task.FAULT, True, 0, 0, 0), ())
         self._call("read", LAUNCH, number, lanes or const("i32", 1), entry)
 
     def _add(self, head: tuple[int, ...], pack: int, flags: tuple[int, ...], offsets: Sequence[int]) -> int:
         plan, start = self._plan, len(self._sites)
-        self._sites += _SITE.pack(*head, *plan.pack_origin(pack)[:2], *flags, plan.lanes[0], plan.width, 0)
-        self._sites += struct.pack(f"<4x{len(offsets)}q", *offsets)
+        is_dense = list(offsets) == [lane * flags[2] for lane in range(plan.width)] and flags[3] == 1
+        self._sites += _SITE.pack(
+            *head, *plan.pack_origin(pack)[:2], *flags, plan.lanes[0], plan.width, is_dense
+        )
+        self._sites += struct.pack(f"<{len(offsets)}q", *offsets)
         return start
 
     def _call(self, name: str, base: Value, start: Value, lanes: Value, site: int) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from clq.compiler import abi
 from clq.compiler.cpu.builder import CodeBuilder, trailing_zeros
-from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, STACK_BYTES
+from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel, object_size
@@ -21,7 +21,7 @@ from clq.compiler.signature import Kind
 
 LAUNCH, REPORT, SCRATCH = (Literal("ptr", f"%{name}") for name in ("launch", "report", "scratch"))
 _GROUP_SCRATCH_BYTES = 8 * MAX_WORK_GROUP_SIZE + 64
-_STACK_BUDGET = STACK_BYTES // 8
+_STACK_BUDGET = 1 << 20
 
 
 def aligned(size: int, alignment: int = abi.LOCAL_ALIGNMENT) -> int:

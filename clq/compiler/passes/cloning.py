@@ -7,7 +7,7 @@ from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, si
 
 
 def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]:
-    """`values` stand for the header's phis, and gain the copies of the rest. The copy jumps to the old header."""
+    """`values` stand for the header's phis, and gain the rest. The copy jumps back to the old header."""
     blocks = {block: Block() for block in loop.blocks}
     phis = {phi: Phi(phi.type) for block in loop.blocks[1:] for phi in block.phis}
     values |= phis

@@ -1,4 +1,4 @@
-"""Moves work out of innermost loops: what does not change, and checks that one test can do for all iterations."""
+"""Moves work out of loops: what does not change, and checks that one test can do for all iterations."""
 
 from attrs import evolve
 

@@ -23,7 +23,7 @@ _PROPERTIES = ("pointer.pack", "pointer.key", "image.field", "object.space")
 _SPACE_CODES = {Space.PRIVATE: 0, Space.CONSTANT: 2, **dict.fromkeys(SHARED_BY_GROUP, 3)}
 
 
-def dispatch_accesses(kernel: Kernel, function: Function) -> None:
+def dispatch_accesses(kernel: Kernel, function: Function) -> bool:
     rewrite(function, kernel.words, _trace_integer)
     _number_objects(function)
     packed = _packed_objects(kernel, function)
@@ -38,7 +38,7 @@ def dispatch_accesses(kernel: Kernel, function: Function) -> None:
             return None
         return _branch(build, instr, list(_candidates(selector, packed)))
 
-    rewrite(function, kernel.words, rule)
+    return rewrite(function, kernel.words, rule)
 
 
 def _trace_integer(build: Builder, instr: Instr) -> list[Value] | None:

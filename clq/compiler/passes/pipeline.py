@@ -35,8 +35,9 @@ def prepare(
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
     for each in (function, *kernel.functions.values()):
-        dispatch_accesses(kernel, each)  # after promotion, which reveals most pointers' objects
-        simplify(each, words)
+        # After promotion, which reveals most pointers' objects.
+        if dispatch_accesses(kernel, each) or kernel.prints or each is not function:
+            simplify(each, words)
     while thorough and unroll(kernel):
         simplify(function, words)
         if promote(function):  # arrays whose indices have become constant
@@ -45,8 +46,8 @@ def prepare(
         move_invariants(kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
         simplify(function, words)
-    prove(kernel)  # while each branch still tells what holds under it
-    simplify(function, words)
+    if prove(kernel) or len(function.blocks) > 1:  # while each branch still tells what holds under it
+        simplify(function, words)
     if thorough and hoist_checks(kernel):  # those that no proof removed
         simplify(function, words)
     while flatten_branches(function):

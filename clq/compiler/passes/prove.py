@@ -14,7 +14,8 @@ _KEEPS_FIRST = {"llvm.smin": "sle", "llvm.smax": "sge", "llvm.umin": "ule", "llv
 _IF_NOT_NEGATIVE = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
 
 
-def prove(kernel: Kernel) -> None:
+def prove(kernel: Kernel) -> bool:
+    """Returns whether it replaced any value."""
     function = kernel.function
     normalize(function)
     ranges = Ranges(kernel, Loops(function))
@@ -27,7 +28,9 @@ def prove(kernel: Kernel) -> None:
                 low, high = ranges.of(instr.args[1], block)
                 if low >= 0 and high + access_bytes(instr) <= size.value:
                     instr.attr = evolve(instr.attr, checked=False)
+    changed = any(instr.replacement for instr in function.instructions())
     function.resolve()
+    return changed
 
 
 def _settled(instr: Instr, block: Block, ranges: Ranges) -> Value | None:

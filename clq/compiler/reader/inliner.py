@@ -11,7 +11,8 @@ from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Phi, Value, const
 from clq.compiler.reader import arithmetic
 from clq.compiler.reader.globals import describe_layout, source_name
-from clq.compiler.reader.module import Body, Cursor, Line
+from clq.compiler.reader.lines import Line
+from clq.compiler.reader.module import Body, Cursor
 from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, unpack_pointer, zeros
 from clq.compiler.reader.primitives import Call
 from clq.compiler.reader.types import Type
@@ -61,16 +62,12 @@ def parameters(body: Body) -> tuple[Type, list[tuple[str, Type, Type | None]]]:
     return result, found
 
 
-def _successors(line: Line) -> list[str]:
-    return [name for word, name in zip(line.tokens, line.tokens[1:], strict=False) if word == "label"]
-
-
 def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
     """Any order in which each block comes after one of its predecessors puts definitions before uses."""
     order = [next(iter(blocks))]
     seen = set(order)
     for label in order:
-        for succ in _successors(blocks[label][-1]):
+        for succ in blocks[label][-1].successors():
             if succ not in seen:
                 seen.add(succ)
                 order.append(succ)
@@ -106,10 +103,19 @@ class Inliner:
 
     def _translate(self, line: Line) -> None:
         self.line = line
-        op = line.tokens[0]
+        tokens, named, registers = line.tokens, self.operands.named, self.body.registers
+        op = tokens[0]
+        if op == "load" and tokens[-4] in registers:
+            named[line.result] = named[tokens[-4]]
+            return
+        if op == "store" and tokens[-4] in registers:
+            named[tokens[-4]] = self.operands.typed(Cursor(tokens, self.body.module, 1))[1]
+            return
+        if line.result in registers:
+            return
         if op not in _HANDLERS:
             raise refusal(self.place(), f"this needs the instruction '{op}', which clq does not support")
-        self.operands.named[line.result] = _HANDLERS[op](self, Cursor(line.tokens, self.body.module, 1))
+        named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.module, 1))
 
     def place(self) -> Place:
         """The library has no lines of its own, so its caller gets the blame."""
@@ -163,7 +169,7 @@ class Inliner:
         return self.blocks[label]
 
     def br(self, cursor: Cursor) -> Parts:
-        targets = [self._edge_to(label) for label in _successors(self.line)]
+        targets = [self._edge_to(label) for label in self.line.successors()]
         if len(targets) == 1:
             self.build.block.jump(targets[0])
         else:
@@ -376,7 +382,7 @@ class Inliner:
             args.append(self.operands.value(cursor, types[-1]))
         self.just_loaded = ([], [])
         return self.linker.call(
-            self.body.module, callee[1:], Call(self.build, result, types, args, self._access())
+            self.body.module, callee[1:], Call(self.build, result, types, args, self._access)
         )
 
 

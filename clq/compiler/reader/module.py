@@ -11,20 +11,18 @@ from attrs import frozen
 
 from clq.compiler.faults import Place
 from clq.compiler.reader import types
+from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks
+from clq.compiler.reader.registers import register_variables
 from clq.compiler.reader.types import Type
 from clq.compiler.toolchain import AMDGCN
 
-_NAME = r'(?:"[^"]*"|[-\w.$]+)'
-_TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
-_DEFINE = re.compile(rf"^define [^@\n]*@({_NAME})", re.M)
-_GLOBAL = re.compile(rf"^(@{_NAME}) = (.*)", re.M)
-_NAMED_TYPE = re.compile(rf"^(%{_NAME}) = type (.*)", re.M)
-_LABEL = re.compile(rf"({_NAME}):")
-_ATTACHMENTS = re.compile(r", ![a-z]")
-_DEBUG = re.compile(r"!(?:dbg|prof) (![0-9]+)")
+_DEFINE = re.compile(rf"^define [^@\n]*@({NAME})", re.M)
+_GLOBAL = re.compile(rf"^(@{NAME}) = (.*)", re.M)
+_NAMED_TYPE = re.compile(rf"^(%{NAME}) = type (.*)", re.M)
 _POSITION = re.compile(r"line: (\d+)(?:, column: (\d+))?, scope: (![0-9]+)")
-_INTEGER_TYPE = re.compile(r"i[0-9]+")
-_TYPE_STARTS = frozenset({"void", "half", "float", "double", "ptr", "target", "<", "[", "{"})
+_TYPE_STARTS = frozenset({"void", "half", "float", "double", "ptr", "target", "<", "[", "{"}) | {
+    f"i{bits}" for bits in range(1025)
+}
 
 
 def unescape(text: str) -> bytes:
@@ -36,13 +34,6 @@ def unescape(text: str) -> bytes:
     return re.sub(rb"\\(\\|[0-9A-Fa-f]{2})", byte, text.strip('"').encode())
 
 
-@frozen
-class Line:
-    result: str  # the name that it defines, if any
-    tokens: list[str]
-    debug: str  # its !dbg node or, for a branch of the library, its !prof node
-
-
 @frozen(eq=False)
 class Body:
     """A function's header from its return type on, and its blocks by label."""
@@ -51,6 +42,7 @@ class Body:
     header: list[str]
     blocks: dict[str, list[Line]]
     size: int
+    registers: frozenset[str]
 
     @property
     def is_cold(self) -> bool:
@@ -68,47 +60,33 @@ class Module:
         preamble = text[: min(self.starts.values(), default=len(text))]
         self.globals: dict[str, str] = dict(_GLOBAL.findall(preamble))
         self._type_texts: dict[str, str] = dict(_NAMED_TYPE.findall(preamble))
-        self._types: dict[str, Type] = {"void": types.VOID}
+        self.types: dict[str, Type] = {"void": types.VOID}
         self._bodies: dict[str, Body] = {}
         self._files: dict[str, str] = {}
 
     def body(self, name: str) -> Body:
         if name not in self._bodies:
-            self._bodies[name] = self._read_body(self.function_text(name))
+            header, blocks = read_blocks(self.function_text(name))
+            size = sum(map(len, blocks.values()))
+            self._bodies[name] = Body(self, header, blocks, size, register_variables(blocks))
         return self._bodies[name]
 
     def function_text(self, name: str) -> str:
         start = self.starts[name]
         return self.text[start : self.text.index("\n}", start)]
 
-    def _read_body(self, text: str) -> Body:
-        if "\n    " in text:  # a switch, whose cases have a line each, or a debug record
-            text = re.sub(r"\n    #dbg.*", "", text).replace("\n    ", " ").replace("\n  ]", " ]")
-        header, *lines = text.split("\n")
-        tokens = _TOKEN.findall(header)
-        # An entry block with no label has the first number that no parameter has.
-        unnamed = sum(token[0] == "%" and token[1:].isdigit() for token in tokens)
-        current: list[Line] = []
-        blocks = {} if _LABEL.match(lines[0]) else {f"%{unnamed}": current}
-        for line in lines:
-            if line.startswith("  "):
-                current.append(_read_line(line))
-            elif label := _LABEL.match(line):
-                current = blocks[f"%{label[1]}"] = []
-        return Body(self, tokens, blocks, len(lines))
-
     def named_type(self, name: str) -> Type:
-        type = self._types.get(name)
+        type = self.types.get(name)
         if type is None:
             type = types.scalar(name) if name[0] != "%" else self.cursor(self._type_texts[name]).type()
-            self._types[name] = type
+            self.types[name] = type
         return type
 
     def pointer(self, address_space: int) -> Type:
         return types.pointer(4 if self.triple == AMDGCN and address_space in (3, 5) else 8)
 
     def cursor(self, text: str) -> Cursor:
-        return Cursor(_TOKEN.findall(text), self)
+        return Cursor(TOKEN.findall(text), self)
 
     @cached_property
     def _metadata_lines(self) -> list[str]:
@@ -140,16 +118,6 @@ class Module:
         return self._files[scope]
 
 
-def _read_line(line: str) -> Line:
-    debug = ""
-    if attachments := _ATTACHMENTS.search(line):
-        if found := _DEBUG.match(line, attachments.start() + 2):
-            debug = found[1]
-        line = line[: attachments.start()]
-    tokens = _TOKEN.findall(line)
-    return Line(tokens[0], tokens[2:], debug) if tokens[0][0] == "%" else Line("", tokens, debug)
-
-
 class Cursor:
     """A position among tokens."""
 
@@ -178,17 +146,15 @@ class Cursor:
     def words(self) -> list[str]:
         """Takes the flags and attributes that come before a type."""
         found = []
-        while not (
-            (token := self.tokens[self.at]) in _TYPE_STARTS
-            or token[0] == "%"
-            or _INTEGER_TYPE.fullmatch(token)
-        ):
+        while (token := self.tokens[self.at]) not in _TYPE_STARTS and token[0] != "%":
             found.append(self.take())
             self.skip_parentheses()
         return found
 
     def type(self) -> Type:
         token = self.take()
+        if (known := self.module.types.get(token)) is not None:
+            return known
         if token == "ptr":
             address_space = 0
             if self.accept("addrspace"):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
@@ -28,13 +29,17 @@ _IGNORED = (
 _OVERLOAD = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
 
 
-@frozen
-class Call:
+class Call(NamedTuple):
     build: Builder
     result: Type
     types: list[Type]
     args: list[Parts]
-    access: Access  # for a call that touches memory
+    find_access: Callable[[], Access]
+
+    @property
+    def access(self) -> Access:
+        """Its place, and how it touches memory if it does. Most calls never ask."""
+        return self.find_access()
 
 
 @frozen

@@ -78,8 +78,16 @@ class PackAccess:
         for value, place in zip(self.operands, places, strict=False):
             build.emit("write", "void", (lanes.vector(value), place), Raw())
         bits, offset = lanes.bit_mask(self.mask), self.offset
-        if isinstance(offset, Strided) and offset.guard is TRUE:
-            slow.run(self.instr, self.pack, offset.base, offset.deltas, bits, moves=True)
+        if isinstance(offset, Strided) and (offset.guard is TRUE or offset.index_scale):
+            slow.run(
+                self.instr,
+                self.pack,
+                offset.base,
+                offset.deltas,
+                bits,
+                moves=True,
+                index_scale=offset.index_scale,
+            )
         else:
             slow.run(self.instr, self.pack, const("i64", 0), lanes.vector(offset), bits, moves=True)
         vector = vector_type(lanes.width, self.type)

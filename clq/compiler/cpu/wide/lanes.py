@@ -41,6 +41,7 @@ class Strided:
     guard: Value = TRUE
     hopeful: bool = False  # the guard fails in ordinary use, as at a clamped edge; else only on overflow
     exact: Callable[[], Value] | None = None
+    index_scale: int = 0  # if set, each lane is this times a 32-bit index, and the guard is that none wraps
 
     @property
     def type(self) -> str:
@@ -73,11 +74,13 @@ class Lanes:
         deltas = tuple(to_signed(delta - first, width) for delta in deltas)
         return self._strided.setdefault((base, deltas), Strided(base, deltas)) if any(deltas) else base
 
-    def guarded(self, lane: Lane, guard: Value, hopeful: bool, exact: Callable[[], Value]) -> Lane:
+    def guarded(
+        self, lane: Lane, guard: Value, hopeful: bool, exact: Callable[[], Value], index_scale: int = 0
+    ) -> Lane:
         if guard is TRUE:
             return lane
         view = self.view(lane)
-        result = Strided(view.base, view.deltas, guard, hopeful, exact)
+        result = Strided(view.base, view.deltas, guard, hopeful, exact, index_scale)
         self.build.note_birth(result)
         return result
 

@@ -108,6 +108,9 @@ class Memory:
             access.results = access_atomically(access)
         elif access.granule:
             access.results = access_private(access)
+        elif access.chunk.plan.is_huge and not is_uniform(access.offset):
+            for member in members:
+                member.results = member.slowly()
         elif isinstance(access.offset, Strided):
             StridedBatch(members).emit()
         elif is_uniform(access.offset):

@@ -49,7 +49,15 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
             return build.either(guard, quick, slow)[0]
         return lanes.on_vectors(op, type, args, attr)
 
-    return lanes.guarded(lane, guard, hopeful, exact)
+    return lanes.guarded(lane, guard, hopeful, exact, _index_scale(op, views))
+
+
+def _index_scale(op: str, views: list[Strided]) -> int:
+    if op == "sext":
+        return int(views[0].type == "i32" and views[0].guard is TRUE)
+    factor = _constant(views[-1]) if op == "mul" and views[-1].guard is TRUE else None
+    scale = views[0].index_scale * factor.signed if factor else 0
+    return scale if 0 < scale < _FAR else 0
 
 
 def _all_within(build: CodeBuilder, a: Strided, low: int, high: int) -> Value:

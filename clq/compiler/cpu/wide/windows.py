@@ -22,7 +22,7 @@ class Windows:
         *,
         stores: bool,
     ) -> None:
-        """Only lanes in `mask` are touched, but a load under a constant mask may read what lies between them."""
+        """Only lanes in `mask` are touched, but under a constant mask a load may read between them."""
         self._lanes, self._build, self._type, self._mask = lanes, lanes.build, type, mask
         self._size, self._count, self._stores = size_of(type), len(shifts), stores
         self._known = lanes.constants(mask)

@@ -11,8 +11,10 @@ struct site {
     uint32_t number, object;
     int64_t size, limit;  // negative: the offset in the launch block at which it stands
     uint32_t granule;     // of an interleaved private array, else 0
+    uint32_t index_scale; // if set, an offset is this times an index that wraps at 32 bits
     uint32_t pack_x, pack_y;
-    uint8_t task, is_fatal, element_size, count, has_offsets, lanes_x, width, unused;
+    uint8_t task, is_fatal, element_size, count, offset_count, lanes_x, width;
+    uint8_t is_dense;     // the lanes' elements are side by side
     int64_t offsets[];
 };
 
@@ -69,6 +71,12 @@ static void move(void *to, const void *from, int size) {
     }
 }
 
+static uint64_t offset_of(const struct frame *frame, const struct site *site, uint64_t start, int lane) {
+    int64_t offset = start + (site->offset_count ? site->offsets[site->offset_count > 1 ? lane : 0] : frame->offsets[lane]);
+    int64_t scale = site->index_scale;
+    return scale && offset != (int32_t)offset ? (int32_t)(offset / scale) * scale : offset;
+}
+
 __attribute__((visibility("default")))
 void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
     static const char zeros[16];
@@ -78,9 +86,15 @@ void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t la
         return;
     }
     uint64_t size = site->element_size, span = size * site->count, limit = resolve(frame, site->limit);
+    uint64_t whole = size * site->width;
+    bool is_plain = site->is_dense && site->task != CHECK && !site->granule && lanes == (1u << site->width) - 1;
+    if (is_plain && (uint64_t)start < INT32_MAX - whole && start + whole <= limit) {
+        memcpy(site->task == LOAD ? frame->data : base + start, site->task == LOAD ? base + start : frame->data, whole);
+        return;
+    }
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
-        uint64_t offset = (uint64_t)start + (site->has_offsets ? site->offsets[lane % site->has_offsets] : frame->offsets[lane]);
+        uint64_t offset = offset_of(frame, site, start, lane);
         bool inside = span <= limit && offset <= limit - span;
         if (!inside) record(frame, site, site->number, offset, x, lane);
         for (uint64_t element = 0; site->task != CHECK && element < site->count; element++) {
