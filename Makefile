@@ -1,0 +1,45 @@
+# Each target makes the virtual environment and installs what it needs. Only Python 3.11+ is required.
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell nproc 2>/dev/null || echo auto)
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint bench
+.PRECIOUS: $(VENV)/has-group-%
+
+help:
+	@echo "make demo    run a pipeline of kernels, checked against NumPy"
+	@echo "make test    run the tests, or those in TESTS=PATH"
+	@echo "make lint    check style, types and the layers of imports"
+	@echo "make bench   run the benchmarks, or the one in TOPIC=NAME; TOPIC=--list names them"
+
+demo: $(VENV)/has-clq
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-group-test
+	$(BIN)/python -m pytest -q --numprocesses=$(JOBS) --maxprocesses=8 --dist=worksteal $(TESTS)
+
+# mypy reads the types of the optional dependencies, which come with the tests.
+lint: $(VENV)/has-group-lint $(VENV)/has-group-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-group-bench
+	$(BIN)/python -m benchmarks $(TOPIC)
+
+$(VENV)/has-clq: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("clq needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@echo "Installing clq into $(VENV). The first time, this downloads about 180 MB."
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	@touch $@
+
+# pip reads dependency groups from 25.1 on.
+$(VENV)/has-group-%: $(VENV)/has-clq
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) --group $*
+	@touch $@
