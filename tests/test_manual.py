@@ -1,0 +1,53 @@
+"""Every example, and every Python block of the README and the docs, runs as a script of its own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+# What the output must hold, where ending well is not proof enough.
+SAYINGS = {"demo.py": r"results agree.*edges\.cl:\d+", "hello.py": r"2\.046e\+03.*CL_INVALID_KERNEL_ARGS"}
+
+
+def snippets():
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]:
+        text = page.read_text(encoding="utf-8")
+        for block in BLOCK.finditer(text):
+            line = text.count("\n", 0, block.start()) + 1
+            yield pytest.param(dedent(block[1]), id=f"{page.name}:{line}")
+
+
+def run(script, folder, *args):
+    command = [sys.executable, script, *args]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example(example, tmp_path):
+    assert re.search(SAYINGS.get(example.name, r"\S"), run(example, tmp_path), re.DOTALL)
+
+
+@pytest.mark.parametrize("code", list(snippets()))
+def test_snippet(code, tmp_path):
+    script = tmp_path / "snippet.py"
+    script.write_text(code, encoding="utf-8")
+    run(script, tmp_path)
+
+
+def test_a_lamp_glows_on_its_surroundings(tmp_path):
+    night = np.zeros((99, 201), np.uint8)
+    night[30:70, 10:50] = 255
+    Image.fromarray(night).save(tmp_path / "lamp.png")
+    run(ROOT / "examples/glow.py", tmp_path, "lamp.png")
+    row = np.array(Image.open(tmp_path / "glow.png").convert("L"))[50]
+    assert 255 == row[30] > row[55] > row[75] > row[190] == 0
