@@ -28,7 +28,7 @@ lint: $(VENV)/has-group-lint $(VENV)/has-group-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/has-group-bench
+bench: $(VENV)/has-group-test
 	$(BIN)/python -m benchmarks $(TOPIC)
 
 $(VENV)/has-clq: pyproject.toml
