@@ -55,7 +55,7 @@ def warm_up() -> None:
 
 
 def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, Effort, CpuCode]:
-    """The kernel as LLVM text, the effort that LLVM should make, and all of its `CpuCode` but the object file."""
+    """The kernel as LLVM text, the effort that it is worth, and its `CpuCode` without an object file."""
     thorough = facts is not None
     reshape = partial(reshape_loops, width=target.width) if thorough and target.width > 1 else None
     kernel = prepare(
@@ -72,7 +72,7 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
         and not obstacle
         and not (plan.grouped and kernel.known_sizes(LOCAL_SIZE) == (1, 1, 1))
     ):
-        plan = choose_plan(kernel, analysis, target, thorough=thorough)
+        plan = choose_plan(analysis, target, thorough=thorough)
         emit = lambda chunk: Widener(chunk, analysis).kernel()  # noqa: E731
     tables, body = Tables(), Function("body")
     chunk = _chunk(kernel, plan, target, body, tables, disjoint=bool(facts and facts.disjoint))

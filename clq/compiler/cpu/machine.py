@@ -10,11 +10,12 @@ from clq.compiler.cpu.estimates import estimate
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.slow_path import SlowPath
 from clq.compiler.cpu.storage import REPORT, Storage
+from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
 from clq.compiler.ir.printer import Raw
-from clq.compiler.ir.values import Block, Instr, Value, const
+from clq.compiler.ir.values import Block, Instr, Value, const, size_of
 from clq.compiler.passes.scalar import hardware_atomic
 
 COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
@@ -74,13 +75,26 @@ class OneItem:
         # One thread runs a whole group, so its own memory needs no lock.
         is_plain = operation in COMBINE or operation in ("xchg", "cmpxchg")
         if target_of(access).space in SHARED_BY_THREADS or not is_plain:
-            return hardware_atomic(build, access, address, operands, "seq_cst")
+            return self._locked(access, address, operands)
         old = build.emit("read", access.type, (address,), Raw())
         new = build.binary(COMBINE[operation], old, operands[0]) if operation in COMBINE else operands[-1]
         if operation == "cmpxchg":
             new = build.select(build.compare("eq", old, operands[0]), new, old)
         build.emit("write", "void", (new, address), Raw())
         return old
+
+    def _locked(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value:
+        build, op = self._build, COMBINE.get(access.attr.operation, "")
+
+        def update() -> list[Value]:
+            return [hardware_atomic(build, access, address, operands, "seq_cst")]
+
+        if not op.endswith(("min", "max")) or not is_x86(self._chunk.target):
+            return update()[0]
+        # Most candidates lose, and need not take the cache line. On x86 stores stay in order without it.
+        old = build.emit("read", access.type, (address,), Raw(size_of(access.type), ordering="seq_cst"))
+        loses = build.compare("eq", build.binary(op, old, operands[0]), old)
+        return build.either(loses, lambda: [old], update)[0]
 
     def report(self, access: Instr, offset: Value) -> None:
         build = self._build

@@ -18,13 +18,13 @@ _LINE = 64
 _BUDGET = 400  # instructions of the unrolled loop
 
 
-def _along(kernel: Kernel, axis: int) -> Slopes:
+def along(kernel: Kernel, axis: int) -> Slopes:
     return slopes(
         kernel.function, lambda value: value.op in ("global_index", "local_id") and value.attr == axis
     )
 
 
-def _is_far_apart(access: Instr, across: Slopes) -> bool:
+def is_far_apart(access: Instr, across: Slopes) -> bool:
     slope = across[access.args[1]]
     return target_of(access).space is not Space.PRIVATE and (
         slope is None or abs(slope) > 4 * access_bytes(access)
@@ -43,8 +43,8 @@ def lane_axis(kernel: Kernel, start: int, width: int) -> int:
         (instr, weight) for block, weight in weights.items() for instr in block.instrs if instr.op in ACCESSES
     ]
     x, y = (
-        sum(weight for instr, weight in accesses if _is_far_apart(instr, across))
-        for across in (_along(kernel, 0), _along(kernel, 1))
+        sum(weight for instr, weight in accesses if is_far_apart(instr, across))
+        for across in (along(kernel, 0), along(kernel, 1))
     )
     return int(2 * y < x)
 
@@ -56,7 +56,7 @@ def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
     candidates = [loop for loop in loops.all() if len(loop.blocks) == 2 and 2 * loop.size() <= _BUDGET]
     if not loops.reducible or not candidates:
         return False
-    across, ranges = _along(kernel, axis), Ranges(kernel, loops)
+    across, ranges = along(kernel, axis), Ranges(kernel, loops)
     chosen = {
         loop: copies for loop in candidates if (copies := _copies(kernel, loop, across, ranges, width)) > 2
     }
@@ -90,7 +90,7 @@ def _copies(kernel: Kernel, loop: Loop, across: Slopes, ranges: Ranges, width: i
     strides = [
         (onward[instr.args[1]] or 0) * step.signed
         for instr in body.instrs
-        if instr.op in ("load", "store") and across[instr.args[1]] and _is_far_apart(instr, across)
+        if instr.op in ("load", "store") and across[instr.args[1]] and is_far_apart(instr, across)
     ]
     stride = min((each for each in strides if 0 < each < _LINE), default=_LINE)
     return (

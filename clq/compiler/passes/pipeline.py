@@ -8,6 +8,7 @@ from clq.compiler.passes.copies import expand_copies, forward_constant_copies
 from clq.compiler.passes.flatten import flatten_branches
 from clq.compiler.passes.hoist import hoist_checks, move_invariants
 from clq.compiler.passes.objects import dispatch_accesses
+from clq.compiler.passes.pointers import unpack_phis
 from clq.compiler.passes.polls import insert_polls
 from clq.compiler.passes.printf import lower_printf
 from clq.compiler.passes.promote import promote
@@ -61,6 +62,7 @@ def _leave_memory(kernel: Kernel) -> None:
     function = kernel.function
     promote(function)
     while True:
+        unpack_phis(function)
         simplify(function, kernel.words)
         forward_constant_copies(kernel)
         expanded = expand_copies(kernel, wait_for_objects=True)

@@ -74,13 +74,14 @@ def _budget(loop: Loop, counters: set[Value]) -> int:
             if instr.op in ACCESSES and instr.args[1] in counters:
                 target = target_of(instr)
                 if target.space is Space.PRIVATE and (target.size or 0) <= _SMALL_ARRAY:
-                    return _PRIVATE_BUDGET
-                budget = _BUDGET
+                    budget = _PRIVATE_BUDGET
+                budget = max(budget, _BUDGET)
             elif instr.op not in ACCESSES and counters.intersection(instr.args):
                 counters.add(instr)
-    # A loop round others gains only if barriers cut it up anyway.
+    # A loop round others gains only if barriers cut it up anyway, or if they may be unrolled next.
     has_barrier = any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
-    return budget if has_barrier or not loop.children else 0
+    are_counted = budget == _PRIVATE_BUDGET and all(len(child.exits()) == 1 for child in loop.children)
+    return budget if has_barrier or are_counted or not loop.children else 0
 
 
 def unroll_partly(loop: Loop, copies: int) -> None:

@@ -1,0 +1,102 @@
+"""How many packs run interleaved. More hide latency and share loads, but cost registers and build time."""
+
+from attrs import evolve
+
+from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.rows import along, is_far_apart
+from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
+from clq.compiler.ir.cfg import Loop
+from clq.compiler.ir.kernel import access_bytes
+from clq.compiler.ir.values import is_integer, size_of
+
+# Instructions times packs. LLVM takes about a tenth of a millisecond for each.
+_BUDGET = 1600
+_WHOLE_GROUP_BUDGET = 4000
+_MAX_PACKS = 16
+
+
+class Interleaver:
+    def __init__(self, analysis: Analysis, plan: Plan, registers: int, extra_size: int) -> None:
+        self._analysis, self._plan, self._registers = analysis, plan, registers
+        self._kernel = kernel = analysis.kernel
+        self._hot = [loop for loop in analysis.loops.all() if not loop.children]
+        self._carried = max(map(self._registers_carried, self._hot), default=0)
+        calls = (instr for instr in kernel.function.instructions() if instr.op == "call")
+        self._size = (
+            kernel.function.size() + extra_size + sum(kernel.functions[call.attr].size() for call in calls)
+        )
+        self._axis = int(plan.lanes[0] == 1 < plan.lanes[1])  # along which the lanes go
+
+    def _registers_carried(self, loop: Loop) -> int:
+        analysis = self._analysis
+        varying = (
+            phi for phi in loop.header.phis if analysis.axes[phi] and not analysis.keeps_stride(phi, loop)
+        )
+        return sum(max(1, size_of(phi.type) // 4) for phi in varying)
+
+    def fits_whole_group(self, count: int) -> bool:
+        if self._plan.serial_loops or any(map(self._analysis.diverges, self._hot)):
+            return count == 1
+        is_small = count <= _MAX_PACKS and count * self._size <= _WHOLE_GROUP_BUDGET
+        return count == 1 or (is_small and count * self._carried <= self._registers * 3 // 4)
+
+    def interleave(self, needed: tuple[int | None, int | None]) -> Plan:
+        """`needed` is how many packs cover the group or the range, along x and y."""
+        lengthwise, crosswise = needed[self._axis], needed[1 - self._axis] or 1
+        most = max(1, min(_BUDGET // self._size, self._registers * 5 // 8 // max(self._carried, 1)))
+        shares = crosswise > 1 and self._rows_share_loads()
+        if shares:
+            rows = _count(crosswise, min(most, self._registers // 4))
+            columns = _count(lengthwise, min(most // rows, 4))
+        elif crosswise > 1 and self._transposes():
+            rows, columns = _count(crosswise, min(most, self._plan.width)), 1
+        else:
+            wanted = min(most, self._wanted())
+            columns = _count(lengthwise, wanted)
+            rows = _count(crosswise, wanted // columns)
+        return evolve(
+            self._plan,
+            packs=(rows, columns) if self._axis else (columns, rows),
+            down_columns=not self._plan.grouped and shares != self._axis,
+            copies_for_edges=self._size * rows * columns <= _BUDGET // 2 and not self._kernel.uses("barrier"),
+        )
+
+    def _rows_share_loads(self) -> bool:
+        """As in a matrix product."""
+        analysis = self._analysis
+        steady = instructions_in(
+            block for loop in self._hot if not analysis.diverges(loop) for block in loop.blocks
+        )
+        return any(
+            instr.op == "load" and analysis.axes[instr.args[1]] == (X, Y)[self._axis] for instr in steady
+        )
+
+    def _transposes(self) -> bool:
+        """Whether an access is far apart along the lanes but side by side across them."""
+        lengthwise, crosswise = along(self._kernel, self._axis), along(self._kernel, 1 - self._axis)
+        return any(
+            is_far_apart(instr, lengthwise) and crosswise[instr.args[1]] == access_bytes(instr)
+            for instr in self._kernel.function.instructions()
+            if instr.op in ("load", "store")
+        )
+
+    def _wanted(self) -> int:
+        if not self._hot:
+            return 4 if self._size < 64 else 2
+        lengthwise = along(self._kernel, self._axis)
+        looped = instructions_in(block for loop in self._hot for block in loop.blocks)
+        loads = [instr for instr in looped if instr.op == "load"]
+        if any(lengthwise[load.args[1]] and is_far_apart(load, lengthwise) for load in loads):
+            return 1  # each lane is a stream of its own, and the prefetcher follows only a few dozen
+        # Integer operations have little latency to hide, and more lanes wait longer for the slowest.
+        is_quick = not loads and all(is_integer(instr.type) or instr.type == "void" for instr in looped)
+        return 2 if is_quick and any(map(self._analysis.diverges, self._hot)) else 4
+
+
+def _count(needed: int | None, most: int) -> int:
+    """Packs along an axis that `needed` of them cover: a divisor, unless that gives up too many."""
+    power_of_two = 1 << most.bit_length() - 1
+    if needed is None:
+        return power_of_two
+    divisor = max(count for count in range(1, most + 1) if needed % count == 0)
+    return divisor if 2 * divisor >= most or needed < 4 * most else power_of_two
