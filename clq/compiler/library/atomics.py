@@ -25,7 +25,9 @@ def _define(signature: str, body: str, elements: Sequence[str], spaces: Sequence
 
 def _define_classic(name: str, parameters: str, body: str, elements: Sequence[str] = _INTEGERS) -> None:
     for prefix in ("atomic", "atom"):
-        _define(f"$T {prefix}_{name}(volatile $AS $T *p{parameters})", body, elements, _SHARED_SPACES)
+        _define(
+            f"$T {prefix}_{name}(volatile $AS $T *p{parameters})", body, elements, ("__global", "__local")
+        )
 
 
 for name in _OPERATIONS:

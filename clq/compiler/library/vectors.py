@@ -4,7 +4,7 @@ from functools import partial
 
 from clq.compiler.library.conversions import ROUNDINGS
 from clq.compiler.library.family import Family
-from clq.compiler.library.types import NUMBERS, READABLE_SPACES, VECTORS, WRITABLE_SPACES, Type
+from clq.compiler.library.types import NUMBERS, READABLE_SPACES, VECTORS, WIDTHS, WRITABLE_SPACES, Type
 
 family = Family()
 define = family.define
@@ -43,11 +43,12 @@ def _store_halves(aligned: bool, rounding: str, type: Type) -> str:
     return f"vstore$N({halves}, {_position(aligned, type)});" if type.is_vector else f"p[offset] = {halves};"
 
 
-for mark in ("", "a"):
+for mark, widths in (("", WIDTHS), ("a", VECTORS)):
     define(
         f"$T vload{mark}_half$N(size_t offset, const $AS half *p)",
         partial(_load_halves, bool(mark)),
         ("float",),
+        widths,
         spaces=READABLE_SPACES,
     )
     for rounding in ROUNDINGS:
@@ -55,6 +56,7 @@ for mark in ("", "a"):
             f"void vstore{mark}_half${{N}}{rounding}($T x, size_t offset, $AS half *p)",
             partial(_store_halves, bool(mark), rounding),
             ("float", "double"),
+            widths,
             spaces=WRITABLE_SPACES,
         )
 

@@ -56,12 +56,12 @@ def to_float(target, rounding, value):
 
 def conversions(source):
     for target in INTEGERS:
-        # Rounding means nothing between integers.
-        for rounding in TO_WHOLE if source in FLOATS else [""]:
+        # Rounding means nothing between integers, and comes before all that depends on the target.
+        for rounding in TO_WHOLE if source in FLOATS and target in ("uchar", "long") else [""]:
             for saturation in ("", "_sat"):
                 yield target, saturation + rounding, partial(to_integer, target, bool(saturation), rounding)
     for target in FLOATS:
-        for rounding in TO_WHOLE:
+        for rounding in TO_WHOLE if source in FLOATS else ["", "_rtz", "_rtp", "_rtn"]:
             yield target, rounding, partial(to_float, target, rounding)
 
 

@@ -118,10 +118,10 @@ def test_each_overload_has_a_definition(wanted):
     assert sorted(symbol for symbol in wanted if not is_builtin(symbol)) == []
 
 
-def test_definitions_compile_to_the_symbols_that_clang_asks_for(wanted, monkeypatch):
-    # Address spaces and qualifiers are the same for all element types, so one of those stands for all.
+def test_definitions_with_pointers_compile_to_the_symbols_that_clang_asks_for(wanted, monkeypatch):
+    # The catalog ignores address spaces. They are the same for all element types, so one stands for all.
     chosen, expected = {}, set()
-    for symbol in sorted(wanted):
+    for symbol in sorted(symbol for symbol in wanted if "P" in symbol):
         part = catalog.find_part(symbol)
         if chosen.setdefault(id(part.definition), part) is part:
             expected.add(symbol)

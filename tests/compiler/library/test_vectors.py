@@ -30,10 +30,10 @@ def test_half_storage_with_padded_triples_and_rounding():
     __kernel void k(__global float *floats, __global half *out, __global half *in) {
         vstore3(vload_half3(1, in), 0, floats);
         vstore3(vloada_half3(1, in), 1, floats);
-        floats[6] = vload_half(7, in);
+        floats[6] = vload_half(3, in) + vloada_half(4, in);
         vstore_half3_rtp((float3)(2049, -2049, 1e9f), 0, out);
         vstorea_half3_rtz((double3)(2051, -2051, 1e9), 1, out);
-        vstore_half(2051.0f, 8, out);
+        vstorea_half_rte(2051.0f, 8, out);
     }"""
     floats, out, _ = run(source, np.zeros(7, "f4"), np.zeros(9, "f2"), np.arange(8, dtype="f2"))
     assert_same(floats, [3, 4, 5, 4, 5, 6, 7])
