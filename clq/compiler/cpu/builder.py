@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clq.compiler.ir import intervals
+from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.intervals import Interval
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, bits, const, is_integer
-from clq.compiler.reader.arithmetic import DIVISIONS, safe_divisor
 
 _MAX_DEPTH = 16
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 
+from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.memory import MemoryObject, Space, accessed_type
 from clq.compiler.ir.values import Block, Const, Function, Instr, Phi, Value, const, operands_of, size_of
-from clq.compiler.reader.operands import reinterpret
 
 _MAX_BYTES = 4096
 _ADDRESS_ONLY = ("pointer.key", "object.space")

@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from clq.compiler.faults import Place
+from clq.compiler.ir import arithmetic
 from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Phi, Value, const
-from clq.compiler.reader import arithmetic
 from clq.compiler.reader.globals import describe_layout, source_name
 from clq.compiler.reader.lines import Line
 from clq.compiler.reader.module import Body, Cursor

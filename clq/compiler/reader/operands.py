@@ -3,9 +3,10 @@
 import struct
 from collections.abc import Callable
 
+from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, OBJECT, MemoryObject
-from clq.compiler.ir.values import Const, Value, bits, const, is_integer
+from clq.compiler.ir.values import Const, Value, const, is_integer
 from clq.compiler.reader.module import Cursor, unescape
 from clq.compiler.reader.types import Type
 
@@ -36,24 +37,6 @@ def _number(token: str, type: str) -> Value:
     if pattern >> 52 & 0x7FF == 0x7FF:  # converting a NaN would change its payload
         return const(type, (pattern >> 63) << 31 | 0x7F800000 | pattern >> 29 & 0x7FFFFF)
     return const(type, int.from_bytes(struct.pack(">f", *struct.unpack(">d", packed))))
-
-
-def reinterpret(build: Builder, parts: Parts, wanted: list[str]) -> Parts:
-    """The same bits, cut into scalars of one other type."""
-    have, want = bits(parts[0].type), bits(wanted[0])
-    if have == want:
-        return [build.cast("bitcast", part, type) for part, type in zip(parts, wanted, strict=True)]
-    integers = [build.cast("bitcast", part, f"i{have}") for part in parts]
-    results = []
-    for index, type in enumerate(wanted):
-        start = index * want
-        result: Value = const(f"i{want}", 0)
-        for source in range(start // have, (start + want - 1) // have + 1):
-            shift = source * have - start
-            piece = build.resize(build.binary("lshr", integers[source], max(-shift, 0)), f"i{want}")
-            result = build.binary("or", result, build.binary("shl", piece, max(shift, 0)))
-        results.append(build.cast("bitcast", result, type))
-    return results
 
 
 def unpack_pointer(build: Builder, packed: Value) -> Parts:

@@ -9,10 +9,10 @@ from attrs import evolve, frozen
 
 from clq.compiler import abi
 from clq.compiler.faults import Place
+from clq.compiler.ir.arithmetic import choose, with_overflow
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, Access, MemoryObject
 from clq.compiler.ir.values import TRUE, Const, Value, const
-from clq.compiler.reader.arithmetic import choose, with_overflow
 from clq.compiler.reader.operands import Parts, zeros
 from clq.compiler.reader.types import Type
 

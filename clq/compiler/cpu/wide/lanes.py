@@ -13,6 +13,7 @@ from typing import Any
 from attrs import frozen
 
 from clq.compiler.cpu.builder import CodeBuilder, split_constant
+from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.printer import constant_vector
 from clq.compiler.ir.values import (
@@ -29,7 +30,6 @@ from clq.compiler.ir.values import (
     undefined,
     vector_type,
 )
-from clq.compiler.reader.arithmetic import DIVISIONS
 
 
 @frozen(eq=False)

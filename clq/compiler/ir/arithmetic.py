@@ -1,4 +1,4 @@
-"""Scalar operations with the cases that LLVM leaves undefined given a value."""
+"""Operations made of several instructions, with a value for the cases that LLVM leaves undefined."""
 
 import struct
 from collections.abc import Sequence
@@ -67,3 +67,21 @@ def choose(build: Builder, index: Value, options: Sequence[Value], otherwise: Va
     for position, option in enumerate(options):
         otherwise = build.select(build.compare("eq", index, position), option, otherwise)
     return otherwise
+
+
+def reinterpret(build: Builder, parts: Sequence[Value], wanted: list[str]) -> list[Value]:
+    """The same bits, cut into scalars of one other type."""
+    have, want = bits(parts[0].type), bits(wanted[0])
+    if have == want:
+        return [build.cast("bitcast", part, type) for part, type in zip(parts, wanted, strict=True)]
+    integers = [build.cast("bitcast", part, f"i{have}") for part in parts]
+    results = []
+    for index, type in enumerate(wanted):
+        start = index * want
+        result: Value = const(f"i{want}", 0)
+        for source in range(start // have, (start + want - 1) // have + 1):
+            shift = source * have - start
+            piece = build.resize(build.binary("lshr", integers[source], max(-shift, 0)), f"i{want}")
+            result = build.binary("or", result, build.binary("shl", piece, max(shift, 0)))
+        results.append(build.cast("bitcast", result, type))
+    return results

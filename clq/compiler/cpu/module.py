@@ -1,0 +1,108 @@
+"""Assembles a kernel's LLVM module: the entry point, the body, the pure functions and the tables."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from attrs import evolve
+
+from clq.compiler.cpu import subnormals
+from clq.compiler.cpu.builder import CodeBuilder
+from clq.compiler.cpu.code import ENTRY, CpuTarget
+from clq.compiler.cpu.driver import END, FIRST, Driver
+from clq.compiler.cpu.machine import Chunk, OneItem
+from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.slow_path import SlowPath
+from clq.compiler.cpu.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
+from clq.compiler.cpu.wide.analysis import Analysis
+from clq.compiler.cpu.wide.straight import WIDE_SUFFIX
+from clq.compiler.cpu.wide.widener import Widener
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.printer import print_function
+from clq.compiler.ir.values import Block, Function, Value, vector_type
+from clq.compiler.passes.loops import normalize
+from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.passes.simplify import remove_dead_code
+
+_INLINE_BUDGET = 1000  # instructions that the copies of one pure function may add
+_MAX_INLINED = 160
+_ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm"'
+
+
+class CpuModule:
+    def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget, *, disjoint: bool) -> None:
+        self._kernel, self._plan, self._target, self._disjoint = kernel, plan, target, disjoint
+        self._tables, self._body = Tables(), Function("body")
+        self.chunk = self._chunk_of(kernel, plan, self._body)
+
+    def _chunk_of(self, kernel: Kernel, plan: Plan, lowered: Function) -> Chunk:
+        build = CodeBuilder(lowered.entry, kernel.words, LAUNCH)
+        storage = Storage(kernel, plan, build, self._tables, disjoint=self._disjoint)
+        slow = SlowPath(kernel, plan, build, storage)
+        return Chunk(kernel, plan, self._target, build, storage, slow, Block(), {}, {})
+
+    def emit(self, emit_chunk: Callable[[Chunk], None]) -> str:
+        Driver(self.chunk, emit_chunk).emit()
+        pieces = [*self._entry_and_body(), *self._callees(), *self.chunk.slow.definitions(self._target)]
+        attributes = _ATTRIBUTES
+        if self._kernel.options.flush_subnormals:
+            pieces.append(subnormals.flushing_entry(self._target))
+            attributes += f" {subnormals.ATTRIBUTE}"
+        return "\n".join([*pieces, *self._tables.definitions(), f"attributes #0 = {{ {attributes} }}"])
+
+    def _entry_and_body(self) -> list[str]:
+        """The entry point hands each object to the body as a parameter, which can say `noalias`."""
+        body, objects = self._body, self.chunk.storage.parameters
+        name = subnormals.INNER_ENTRY if self._kernel.options.flush_subnormals else ENTRY
+        entry = Function(name, [LAUNCH, REPORT, SCRATCH, FIRST, END])
+        build = CodeBuilder(entry.entry, self._kernel.words, LAUNCH)
+        fixed: dict[Value, str] = {LAUNCH: "noalias readonly", REPORT: "", FIRST: "", END: ""}
+        build.emit(
+            "effect", "void", [*fixed, *(compute(build) for _, compute in objects.values())], body.name
+        )
+        body.params = [*fixed, *objects]
+        attributes = [*fixed.values(), *("noalias" if is_alone else "" for is_alone, _ in objects.values())]
+        return [
+            print_function(_tidied(body), suffix="noinline #0", params=attributes),
+            print_function(_tidied(entry), "", "#0"),
+        ]
+
+    def _callees(self) -> Iterator[str]:
+        """Each pure function for one work-item or for a pack, as it is called."""
+        calls = _calls(self._body)
+        budget = 0 if self._plan.is_quick else _INLINE_BUDGET
+        for source in reversed(self._kernel.functions.values()):
+            for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
+                if name in calls:
+                    lowered = _tidied(lower(evolve(self._kernel, function=source, functions={})))
+                    calls += _calls(lowered)
+                    inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
+                    attribute = "alwaysinline" if inlines else "noinline"
+                    yield print_function(lowered, suffix=f"{attribute} memory(none) willreturn #0")
+
+    def _scalar_copy(self, pure: Kernel) -> Function:
+        lowered = Function(pure.function.name, pure.function.params)
+        chunk = self._chunk_of(pure, Plan(), lowered)
+        for block, results in ScalarLowering(chunk.build, OneItem(chunk)).function(pure.function).items():
+            block.operands = results
+        return lowered
+
+    def _wide_copy(self, pure: Kernel) -> Function:
+        source, width = pure.function, self._plan.width
+        lowered = Function(
+            source.name + WIDE_SUFFIX, [Value(vector_type(width, each.type)) for each in source.params]
+        )
+        chunk = self._chunk_of(pure, Plan((width, 1)), lowered)
+        normalize(source)
+        result = Widener(chunk, Analysis(pure)).pure_function(lowered.params)
+        chunk.build.block.operands = [result]
+        return lowered
+
+
+def _calls(function: Function) -> Counter[str]:
+    return Counter(instr.attr for instr in function.instructions() if instr.op == "call")
+
+
+def _tidied(function: Function) -> Function:
+    function.reorder()
+    remove_dead_code(function)
+    return function
