@@ -105,8 +105,13 @@ def _access(site: Site, target: ObjectInfo | None, offset: int, size: int) -> st
     index, within = divmod(offset, target.element_size)
     where = f"index {index}"
     if within or site.size != target.element_size:
-        where += f" ({site.size} bytes at byte {offset})"
+        where += f" ({_counted(site.size, 'byte')} at byte {offset})"
     if site.action is Action.WRITE and (target.constant or 0 <= offset <= size - site.size):
         return f"wrote {where} of {target.description}, which is constant (read-only) memory"
-    extent = f"has {size // target.element_size} elements ({size} bytes)" if size else "is null or empty"
+    elements = _counted(size // target.element_size, "element")
+    extent = f"has {elements} ({_counted(size, 'byte')})" if size else "is null or empty"
     return f"{verb} out of bounds: {where} of {target.description}, which {extent}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -75,9 +75,9 @@ def _widened(analysis: Analysis, chunk: Chunk) -> None:
 
 
 def _refuse_private_memory(kernel: Kernel, needed: int) -> Callable[[Chunk], None]:
-    """Empties the kernel, which then only faults, at the first use of its largest array."""
+    """Empties the kernel, which then only faults, at the last use of its largest array."""
     accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
-    private = (access for access in accesses if target_of(access).space is Space.PRIVATE)
+    private = (access for access in reversed(accesses) if target_of(access).space is Space.PRIVATE)
     largest = max(private, key=lambda access: target_of(access).size or 0)
     kernel.function = Function(kernel.function.name)
     return lambda chunk: chunk.slow.fault(Site(Action.ALLOCATE, largest.attr.place, needed))

@@ -53,6 +53,8 @@ def forward_constant_copies(kernel: Kernel) -> None:
             unchanging = source.space in (Space.CONSTANT, Space.BY_VALUE)
             if whole and unchanging and target.space is Space.PRIVATE and writes[target] == 1:
                 target.replacement, instr.replacement = source, zero
+                if source.description.partition("'")[2] == target.description.partition("'")[2]:
+                    source.description = target.description  # clang made it for this variable
     kernel.function.resolve()
 
 

@@ -5,7 +5,6 @@ came from memory or an integer may be any whose address was packed; its top bits
 """
 
 from collections.abc import Iterator
-from functools import partial
 
 from attrs import evolve
 
@@ -47,7 +46,7 @@ def _trace_integer(build: Builder, instr: Instr) -> list[Value] | None:
         return None
     (packed,) = instr.args
     origins = _origins(packed, {})
-    if len(origins) != 1 or not isinstance(target := origins.pop(), MemoryObject):
+    if len(origins) != 1 or (target := origins.pop()) is None:
         return None
     if instr.op == "pointer.object":
         return [target]
@@ -126,7 +125,7 @@ def _branch(build: Builder, instr: Instr, targets: list[MemoryObject]) -> list[V
         return _on_object(build, instr, first)
     matches = build.compare("eq", instr.args[0], first)
     return list(
-        build.either(matches, partial(_on_object, build, instr, first), partial(_branch, build, instr, rest))
+        build.either(matches, lambda: _on_object(build, instr, first), lambda: _branch(build, instr, rest))
     )
 
 

@@ -16,6 +16,7 @@ from clq.compiler.reader.module import Body, Cursor
 from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, unpack_pointer, zeros
 from clq.compiler.reader.primitives import Call
 from clq.compiler.reader.types import Type
+from clq.compiler.toolchain import MAX_ZEROED_BYTES
 from clq.errors import BuildError
 
 if TYPE_CHECKING:
@@ -286,7 +287,11 @@ class Inliner:
         type = cursor.type()
         if cursor.accept(",") and cursor.peek() != "align":
             raise refusal(self.place(), "private memory of a size that is not constant is not supported")
-        return self._private(self.line.result, type)
+        pointer = self._private(self.line.result, type)
+        if type.size > MAX_ZEROED_BYTES:
+            access = Access(self.caller, checked=False, alignment=type.align)
+            self.build.emit("fill", "void", (*pointer, const("i8", 0), const("i64", type.size)), access)
+        return pointer
 
     def getelementptr(self, cursor: Cursor) -> Parts:
         cursor.words()

@@ -21,8 +21,8 @@ class Line(NamedTuple):
 def read_blocks(text: str) -> tuple[list[str], dict[str, list[Line]]]:
     """The header's tokens, and the blocks by label."""
     if "\n    " in text:  # a switch, whose cases have a line each, or a debug record
-        text = re.sub(r"\n    #dbg.*", "", text).replace("\n    ", " ").replace("\n  ]", " ]")
-    first, *lines = text.split("\n")
+        text = re.sub(r"\n    #dbg.*", "", text).replace("\n    ", " ")
+    first, *lines = text.replace("\n  ]", " ]").split("\n")
     header = TOKEN.findall(first)
     # An entry block with no label has the first number that no parameter has.
     unnamed = sum(token[0] == "%" and token[1:].isdigit() for token in header)

@@ -52,7 +52,8 @@ class Analysis:
         children: dict[Block | Loop, list[Block]] = defaultdict(list)
         for block in self.function.blocks[1:]:
             parent = self.dominators.parent[block]
-            children[(parent, *self.loops_left(parent, block))[-1]].append(block)
+            left = self.loops_left(parent, block)
+            children[left[-1] if left else parent].append(block)
         return children
 
     @cached_property
@@ -98,13 +99,13 @@ class Analysis:
     def may_wait(self, loop: Loop) -> bool:
         """Whether it may spin until another work-item acts, which one in the same vector never would."""
         instrs = instructions_in(loop.blocks)
-        signals = {instr for instr in instrs if _may_be_signal(instr)}
+        signals = [instr for instr in instrs if _may_be_signal(instr, instrs)]
         if not signals or any(instr.op == "barrier" for instr in instrs) or self.ranges.trips(loop):
             return False
-        if any(
-            instr.op == "atomic" and instr.attr.operation == "cmpxchg" and instr not in signals
-            for instr in instrs
-        ):
+        always = (block for block in loop.blocks if self.dominators.dominates(block, loop.latches[0]))
+        atomics = (instr for instr in instructions_in(always) if instr.op == "atomic")
+        swaps = (instr for instr in atomics if instr.attr.operation == "cmpxchg")
+        if any(_was_read_there(swap.args[2], swap, set()) for swap in swaps):
             return False  # it retries until it succeeds, and waits for nobody
         tainted: set[Value] = set(signals)
         for value in [value for block in loop.blocks for value in block.values()] * 2:
@@ -120,24 +121,27 @@ def _own_axes(value: Value) -> int:
     return X | Y if is_own else 0
 
 
-def _may_be_signal(instr: Instr) -> bool:
+def _may_be_signal(instr: Instr, others: list[Instr]) -> bool:
     if instr.op == "load":
         return bool(instr.attr.volatile or instr.attr.ordered) and target_of(instr).space is not Space.PRIVATE
     if instr.op != "atomic":
         return False
-    operand = instr.args[2]
-    if instr.attr.operation == "cmpxchg":
-        return not _comes_from_memory(operand, set())
-    takes_ticket = instr.attr.operation in ("add", "sub") and not (
-        isinstance(operand, Const) and operand.value == 0
-    )
-    return not takes_ticket and instr.attr.operation not in ("min", "max", "umin", "umax")
+    adds_nothing = isinstance(operand := instr.args[2], Const) and operand.value == 0
+    if instr.attr.operation not in ("add", "sub") or adds_nothing:
+        return True
+    # A counter only hands out tickets, unless the loop gives them back, as with a semaphore.
+    return sum(other.op == "atomic" and _same_place(other, instr) for other in others) > 1
 
 
-def _comes_from_memory(value: Value, seen: set[Value]) -> bool:
-    if value in seen:
+def _same_place(a: Value, b: Value) -> bool:
+    return a.args[0] is b.args[0] and a.args[1] is b.args[1]
+
+
+def _was_read_there(value: Value, swap: Instr, seen: set[Value]) -> bool:
+    """Whether a compare-and-swap expects just what its place last held."""
+    if value.op in ("load", "atomic"):
+        return _same_place(value, swap)
+    if value in seen or value.op not in ("phi", "select", "bitcast"):
         return False
     seen.add(value)
-    return value.op in ("load", "atomic") or any(
-        _comes_from_memory(each, seen) for each in operands_of(value)
-    )
+    return any(_was_read_there(each, swap, seen) for each in operands_of(value))

@@ -207,7 +207,9 @@ def _divide(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _
 
 _RULES: dict[str, Callable[..., _Result | None]] = {
     **dict.fromkeys(("add", "sub"), _add),
-    **dict.fromkeys(("trunc", "sext", "zext"), _resize),
+    "trunc": _resize,
+    "sext": _resize,
+    "zext": _resize,
     **dict.fromkeys(("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"), _clamp),
     **dict.fromkeys(("and", "or", "xor", "lshr", "ashr"), _bitwise),
     **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), _divide),

@@ -132,8 +132,15 @@ class Widener:
             return {block.succs[0]: self.edge(block, block.succs[0], mask)}
         condition = self.value(block.operands[0])
         if len(condition) == 1 and isinstance(condition[0], Value) and is_uniform(condition[0]):
-            yes, no = (partial(self._follow, block, succ, mask) for succ in block.succs)
-            return branch(self.packs, condition[0], yes, no, block.likely)
+            # Not `partial`: a long switch nests deeply, and calls through C have a low limit.
+            yes, no = block.succs
+            return branch(
+                self.packs,
+                condition[0],
+                lambda: self._follow(block, yes, mask),
+                lambda: self._follow(block, no, mask),
+                block.likely,
+            )
         flows: Flows = {}
         for succ, taken in zip(block.succs, (condition, self.packs.negate(condition)), strict=True):
             add_flows(self.packs, flows, {succ: self.edge(block, succ, self.packs.both(mask, taken))})
