@@ -8,6 +8,7 @@ import numpy as np
 
 from clq.compiler.signature import DataType
 from clq.errors import ErrorCode
+from clq.memory.buffer import Buffer
 from clq.program.dtypes import dtype_of
 
 
@@ -25,6 +26,8 @@ def show(value: Any) -> str:
     if isinstance(value, int) and value.bit_length() > 200:
         return f"an int of {value.bit_length()} bits"
     text = repr(value)
+    if isinstance(value, Buffer):
+        return text
     text = text if len(text) <= 80 else f"{text[:77]}..."
     return (
         f"the {type(value).__name__} {text}"

@@ -160,6 +160,12 @@ static uint64_t claim(struct share *share, uint64_t most, uint64_t part, uint64_
     return count;
 }
 
+// A guess that is too small costs a few calls, and one too large keeps the thread from other jobs.
+static uint64_t first_bite(const struct run *run, uint64_t parts) {
+    double bites = run->plan.expected_ns / BITE_NS;
+    return (uint64_t)(run->plan.tasks / (bites > parts ? bites : parts)) + 1;
+}
+
 // Whether this thread should leave a long job to the others on it, and see to one that waits.
 // If so, it holds the lock.
 static bool needed_elsewhere(struct ring *ring, const struct run *run) {
@@ -176,7 +182,7 @@ static bool work_on(struct worker *self, struct run *run) {
     bool alone = !run->open;
     unlock(ring);
     if (!reserve_scratch(self, run->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
-    uint64_t bite = run->plan.tasks / (alone ? 4 : 32 * ring->worker_count) + 1, first, count;
+    uint64_t bite = first_bite(run, alone ? 4 : 32 * ring->worker_count), first, count;
     uint64_t joined = self->clock = alone ? run->started : now_ns();
     uint32_t others = 0;
     for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop;) {

@@ -1,0 +1,90 @@
+import warnings
+from itertools import cycle, islice
+
+import numpy as np
+import pytest
+import trio
+
+import clq
+from clq.compiler.abi import Facts
+from clq.compiler.signature import DataType, Kind, Parameter, Signature
+from clq.devices.cpu import variants
+from clq.devices.cpu.variants import MAX_BUILDS, Tuner
+from tests.helpers import KERNELS, ints
+
+MS = 1_000_000
+INT = DataType("int", 4, "i4")
+SIGNATURE = Signature("k", (Parameter("x", "", Kind.GLOBAL, INT), Parameter("n", "", Kind.VALUE, INT)))
+
+
+def shape(*values, disjoint=True):
+    return Facts(tuple((8 * n, value) for n, value in enumerate(values)), disjoint)
+
+
+def builds(samples, ns=MS):
+    tuner = Tuner(SIGNATURE)
+    return [facts for sample in samples if (facts := tuner.observe(sample, ns))]
+
+
+def test_addresses_are_never_facts():
+    facts = Tuner(SIGNATURE).facts_of(np.arange(17, dtype=np.uint64).tobytes(), True)
+    assert [value for _, value in facts.words] == [*range(10), 14, 15, 16]
+
+
+def test_only_a_hot_kernel_is_built_again():
+    assert builds([shape(1)] * 9) == builds([shape(1)], 40 * MS) == []
+    assert builds([shape(1)] * 99) == builds([shape(1)], 50 * MS) == [shape(1)]
+
+
+@pytest.mark.parametrize("ns", [MS, 20 * MS])
+def test_alternating_shapes_get_a_variant_each(ns):
+    shapes = [shape(1, 5), shape(2, 5), shape(3, 5, disjoint=False)]
+    assert set(builds(islice(cycle(shapes), 200), ns)) == set(shapes)
+
+
+def test_a_word_that_keeps_changing_is_dropped():
+    assert builds(shape(7, n) for n in range(10_000)) == [shape(7)]
+
+
+def test_builds_are_bounded_and_the_last_serves_all():
+    phases = [shape(*[1] * n, *[0] * (30 - n)) for n in range(30)]
+    built = builds(each for each in phases for _ in range(20))
+    assert len(built) == MAX_BUILDS
+    assert built[-1] == Facts()
+
+
+def executable_of(kernel, queue):
+    return kernel._executable(queue.device).value
+
+
+async def test_a_variant_serves_only_launches_for_which_its_facts_hold(ctx, queue):
+    source = """__kernel void twice(__global int *to, __global const int *from, int by) {
+        to[get_global_id(0)] = from[get_global_id(0)] + by;
+        to[get_global_id(0)] += from[get_global_id(0)];
+    }"""
+    twice = ctx.program(source, options="-clq-eager").kernel("twice")
+    x, y = ints(ctx, 64), ctx.buffer(np.ones(64, np.int32))
+    await (await queue.enqueue_nd_range(twice, 64, args=(x, y, 1)))
+    assert len(executable_of(twice, queue)._variants) == 2
+    await queue.enqueue_nd_range(twice, 64, args=(x, y, 2))
+    await queue.enqueue_nd_range(twice, 32, args=(x, y, 1))
+    assert (await queue.read(x)).tolist() == [3] * 32 + [4] * 32
+    await queue.enqueue_nd_range(twice, 64, args=(y, y, 1))
+    assert (await queue.read(y)).tolist() == [4] * 64
+    with pytest.raises(clq.KernelFault), warnings.catch_warnings(action="ignore"):
+        await (await queue.enqueue_nd_range(twice, 64, args=(x[:60], y, 1)))
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+async def test_a_hot_kernel_gets_a_variant_in_the_background(ctx, queue, monkeypatch, recorded):
+    monkeypatch.setattr(variants, "HOT_NS", 1)
+    add, x, graph, count = ctx.program(KERNELS).kernel("add"), ints(ctx, 1 << 20), queue.record(), 0
+    await graph.enqueue_nd_range(add, x.shape, args=(x, 1))
+    after = 3
+    while after:
+        await (queue.enqueue_graph(graph) if recorded else queue.enqueue_nd_range(add, x.shape, args=(x, 1)))
+        await queue.finish()
+        count += 1
+        after -= len(executable_of(add, queue)._variants) > 1
+        await trio.sleep(0.02)
+    assert (await queue.read(x) == count).all()

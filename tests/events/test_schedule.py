@@ -1,0 +1,43 @@
+import anyio
+import pytest
+
+import clq
+from tests.helpers import ints, kernel
+
+pytestmark = pytest.mark.every_loop
+
+
+async def order_under(schedule):
+    async with clq.open_context(schedule=schedule) as ctx:
+        queue, x, add = ctx.queue(order="out_of_order"), ints(ctx), kernel(ctx, "add")
+        events = [await queue.enqueue_nd_range(add, 4, args=(x, 1)) for _ in range(2)]
+        events += [await queue.enqueue_host(int), await queue.enqueue_fill(x, 1)]
+        events.append(await queue.enqueue_fill(x, 2, wait_for=[events[1]]))
+    order = sorted(range(5), key=lambda n: events[n].profile.started)
+    times = [time for n in order for time in events[n].profile[2:]]
+    assert times == sorted(times), "one at a time"
+    return tuple(order)
+
+
+async def test_the_integer_decides_a_legal_order():
+    orders = [await order_under(n) for n in range(6)]
+    assert orders == [await order_under(n) for n in range(6)]
+    assert orders[0] == (0, 1, 2, 3, 4)
+    assert len(set(orders)) > 3
+    assert all(order.index(1) < order.index(4) for order in orders)
+
+
+async def test_commands_are_held_until_something_waits():
+    async with clq.open_context(schedule=0) as ctx:
+        queue = ctx.queue()
+        first, second = [await queue.enqueue_fill(ints(ctx), 1) for _ in range(2)]
+        await anyio.wait_all_tasks_blocked()
+        assert first.status == clq.EventStatus.QUEUED
+        await first
+        assert second.status == clq.EventStatus.QUEUED
+
+
+async def test_a_host_function_that_waits_lets_others_run():
+    async with clq.open_context(schedule=3) as ctx:
+        host = await ctx.queue().enqueue_host(ctx.queue().read, ints(ctx))
+        assert (await host).tolist() == [0] * 4

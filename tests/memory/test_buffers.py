@@ -1,0 +1,81 @@
+import array
+import pickle
+
+import numpy as np
+import pytest
+
+import clq
+from clq.devices.host import MAX_SPARE_BYTES, Heap
+from tests.helpers import fails_with, kernel
+
+
+async def test_a_buffer_keeps_shape_and_dtype_in_c_order(ctx, queue):
+    source = np.asfortranarray(np.arange(6, dtype=np.int16).reshape(2, 3))
+    x = ctx.buffer(source)
+    source[:] = 0
+    assert (x.shape, x.dtype, x.nbytes, x.size, len(x)) == ((2, 3), np.int16, 12, 6, 2)
+    assert (await queue.read(x.view(np.uint16))).ravel().tolist() == list(range(6))
+    assert (x[-1:].shape, x[5:].shape, x.view(np.uint8).shape) == ((1, 3), (0, 3), (2, 6))
+
+
+async def test_a_buffer_can_use_an_arrays_memory_however_aligned(ctx, queue):
+    odd = np.zeros(4 * 100 + 1, np.uint8)[1:].view(np.int32)
+    own = array.array("i", [0] * 100)
+    for source in (odd, own):
+        await (
+            await queue.enqueue_nd_range(kernel(ctx, "add"), 100, args=(ctx.buffer(source, copy=False), 3))
+        )
+        assert list(source) == [3] * 100
+
+
+async def test_a_memory_map_makes_a_read_only_buffer(ctx, queue, tmp_path):
+    np.arange(4, dtype=np.int32).tofile(tmp_path / "data")
+    x, y = ctx.buffer(np.memmap(tmp_path / "data", np.int32, "r"), copy=False), ctx.empty(4, np.int32)
+    await queue.enqueue_nd_range(kernel(ctx, "move"), 4, args=(y, x))
+    assert (await queue.read(y)).tolist() == [0, 1, 2, 3]
+    with fails_with(-59):
+        await (await queue.enqueue_nd_range(kernel(ctx, "move"), 4, args=(x, y)))
+
+
+async def test_what_cannot_be_a_buffer_is_refused(ctx):
+    x = ctx.zeros((2, 3), np.int16)
+    for make, code, word in [
+        (lambda: ctx.buffer(np.ones((2, 2)).T[:, :1].T[:, ::-1], copy=False), -30, "C-contiguous"),
+        (lambda: ctx.buffer([1, 2], copy=False), -30, "list"),
+        (lambda: ctx.buffer([[1], [1, 2]]), -30, "not an array"),
+        (lambda: ctx.buffer(None), -30, "NoneType"),
+        (lambda: ctx.zeros(1, object), -30, "object"),
+        (lambda: ctx.zeros((2, -1), np.int8), -61, "shape"),
+        (lambda: ctx.zeros(1 << 50, np.int8), -4, "no memory"),
+        (lambda: ctx.empty((1 << 62, 1 << 62), np.int8), -4, "no memory"),
+        (lambda: x[::2], -30, "step"),
+        (lambda: x.view(np.int32), -30, "6 bytes"),
+    ]:
+        with fails_with(code, word):
+            make()
+    for misuse in (lambda: x[0], lambda: pickle.dumps(x), lambda: clq.Local(1.5)):
+        with pytest.raises(TypeError):
+            misuse()
+
+
+def test_memory_is_aligned_and_large_blocks_do_not_alias_in_caches():
+    heap = Heap()
+    assert all(heap.allocate(size).address % 128 == 0 for size in (1, 1000, 1 << 17, 3 << 20))
+    blocks = [heap.allocate(4 << 20) for _ in range(8)]
+    assert len({block.address % 4096 for block in blocks}) == 8
+
+
+def test_freed_memory_is_reused_but_not_while_an_array_has_it_nor_for_zeros():
+    heap, size = Heap(), 1 << 20
+    lent = heap.allocate(size).data[10:]
+    lent[:] = 1
+    heap.allocate(size).data[:] = 2
+    assert (lent == 1).all()
+    assert not heap.allocate(size + 1, zeroed=True).data.any()
+    assert 2 in [block.data[size // 2] for block in [heap.allocate(size), heap.allocate(size)]]
+
+
+def test_little_freed_memory_is_kept():
+    heap = Heap()
+    [heap.allocate(10 << 20) for _ in range(20)]
+    assert 0 < sum(map(len, heap._spare)) <= MAX_SPARE_BYTES
