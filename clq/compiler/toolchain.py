@@ -11,3 +11,6 @@ ZIG = Path(_spec.origin).with_name("zig.exe" if os.name == "nt" else "zig")
 
 SPIR = "spir64-unknown-unknown"
 AMDGCN = "amdgcn-amd-amdhsa"
+
+# clang needs memory for each element of an array that it zeroes, so larger variables are left to the reader.
+MAX_ZEROED_BYTES = 1 << 20

@@ -41,3 +41,7 @@ async def test_an_inner_loop_that_leaves_the_outer_keeps_the_outers_values(path)
         return a
 
     assert await results(path, body, 4) == list(map(expected, range(ITEMS)))
+
+
+async def test_a_switch_without_cases(path):
+    assert await results(path, "switch (i) { default: out[i] = 3; } switch (n) {}") == [3] * ITEMS

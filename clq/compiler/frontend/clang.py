@@ -11,7 +11,7 @@ from attrs import frozen
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
 from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
-from clq.compiler.toolchain import ZIG
+from clq.compiler.toolchain import MAX_ZEROED_BYTES, ZIG
 
 MAX_SECONDS = 60
 # Running out of memory is what stops macros that multiply, so a short source gets less and is refused sooner.
@@ -28,7 +28,8 @@ _ARGUMENTS = (
     *("-include", str(PRELUDE), "-fdeclare-opencl-builtins"),
     # IR that is fit for optimizing, with nothing in it that lets a kernel's mistake spread.
     *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
-    *("-ftrivial-auto-var-init=zero", "-fno-strict-return"),
+    *("-ftrivial-auto-var-init=zero", f"-ftrivial-auto-var-init-max-size={MAX_ZEROED_BYTES}"),
+    "-fno-strict-return",
     # Debug types give the layouts of structs without a second run.
     *("-cl-kernel-arg-info", "-debug-info-kind=limited", f"-fdebug-prefix-map={_LIBRARY}=<clq>"),
     "-fdebug-compilation-dir=.",

@@ -10,18 +10,20 @@ family = Family()
 define = family.define
 
 _UNALIGNED = "typedef $T __attribute__((aligned(sizeof($S)))) Unaligned;"
+# An index, since a product could wrap round to a place that passes its check.
+_TRIPLES = "p = (($AS $S (*)[3])p)[offset];"
 
 
 # A three-element vector takes the room of four, so it moves an element at a time.
 def _load(type: Type) -> str:
     if type.width == 3:
-        return "p += offset * 3; return ($T)(p[0], p[1], p[2]);"
+        return _TRIPLES + "return ($T)(p[0], p[1], p[2]);"
     return _UNALIGNED + "return ((const $AS Unaligned *)p)[offset];"
 
 
 def _store(type: Type) -> str:
     if type.width == 3:
-        return "p += offset * 3; p[0] = x.s0; p[1] = x.s1; p[2] = x.s2;"
+        return _TRIPLES + "p[0] = x.s0; p[1] = x.s1; p[2] = x.s2;"
     return _UNALIGNED + "(($AS Unaligned *)p)[offset] = x;"
 
 
@@ -30,7 +32,7 @@ define("void vstore$N($T x, size_t offset, $AS $S *p)", _store, NUMBERS, VECTORS
 
 
 def _position(aligned: bool, type: Type) -> str:
-    return "0, p + offset * 4" if aligned and type.width == 3 else "offset, p"
+    return "0, (($AS half (*)[4])p)[offset]" if aligned and type.width == 3 else "offset, p"
 
 
 def _load_halves(aligned: bool, type: Type) -> str:
