@@ -34,7 +34,7 @@ bench: $(VENV)/has-group-test
 $(VENV)/has-clq: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("clq needs Python 3.11 or later: try make PYTHON=python3.11")'
 	@echo "Installing clq into $(VENV). The first time, this downloads about 180 MB."
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable .
 	@touch $@
 

@@ -40,7 +40,8 @@ QUIET_SECONDS = 2  # with no new code for this long, the background compiler has
 def generated_kernel(lines: int, seed: int) -> tuple[str, Launch]:
     """Straight-line code with loads and stores, as a symbolic tool writes it. Every line reaches a store."""
     random, x = Random(seed), uniform(1, (FIELDS, ITEMS), -1, 1)
-    values, stored = [x[0]], []
+    values = [x[0]]
+    stored: list[Array] = []
     body = ["int i = get_global_id(0);", "float t0 = x[i];"]
     while len(body) < lines:
         last = len(values) - 1

@@ -4,6 +4,7 @@ Run it as `make demo`.
 """
 
 import time
+from functools import reduce
 from pathlib import Path
 from statistics import median
 
@@ -19,8 +20,8 @@ SECONDS = 2
 
 def edges_in_numpy(rgba: np.ndarray) -> np.ndarray:
     grey = np.pad(rgba[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32), 2, "edge")
-    rows = sum(tap * grey[:, x : x + WIDTH] for x, tap in enumerate(TAPS))
-    smooth = np.pad(sum(tap * rows[y : y + HEIGHT] for y, tap in enumerate(TAPS)), 1, "edge")
+    rows = reduce(np.add, (tap * grey[:, x : x + WIDTH] for x, tap in enumerate(TAPS)))
+    smooth = np.pad(reduce(np.add, (tap * rows[y : y + HEIGHT] for y, tap in enumerate(TAPS))), 1, "edge")
     across, down = smooth[:, 2:] - smooth[:, :-2], smooth[2:] - smooth[:-2]
     across = across[:-2] + 2 * across[1:-1] + across[2:]
     down = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
@@ -61,8 +62,9 @@ async def main() -> None:
 
         print("Now a mistake: the range is rounded up to 16 x 16 groups, but sobel has no `if (y < height)`.")
         print("A driver would write past the buffer in silence. clq stops the write, and says:\n")
+        rounded_up = WIDTH, HEIGHT + -HEIGHT % 16
         await queue.enqueue_nd_range(
-            program.kernel("sobel"), (1920, 1088), (16, 16), args=(edges, smooth, *size)
+            program.kernel("sobel"), rounded_up, (16, 16), args=(edges, smooth, *size)
         )
         try:
             await queue.finish()

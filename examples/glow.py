@@ -37,7 +37,9 @@ async def glow(photo: np.ndarray | None, strength: float) -> np.ndarray:
 
         pixels = await queue.read(result)
         for label, event in stages.items():
-            print(f"{label:<20}{(event.profile.ended - event.profile.started) / 1e6:8.1f} ms")
+            started, ended = event.profile.started, event.profile.ended
+            assert started is not None and ended is not None  # The read waited for every stage.
+            print(f"{label:<20}{(ended - started) / 1e6:8.1f} ms")
         return pixels
 
 
