@@ -6,14 +6,21 @@ from functools import partial
 from attrs import evolve
 
 from clq.compiler import library
-from clq.compiler.abi import LOCAL_SIZE, Facts
+from clq.compiler.abi import Facts
 from clq.compiler.cpu import llvm
 from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.machine import Chunk, OneItem
 from clq.compiler.cpu.module import CpuModule
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planner import choose_plan, is_grouped, is_huge, reshape_loops, why_not_wide
+from clq.compiler.cpu.planner import (
+    choose_plan,
+    has_few_neighbours,
+    is_grouped,
+    is_huge,
+    reshape_loops,
+    why_not_wide,
+)
 from clq.compiler.cpu.storage import aligned, private_bytes
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.analysis import Analysis
@@ -51,15 +58,16 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
     plan = Plan(grouped=is_grouped(kernel), is_quick=not thorough)
-    has_no_neighbours = plan.grouped and kernel.known_sizes(LOCAL_SIZE) == (1, 1, 1)
     emit_chunk: Callable[[Chunk], None] = _one_at_a_time
     if private > MAX_PRIVATE_BYTES:
         emit_chunk = _refuse_private_memory(kernel, private)
-    elif target.width > 1 and not obstacle and not has_no_neighbours:
+    elif target.width > 1 and not obstacle and not has_few_neighbours(kernel):
         plan, emit_chunk = choose_plan(analysis, target, thorough=thorough), partial(_widened, analysis)
     module = CpuModule(kernel, plan, target, disjoint=bool(facts and facts.disjoint))
     text = module.emit(emit_chunk)
-    effort = Effort.THOROUGH if thorough else Effort.LEAST if is_huge(kernel) else Effort.QUICK
+    effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
+    if thorough:
+        effort = Effort.THOROUGH if plan.width > 1 else Effort.VECTORIZE_LOOPS
     return text, effort, _describe(module.chunk, private, obstacle)
 
 

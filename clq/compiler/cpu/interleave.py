@@ -1,7 +1,10 @@
 """How many packs run interleaved. More hide latency and share loads, but cost registers and build time."""
 
+from math import prod
+
 from attrs import evolve
 
+from clq.compiler.abi import GLOBAL_SIZE
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.rows import along, is_far_apart
 from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
@@ -13,6 +16,7 @@ from clq.compiler.ir.values import is_integer, size_of
 _BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
 _MAX_PACKS = 16
+_MIN_TASKS = 4  # a chunk runs on one thread, so a short range must not be a single one
 
 
 class Interleaver:
@@ -44,6 +48,8 @@ class Interleaver:
         """`needed` is how many packs cover the group or the range, along x and y."""
         lengthwise, crosswise = needed[self._axis], needed[1 - self._axis] or 1
         most = max(1, min(_BUDGET // self._size, self._registers * 5 // 8 // max(self._carried, 1)))
+        if not self._plan.grouped and (sizes := self._kernel.known_sizes(GLOBAL_SIZE)):
+            most = max(1, min(most, prod(sizes) // (self._plan.width * _MIN_TASKS)))
         shares = crosswise > 1 and self._rows_share_loads()
         if shares:
             rows = _count(crosswise, min(most, self._registers // 4))

@@ -1,6 +1,6 @@
 """Hands finished IR to LLVM."""
 
-from enum import Enum
+from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -11,12 +11,11 @@ from clq.compiler.cpu.code import CpuTarget
 _FULL_PIPELINE_LINES = 1600  # longer code has been unrolled already, and O2 would mostly cost time
 
 
-class Effort(Enum):
-    """By LLVM's level of code generation."""
-
+class Effort(IntEnum):
     LEAST = 0  # whose time is linear in the code's length
     QUICK = 1
     THOROUGH = 2
+    VECTORIZE_LOOPS = 3  # thorough, for code that clq has not widened
 
 
 @cache
@@ -28,13 +27,14 @@ def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
 
 
 def machine_code(text: str, target: CpuTarget, effort: Effort, *, as_text: bool = False) -> bytes:
-    thorough = effort is Effort.THOROUGH
-    machine = _machine(target.triple, target.cpu, target.features, effort.value)
+    thorough = effort >= Effort.THOROUGH
+    machine = _machine(target.triple, target.cpu, target.features, min(effort.value, 2))
     header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{target.triple}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+        vectorizes = effort is Effort.VECTORIZE_LOOPS
+        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = vectorizes
         with options, llvm.create_pass_builder(machine, options) as builder:
             is_small = text.count("\n") <= _FULL_PIPELINE_LINES
             passes = builder.getModulePassManager() if thorough and is_small else _few_passes(effort)
@@ -50,7 +50,7 @@ def _few_passes(effort: Effort) -> Any:
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
-    if effort is Effort.THOROUGH:
+    if effort >= Effort.THOROUGH:
         passes.add_jump_threading_pass()
         passes.add_instruction_combine_pass()
         passes.add_new_gvn_pass()

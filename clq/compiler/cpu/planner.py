@@ -1,6 +1,7 @@
 """Chooses a kernel's `Plan`."""
 
 from collections import Counter
+from math import prod
 
 from attrs import evolve
 
@@ -45,6 +46,12 @@ def is_huge(kernel: Kernel) -> bool:
 def is_grouped(kernel: Kernel) -> bool:
     shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
     return shares or kernel.uses("barrier", "local_id", "group_id")
+
+
+def has_few_neighbours(kernel: Kernel) -> bool:
+    """Whether the launch is so narrow that its work-items are better spread over threads than over lanes."""
+    sizes = kernel.known_sizes(_sizes_start(kernel))
+    return sizes is not None and prod(sizes) <= 2
 
 
 def reshape_loops(kernel: Kernel, width: int) -> bool:
