@@ -36,6 +36,7 @@ class Descriptor:
     entry_offset: int  # from the descriptor
     wave_size: int
     vgpr_blocks: int
+    float_subnormals: bool  # whether 32-bit arithmetic keeps them
     user_registers: tuple[UserRegister, ...]
     user_sgprs: int
     group_ids: tuple[bool, ...]  # for each axis, whether its id follows the user registers
@@ -51,6 +52,7 @@ class Descriptor:
             entry,
             wave_size=32 if properties & _WAVE32 else 64,
             vgpr_blocks=(first & 63) + 1,
+            float_subnormals=first >> 16 & 3 != 0,
             user_registers=tuple(register for register in UserRegister if properties >> register.value & 1),
             user_sgprs=second >> 1 & 31,
             group_ids=tuple(bool(second >> bit & 1) for bit in (7, 8, 9)),

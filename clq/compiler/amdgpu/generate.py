@@ -16,7 +16,7 @@ from clq.compiler.ir.values import Function
 from clq.compiler.job import Job
 from clq.compiler.passes.pipeline import prepare
 from clq.compiler.passes.scalar import ScalarLowering
-from clq.compiler.signature import Kind, Signature
+from clq.compiler.signature import Kind
 
 # The launch block tells a kernel all that the runtime's hidden arguments would.
 _UNUSED_INPUTS = "implicitarg-ptr dispatch-ptr queue-ptr dispatch-id hostcall-ptr heap-ptr multigrid-sync-arg"
@@ -45,7 +45,7 @@ def generate(job: Job, chip: Chip) -> AmdCode:
         local_slots=tuple(slot for parameter, slot in slots if parameter.kind is Kind.LOCAL),
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
-        prints=any(each.trusted and each.position == abi.PRINTF_BUFFER for each in kernel.written()),
+        prints=kernel.prints,
     )
 
 
@@ -72,7 +72,7 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
         print_function(_lower_callee(kernel, callee, storage), suffix="nobuiltin #0")
         for callee in kernel.functions.values()
     ]
-    return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job.signature)])
+    return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)])
 
 
 def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Function:
@@ -84,7 +84,10 @@ def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Functio
     return lowered
 
 
-def _attributes(signature: Signature) -> str:
-    largest = min(prod(signature.required_local_size or [MAX_WORK_GROUP_SIZE]), MAX_WORK_GROUP_SIZE)
-    unused = " ".join(f'"amdgpu-no-{name}"' for name in _UNUSED_INPUTS.split())
-    return f'attributes #0 = {{ nounwind convergent "amdgpu-flat-work-group-size"="1,{largest}" {unused} }}'
+def _attributes(job: Job) -> str:
+    largest = min(prod(job.signature.required_local_size or [MAX_WORK_GROUP_SIZE]), MAX_WORK_GROUP_SIZE)
+    attributes = ["nounwind", "convergent", f'"amdgpu-flat-work-group-size"="1,{largest}"']
+    attributes += [f'"amdgpu-no-{name}"' for name in _UNUSED_INPUTS.split()]
+    if job.options.flush_subnormals:
+        attributes.append('"denormal-fp-math-f32"="preserve-sign,preserve-sign"')
+    return f"attributes #0 = {{ {' '.join(attributes)} }}"

@@ -119,12 +119,11 @@ class Gpu:
 
         def look() -> list[Value]:
             flag = build.advance(build.argument(code.SELF, GLOBAL), code.STOP)
-            build.leave_if(
-                build.compare("ne", build.emit("read", "i32", (flag,), _SHARED_WITH_HOST), 0), self._stopped
-            )
-            return []
+            return [build.emit("read", "i32", (flag,), _SHARED_WITH_HOST)]
 
-        build.either(build.compare("eq", build.binary("urem", count, _POLLS_PER_LOOK), 0), look, likely=False)
+        is_due = build.compare("eq", build.binary("urem", count, _POLLS_PER_LOOK), 0)
+        (stop,) = build.either(is_due, look, lambda: [const("i32", 0)], likely=False)
+        build.leave_if(build.compare("ne", stop, 0), self._stopped)
 
 
 def recorder_name(fatal: bool) -> str:

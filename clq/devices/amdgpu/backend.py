@@ -65,9 +65,10 @@ class AmdBackend(Backend):
 
     def cancel(self, ticket: int) -> bool:
         task = self._unreported[ticket]
-        self._cancellations = True
-        self._loop.run_sync_soon(lambda: self._news.set())
         with self._changed:
+            if not self._cancellations:
+                self._cancellations = True
+                self._wake()
             task.cancelled = True
             return not task.finished and task not in self._running
 
@@ -102,7 +103,12 @@ class AmdBackend(Backend):
 
     async def _run_thread(self) -> None:
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(self._work, thread_name="clq-amdgpu", limiter=trio.CapacityLimiter(1))
+            await trio.to_thread.run_sync(
+                self._work, thread_name="clq-amdgpu", limiter=trio.CapacityLimiter(1)
+            )
+
+    def _wake(self) -> None:
+        self._loop.run_sync_soon(lambda: self._news.set())
 
     def _drop_halted(self) -> None:
         """Ends cancelled work now, which the thread may not reach until a long kernel is over."""
@@ -187,4 +193,4 @@ class AmdBackend(Backend):
             if self._running:
                 self._running[0].started = time.monotonic_ns()
         if first_news:
-            self._loop.run_sync_soon(lambda: self._news.set())
+            self._wake()

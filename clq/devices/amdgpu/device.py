@@ -8,8 +8,8 @@ from attrs import frozen
 
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.job import Job
-from clq.compiler.service import tasks
 from clq.compiler.library.language import EXTENSIONS, FEATURES
+from clq.compiler.service import tasks
 from clq.compiler.toolchain import AMDGCN
 from clq.devices.amdgpu.backend import AmdBackend
 from clq.devices.amdgpu.executable import AmdExecutable, Resident

@@ -42,6 +42,7 @@ class AmdExecutable(Executable):
             private_bytes=used["scratch_bytes"],
             written=code.written,
             resources={name: count for name, count in used.items() if name != "local_bytes"},
+            object_file=code.code_object,
         )
         self.code = code
         self.descriptor = descriptor

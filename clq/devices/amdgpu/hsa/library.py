@@ -67,7 +67,7 @@ _RETURN_A_STATUS: dict[str, tuple[Any, ...]] = {
     "signal_create": (c_int64, c_uint32, c_void_p, c_void_p),
     "signal_destroy": (Handle,),
     "queue_create": (Handle, c_uint32, c_uint32, QueueErrorHandler, c_void_p, c_uint32, c_uint32, c_void_p),
-    "queue_destroy": (c_void_p,),
+    "queue_inactivate": (c_void_p,),
     "code_object_reader_create_from_memory": (c_char_p, c_size_t, c_void_p),
     "code_object_reader_destroy": (Handle,),
     "executable_create_alt": (c_int, c_int, c_char_p, c_void_p),

@@ -15,6 +15,7 @@ from attrs import frozen
 
 from clq.devices.amdgpu.hsa import library as hsa
 from clq.devices.amdgpu.hsa.library import AgentInfo, Library, PoolInfo
+from clq.devices.amdgpu.hsa.ring import Rings
 from clq.errors import Error, ErrorCode, KernelFault
 
 _DRIVER = "/dev/kfd"
@@ -29,7 +30,7 @@ class Agent:
     compute_units: int
     pool: int  # its own memory
     pool_bytes: int
-    min_queue_size: int
+    rings: Rings
 
 
 class Runtime:
@@ -95,7 +96,7 @@ class Runtime:
             self._agent_info(agent, AgentInfo.COMPUTE_UNIT_COUNT),
             pool,
             self._pool_info(pool, PoolInfo.SIZE, c_size_t),
-            self._agent_info(agent, AgentInfo.QUEUE_MIN_SIZE),
+            Rings(self.hsa, agent, self._agent_info(agent, AgentInfo.QUEUE_MIN_SIZE)),
         )
 
     def _pool(self, agent: int, flag: int) -> int:

@@ -33,6 +33,7 @@ def run_dispatch(memory: Memory, packet_address: int, should_stop: Callable[[], 
         waves = Waves(
             memory, len(numbers), per_group, descriptor.vgprs, packet.local_bytes, packet.scratch_bytes
         )
+        waves.float_subnormals = descriptor.float_subnormals
         count_x, count_y, _ = packet.groups
         ids = [numbers % count_x, numbers // count_x % count_y, numbers // count_x // count_y]
         _set_scalar_registers(waves, descriptor, packet, packet_address, ids)

@@ -48,7 +48,7 @@ class SimulatedGpu(Gpu):
             raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, message) from None
 
     def _owning(self, owner: A, address: int) -> A:
-        weakref.finalize(owner, self._memory.unmap, address).atexit = False
+        weakref.finalize(owner, self._memory.free, address).atexit = False
         return owner
 
 
@@ -67,6 +67,10 @@ class _SimulatedStream(Stream):
             run_dispatch(self._memory, self._packet.address, should_stop)
         except SimulatorFault as fault:
             raise KernelFault(f"the simulator stopped: {fault}") from None
+        except MemoryError:
+            raise Error(
+                ErrorCode.OUT_OF_HOST_MEMORY, "the simulator has no memory for a work-group"
+            ) from None
         return True
 
     def upload(self, address: int, data: Bytes) -> None:

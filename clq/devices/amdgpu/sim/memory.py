@@ -1,18 +1,17 @@
 """The simulated GPU's virtual memory."""
 
-import threading
-from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-PAGE = 4096
+_PAGE = 4096
 # Far enough apart that no 32-bit index strays from one allocation into the next.
-_SPACING = 1 << 36
-_FIRST, _END = 1 << 40, 1 << 56
+_SPACING = 1 << 38
+_SLOTS = (1 << 22) - 1  # they end where the apertures start
 
 
 class SimulatorFault(Exception):
@@ -28,46 +27,34 @@ class Piece(NamedTuple):
 
 
 class Memory:
-    """Maps addresses to arrays of bytes. Any thread may map and unmap while a kernel runs."""
+    """Maps addresses to arrays of bytes. Any thread, and any finalizer, may allocate and free at any time."""
 
     def __init__(self) -> None:
-        self._regions: dict[int, Array] = {}
-        self._starts: list[int] = []
-        self._next = _FIRST
-        self._lock = threading.RLock()  # a finalizer may unmap at any time
+        self._slots: dict[int, Array] = {}
+        self._allocations = count()
 
     def allocate(self, nbytes: int) -> int:
-        data = np.zeros(-(-max(nbytes, 1) // PAGE) * PAGE, np.uint8)
-        with self._lock:
-            while self._next in self._regions:
-                self._next = self._next + _SPACING if self._next < _END else _FIRST
-            self.map(address := self._next, data)
-            self._next += _SPACING * (1 + len(data) // _SPACING)
-        return address
+        data = np.zeros(-(-max(nbytes, 1) // _PAGE) * _PAGE, np.uint8)
+        for number in islice(self._allocations, _SLOTS):
+            slot = 1 + number % _SLOTS
+            if self._slots.setdefault(slot, data) is data:
+                return slot * _SPACING
+        raise MemoryError
 
-    def map(self, address: int, data: Array) -> None:
-        with self._lock:
-            if address not in self._regions:
-                self._starts.insert(bisect_right(self._starts, address), address)
-            self._regions[address] = data
-
-    def unmap(self, address: int) -> None:
-        with self._lock:
-            del self._starts[bisect_right(self._starts, address) - 1]
-            del self._regions[address]
+    def free(self, address: int) -> None:
+        del self._slots[address // _SPACING]
 
     def view(self, address: int, nbytes: int) -> Array:
         start, data = self.region(address, nbytes)
         return data[address - start : address - start + nbytes]
 
     def region(self, address: int, nbytes: int) -> tuple[int, Array]:
-        """The start and the bytes of the mapping that holds this range."""
-        with self._lock:
-            if index := bisect_right(self._starts, address):
-                start = self._starts[index - 1]
-                if address + nbytes <= start + len(data := self._regions[start]):
-                    return start, data
-        raise SimulatorFault(f"unmapped address {address:#x} ({nbytes} bytes)")
+        """The start and the bytes of the allocation that holds this range."""
+        slot, offset = divmod(address, _SPACING)
+        data = self._slots.get(slot)
+        if data is None or offset + nbytes > len(data):
+            raise SimulatorFault(f"unmapped address {address:#x} ({nbytes} bytes)")
+        return address - offset, data
 
     def locate(self, addresses: Array, nbytes: int) -> Iterator[Piece]:
         left: Array | slice = slice(None)

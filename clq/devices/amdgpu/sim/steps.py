@@ -8,6 +8,7 @@ import numpy as np
 
 from clq.devices.amdgpu.sim.decoder import Part, decode
 from clq.devices.amdgpu.sim.instructions.control import Transfer
+from clq.devices.amdgpu.sim.instructions.vector_float import flushed
 from clq.devices.amdgpu.sim.memory import Array, SimulatorFault
 from clq.devices.amdgpu.sim.operands import Reader, reader, writer
 from clq.devices.amdgpu.sim.operations import Function, Role
@@ -65,14 +66,33 @@ def _computation(part: Part) -> Reader:
     function = part.operation.function
     if part.clamp or part.scale != 1:
         function = _with_output_modifiers(part)
-    match [reader(source) for source in part.sources]:
+    readers = [reader(source) for source in part.sources]
+    exact = _applied(function, readers)
+    if not _heeds_subnormal_mode(part):
+        return exact
+    flushing = _applied(_flushing(function, part.results[0].dtype), readers)
+    return lambda waves: exact(waves) if waves.float_subnormals else flushing(waves)
+
+
+def _heeds_subnormal_mode(part: Part) -> bool:
+    name = part.operation.name
+    has_floats = any(operand.dtype == np.float32 for operand in (*part.sources, *part.results))
+    return has_floats and name.startswith("v_") and "class" not in name and "div_scale" not in name
+
+
+def _flushing(function: Function, result: np.dtype[Any]) -> Function:
+    return lambda *sources: flushed(function(*map(flushed, sources)).astype(result, copy=False))
+
+
+def _applied(function: Function, readers: list[Reader]) -> Reader:
+    match readers:
         case [a]:
             return lambda waves: function(a(waves))
         case [a, b]:
             return lambda waves: function(a(waves), b(waves))
         case [a, b, c]:
             return lambda waves: function(a(waves), b(waves), c(waves))
-        case readers:
+        case _:
             return lambda waves: function(*[read(waves) for read in readers])
 
 

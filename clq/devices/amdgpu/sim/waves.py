@@ -44,6 +44,8 @@ class Waves:
         self.local = _junk(groups, -(-local_bytes // 4)).view(np.uint8)
         self.scratch = _junk(self.total * LANES, -(-scratch_bytes // 4)).view(np.uint8)
         self.next_pc = 0
+        # One mode serves all waves, because code changes it only for a stretch without branches.
+        self.float_subnormals = True
         self.select(np.arange(self.total))
 
     def select(self, numbers: Array) -> None:

@@ -43,6 +43,10 @@ def _next_address(waves: Waves) -> Array:
     return np.full((1, 1), waves.next_pc, np.uint64)
 
 
+def _set_subnormal_mode(waves: Waves, mode: Array) -> None:
+    waves.float_subnormals = bool(mode[0, 0] & 3)
+
+
 def _trap(number: Array) -> None:
     raise SimulatorFault(f"trap {number[0, 0]}")
 
@@ -60,6 +64,7 @@ _HINTS = {
 SOPP: list[Row] = [
     *[(opcode, name, "->", nothing) for opcode, name in _HINTS.items()],
     (16, "trap", "u16 ->", _trap),
+    (18, "denorm_mode", "waves u16 ->", _set_subnormal_mode),
     (32, "branch", "waves i16 ->", _branch),
     (33, "cbranch_scc0", "waves i16 scc ->", _branch_unless),
     (34, "cbranch_scc1", "waves i16 scc ->", _branch_if),

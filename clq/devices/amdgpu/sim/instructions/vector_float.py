@@ -1,4 +1,4 @@
-"""Vector floating-point arithmetic, in IEEE mode: rounding to nearest even, with subnormals."""
+"""Vector floating-point arithmetic, in IEEE mode, rounding to nearest even."""
 
 import numpy as np
 
@@ -30,14 +30,15 @@ def _median(a: Array, b: Array, c: Array) -> Array:
     return np.where(np.isnan(a) | np.isnan(b) | np.isnan(c), least, ordered)
 
 
-def _flushed(x: Array) -> Array:
-    subnormal = np.abs(x) < np.finfo(np.float32).smallest_normal
-    return np.where(subnormal, np.copysign(np.float32(0), x), x) if x.dtype == np.float32 else x
+def flushed(x: Array) -> Array:
+    if x.dtype != np.float32:
+        return x
+    return np.where(np.abs(x) < np.finfo(np.float32).smallest_normal, np.copysign(np.float32(0), x), x)
 
 
 def _estimate(function: Function) -> Function:
     """Rounds correctly where the chip may be off by one place. Like it, ignores 32-bit subnormals."""
-    return lambda x: _flushed(function(_flushed(x).astype(np.float64)).astype(x.dtype))
+    return lambda x: flushed(function(flushed(x).astype(np.float64)).astype(x.dtype))
 
 
 def _of_turns(function: Function) -> Function:

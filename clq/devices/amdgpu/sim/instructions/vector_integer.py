@@ -36,8 +36,7 @@ def _wide_multiply_add(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
 
 
 def _align(high: Array, low: Array, by: Array) -> Array:
-    pair: Array = high.astype(np.uint64) << 32 | low
-    return pair >> (by & 31)
+    return bits.shift_right(high.astype(np.uint64) << 32 | low, by & 31)
 
 
 def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
