@@ -311,6 +311,7 @@ class Context(_Facade[clq.Context]):
     """Devices, their memory, and one graph of all their commands. `open_context` makes one."""
 
     devices = _Attribute[tuple[clq.Device, ...]]()
+    closed = _Attribute[bool]()
     buffer = _as_is(clq.Context.buffer)
     zeros = _as_is(clq.Context.zeros)
     empty = _as_is(clq.Context.empty)
@@ -349,7 +350,7 @@ class Context(_Facade[clq.Context]):
         try:
             run(self._async._lifetime.__aexit__(kind, error, traceback))
         finally:
-            if self._async._site.scheduler.closed:
+            if self.closed:
                 _open.pop(self, None)
                 handle_ctrl_c()
 

@@ -31,6 +31,11 @@ class Context:
     def devices(self) -> tuple[Device, ...]:
         return tuple(self._site.engines)
 
+    @property
+    def closed(self) -> bool:
+        """True too in a process that has inherited it through a fork."""
+        return self._site.scheduler.closed
+
     def queue(self, device: Device | None = None, *, order: str = "in_order") -> Queue:
         """A queue on `device`, by default the first. `order` is "in_order", "out_of_order" or "dataflow"."""
         engines = self._open_site().engines
@@ -99,7 +104,7 @@ class Lifetime:
 
     _site: Site
 
-    def __init__(self, devices: Sequence[Device], schedule: int | None, check_races: bool) -> None:
+    def __init__(self, devices: Sequence[Device | str], schedule: int | None, check_races: bool) -> None:
         self._devices, self._schedule, self._check_races = devices, schedule, check_races
         self._entered = False
         self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), loop.Signal()
@@ -149,12 +154,18 @@ class Lifetime:
 
     @loop.uninterrupted
     async def _serve(self) -> None:
+        try:
+            devices = await specs.load(self._devices)
+        except Exception as error:
+            self._opening_error = error
+            self._opened.set()
+            return
         async with trio.open_nursery() as outer, trio.open_nursery() as tasks:
             # If the loop ends with the context open, the devices must still be there to stop the commands.
             tasks.cancel_scope.shield = True
             outer.start_soon(self._close_with_the_loop)
             scheduler = Scheduler(tasks, self._schedule, self._loop)
-            self._site = Site(scheduler, self._devices, self._check_races)
+            self._site = Site(scheduler, devices, self._check_races)
             try:
                 await self._site.open()
             except Exception as error:

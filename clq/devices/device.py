@@ -1,6 +1,7 @@
 """What a device is and can do."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -9,6 +10,9 @@ from clq.compiler.job import Job
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import Error, ErrorCode
+
+if TYPE_CHECKING:
+    from clq.devices.own_compiler import OwnCompiler
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -46,6 +50,11 @@ class Device(ABC):
     @abstractmethod
     def _binary_kind(self) -> str:
         """Devices of one kind load each other's binaries: "cpu", "amdgpu:gfx1100", "opencl:..."."""
+
+    @property
+    def _own_compiler(self) -> "OwnCompiler | None":
+        """What builds its programs, if clq's compiler does not."""
+        return None
 
     @abstractmethod
     async def _load(self, job: Job, program: ProgramState) -> Executable:

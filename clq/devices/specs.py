@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
+import trio
+
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 
-KINDS = ("cpu", "amdgpu")
+KINDS = ("cpu", "amdgpu", "opencl")
 
 
 def get_devices() -> list[Device]:
@@ -20,16 +22,30 @@ def get_devices() -> list[Device]:
     return [device for kind in KINDS for device in _package(kind).discover()]
 
 
-def resolve(devices: Device | str | Iterable[Device | str] | None) -> tuple[Device, ...]:
-    """The devices of a context. Each spec makes a device of its own."""
+def resolve(devices: Device | str | Iterable[Device | str] | None) -> list[Device | str]:
+    """The devices of a context. Each spec makes a device of its own; a driver's is left for `load`."""
     if devices is None:
         devices = os.environ.get("CLQ_DEVICE") or "cpu"
     if isinstance(devices, Device | str):
         devices = [devices]
-    found = tuple(dict.fromkeys(each if isinstance(each, Device) else from_spec(each) for each in devices))
+    found = [each if isinstance(each, Device) or _is_a_drivers(each) else from_spec(each) for each in devices]
     if not found:
         raise Error(ErrorCode.INVALID_VALUE, "a context needs at least one device")
     return found
+
+
+async def load(devices: Iterable[Device | str]) -> tuple[Device, ...]:
+    """Loading the installed drivers takes too long for the event loop."""
+    limiter = trio.CapacityLimiter(1)
+    found = [
+        await trio.to_thread.run_sync(from_spec, each, limiter=limiter) if isinstance(each, str) else each
+        for each in devices
+    ]
+    return tuple(dict.fromkeys(found))
+
+
+def _is_a_drivers(spec: object) -> bool:
+    return isinstance(spec, str) and spec.strip().startswith("opencl")
 
 
 def from_spec(spec: str) -> Device:

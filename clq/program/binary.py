@@ -35,6 +35,8 @@ class Binary:
 
 
 def saver(unit: Unit, device: Device) -> Callable[[Stopper], bytes]:
+    if compiler := device._own_compiler:
+        return lambda _: encode(unit, device._binary_kind, compiler.save(unit))
     return lambda stopper: encode(
         unit, device._binary_kind, service.call(bitcode.from_text, [unit.ir], stopper)
     )

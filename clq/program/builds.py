@@ -53,7 +53,7 @@ class DeviceBuild:
 
     async def signature(self, name: str) -> Signature:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
-        if name not in unit.module.kernels:
+        if name not in unit.signatures:
             raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
         return unit.signatures[name]
 

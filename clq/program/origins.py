@@ -29,6 +29,8 @@ class FromSource:
     kind = None
 
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
+        if compiler := device._own_compiler:
+            return compiler.translate(self.source, self.options, kind, stopper)
         target = Target(device._triple, (*device.extensions, *device.features))
         translation = Translation(self.source, self.options, target, kind)
         unit = translation.from_cache()
@@ -49,6 +51,8 @@ class FromBinary:
 
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
         binary = self.binary
+        if compiler := device._own_compiler:
+            return compiler.restore(binary.bitcode, binary.kind, binary.signatures)
         module = Module(service.call(bitcode.to_text, [binary.bitcode], stopper))
         if module.kernels.keys() != binary.signatures.keys():
             raise Error(

@@ -55,6 +55,8 @@ class Program:
                 names = (await unit.result()).signatures
                 if len(names) <= _MAX_WARMED_KERNELS or not build.device.available:
                     steps += map(build.executable, names)
+                elif build.device._own_compiler:  # which builds all kernels for the first
+                    steps.append(build.executable(next(iter(names))))
         await results_of(steps)
 
     async def compile(self, devices: Device | Iterable[Device] | None = None) -> None:

@@ -39,7 +39,7 @@ class Queue(Commands[Event]):
         # An edge from a finished command does nothing, but the race check must still know of it.
         self._order: Order[Event] = ORDERS[order](site.races.is_spent if site.races else Event._is_spent)
         self._lane = Lane(site.scheduler, None if site.races else self._order.forget)
-        self._is_plain = not (site.races or site.placement or site.scheduler.schedule)
+        self._is_plain = not (site.races or site.scheduler.schedule)
 
     @property
     def device(self) -> Device:
@@ -77,6 +77,8 @@ class Queue(Commands[Event]):
             task = scheduler.loop.current_task()
             event = Event(lane, launcher.name, label, engine, work, accesses, task, now)
             scheduler.add(event, wait_for, self._order.place(event, accesses))
+            if engine.space and engine.site.placement:
+                engine.site.placement.write_back(event)
             return event
         return await super().enqueue_nd_range(
             kernel,

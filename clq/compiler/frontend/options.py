@@ -66,7 +66,7 @@ def parse_options(text: str) -> Options:
     version, flags = 120, set()
     arguments: list[str] = []
     paths: dict[str, list[str]] = {"-I": [], "-include": []}
-    for name, value in _pairs(_words(text)):
+    for name, value in _pairs(split_words(text)):
         if name in paths:
             paths[name].append(_path(name, value))
         elif name in ("-D", "-U"):
@@ -91,7 +91,7 @@ def parse_options(text: str) -> Options:
 
 
 def parse_link_options(text: str) -> LinkOptions:
-    flags = {_known(word, _LINK_FLAGS, "link") for word in _words(text)}
+    flags = {_known(word, _LINK_FLAGS, "link") for word in split_words(text)}
     if "-enable-link-options" in flags and "-create-library" not in flags:
         raise bad_option("-enable-link-options needs -create-library")
     return LinkOptions("-create-library" in flags, _code_options(flags), "-clq-eager" in flags)
@@ -101,7 +101,7 @@ def bad_option(detail: str) -> Error:
     return Error(ErrorCode.INVALID_BUILD_OPTIONS, detail)
 
 
-def _words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     # A string that was made for the C API may still have its terminator.
     words = shlex.shlex(text.rstrip("\0"), posix=True)
     words.whitespace += "\N{NO-BREAK SPACE}"

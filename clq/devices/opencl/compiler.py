@@ -1,0 +1,137 @@
+"""Builds for a driver's device. All of this runs off the event loop.
+
+The driver makes the code, from the source. clq's own front end reads the source too, for the signatures:
+a driver knows neither a struct's layout nor what is behind a typedef.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import pyopencl as cl
+from attrs import frozen
+
+from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
+from clq.compiler.frontend.module import Module
+from clq.compiler.frontend.options import LinkOptions, bad_option, parse_options, split_words
+from clq.compiler.job import CodeOptions, Job
+from clq.compiler.library import EXTENSIONS
+from clq.compiler.process import CompilerDied, Stopper
+from clq.compiler.signature import Signature
+from clq.compiler.toolchain import SPIR
+from clq.devices.opencl import programs
+from clq.devices.opencl.programs import DriverKernel, DriverProgram
+from clq.devices.opencl.signatures import DriverSignatures
+from clq.errors import BuildError
+
+_VENDORS_OPTION = re.compile(r"-cl-(nv|intel|amd|arm|qcom|img|ext)-\S+")
+_STANDARD_OPTION = re.compile(r"-cl-\S+|-w|-Werror")
+
+
+@frozen
+class DriverJob(Job):
+    kernel: DriverKernel = None  # type: ignore[assignment]
+
+
+@frozen(eq=False)
+class DriverUnit(Unit):
+    program: DriverProgram
+
+    def job(self, kernel: str) -> DriverJob:
+        return DriverJob("", self.signatures[kernel], kernel=self.program.kernel(kernel))
+
+
+@frozen
+class DriverCompiler:
+    _device: cl.Device
+    _extensions: Sequence[str]
+
+    def translate(self, source: Source, options: str, kind: UnitKind, stopper: Stopper) -> Unit:
+        words = split_words(options)
+        portable = shlex.join(word for word in words if not _VENDORS_OPTION.fullmatch(word))
+        text, flags = _for_driver(source, portable, words)
+        make = partial(programs.from_source, self._device, text, as_object=kind is UnitKind.OBJECT)
+        target = Target(SPIR, tuple(name for name in EXTENSIONS if name in self._extensions))
+        try:
+            unit = Translation(source, portable, target, kind).run(stopper)
+        except CompilerDied:
+            raise  # What took clq's compiler down would take this process down in the driver's.
+        except BuildError as refusal:
+            program = DriverProgram(self._device, partial(make, flags + b" -cl-kernel-arg-info"))
+            return _vendors_own(kind, program, refusal)
+        program = DriverProgram(self._device, partial(make, flags))
+        if kind is UnitKind.OBJECT:
+            program.handle()
+        return DriverUnit(kind, unit.module, unit.signatures, unit.options, False, unit.log, program)
+
+    def link(self, units: Sequence[Unit], options: LinkOptions) -> Unit:
+        parts = [_program(unit).handle() for unit in units]
+        flags = b"-create-library" if options.library else b""
+        program = DriverProgram(self._device, partial(programs.link, self._device, parts, flags))
+        signatures = {name: signature for unit in units for name, signature in unit.signatures.items()}
+        return _unit(
+            UnitKind.LIBRARY if options.library else UnitKind.EXECUTABLE, signatures, program, program.log
+        )
+
+    def save(self, unit: Unit) -> bytes:
+        return _program(unit).binary()
+
+    def restore(self, code: bytes, kind: UnitKind, signatures: Mapping[str, Signature]) -> Unit:
+        make = partial(programs.from_binary, self._device, code, executable=kind is UnitKind.EXECUTABLE)
+        return _unit(kind, signatures, DriverProgram(self._device, make), "")
+
+
+def _unit(kind: UnitKind, signatures: Mapping[str, Signature], program: DriverProgram, log: str) -> Unit:
+    return DriverUnit(kind, Module(""), signatures, CodeOptions(checked=False), False, log, program)
+
+
+def _program(unit: Unit) -> DriverProgram:
+    assert isinstance(unit, DriverUnit)
+    return unit.program
+
+
+def _vendors_own(kind: UnitKind, program: DriverProgram, refusal: BuildError) -> Unit:
+    """Source that clq's front end refuses may have a vendor's extension or assembly. The driver decides."""
+    try:
+        program.handle()
+    except BuildError as error:
+        raise BuildError(f"{refusal.log}\nThe driver refuses it too:\n{error.log}") from None
+    if kind is UnitKind.OBJECT:
+        raise BuildError(
+            f"{refusal.log}\nnote: only a whole program, not an object, can use a vendor's extensions"
+        )
+    return _unit(kind, DriverSignatures(program, refusal.log), program, "")
+
+
+def _for_driver(source: Source, portable: str, words: Sequence[str]) -> tuple[bytes, bytes]:
+    """The text and the options. Macros go into the text, since no two drivers split options alike."""
+    options = parse_options(portable)
+    lines = [_directive(each) for each in options.arguments if each.startswith(("-D", "-U"))]
+    lines += [f'#include "{path}"\n' for path in options.forced_includes]
+    text = b"".join([os.fsencode("".join(lines)), *source.spelled_out()])
+    flags = [word for word in words if _STANDARD_OPTION.fullmatch(word) and not word.startswith("-cl-std=")]
+    flags.append(f"-cl-std=CL{options.version // 100}.{options.version // 10 % 10}")
+    if b"include" in text:
+        folders = (
+            os.path.join(source.working_folder, each)
+            for each in (*source.folders, *options.include_folders, "")
+        )
+        flags += (f"-I {_quoted(os.path.normpath(folder))}" for folder in dict.fromkeys(folders))
+    return text, os.fsencode(" ".join(flags))
+
+
+def _directive(option: str) -> str:
+    name, is_given, value = option[2:].partition("=")
+    undefine = f"#undef {name.partition('(')[0]}\n"
+    # The empty comment keeps a final backslash from joining the next line.
+    return (
+        undefine if option.startswith("-U") else f"{undefine}#define {name} {value if is_given else 1} /**/\n"
+    )
+
+
+def _quoted(folder: str) -> str:
+    if '"' in folder:
+        raise bad_option(f"a driver cannot be told of the folder {folder!r}, which has a quote in its name")
+    return f'"{folder}"' if re.search(r"\s", folder) else folder

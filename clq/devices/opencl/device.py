@@ -1,0 +1,97 @@
+"""A driver's device: what it offers, and how a kernel gets onto it."""
+
+import re
+
+import pyopencl as cl
+import trio
+from attrs import frozen
+
+from clq.compiler.job import Job
+from clq.compiler.toolchain import SPIR
+from clq.devices.backend import Backend, Report
+from clq.devices.device import Device
+from clq.devices.executable import Executable, ProgramState
+from clq.devices.opencl import driver
+from clq.devices.opencl.backend import DriverBackend
+from clq.devices.opencl.commands import Commands
+from clq.devices.opencl.compiler import DriverCompiler, DriverJob
+from clq.devices.opencl.executable import DriverExecutable
+
+
+@frozen(eq=False, repr=False, kw_only=True)
+class DriverDevice(Device):
+    _handle: cl.Device
+    _build_target: str
+
+    @property
+    def _triple(self) -> str:
+        return SPIR
+
+    @property
+    def _binary_kind(self) -> str:
+        return self._build_target
+
+    @property
+    def _own_compiler(self) -> DriverCompiler:
+        return DriverCompiler(self._handle, (*self.extensions, *self.features))
+
+    async def _load(self, job: Job, program: ProgramState) -> Executable:
+        assert isinstance(job, DriverJob)
+        return DriverExecutable(program, job.signature, job.kernel)
+
+    async def _open(self, report: Report) -> Backend:
+        driver.check_process()
+        try:
+            commands = await trio.to_thread.run_sync(Commands, self._handle, limiter=trio.CapacityLimiter(1))
+        except cl.Error as error:
+            raise driver.refusal(error, f"opening {self.name}") from None
+        return DriverBackend(commands, self.max_mem_alloc_size, report)
+
+
+def describe(spec: str, handle: cl.Device) -> DriverDevice:
+    versions, features = _language(handle)
+    kind = (
+        "gpu"
+        if handle.type & cl.device_type.GPU
+        else "cpu"
+        if handle.type & cl.device_type.CPU
+        else "accelerator"
+    )
+    x, y, z = handle.max_work_item_sizes[:3]
+    return DriverDevice(
+        handle=handle,
+        build_target=f"opencl:{handle.platform.name.strip()}/{handle.name.strip()}/{handle.driver_version}",
+        spec=spec,
+        name=handle.name.strip(),
+        vendor=handle.vendor.strip(),
+        type=kind,
+        compute_units=handle.max_compute_units,
+        global_mem_size=handle.global_mem_size,
+        max_mem_alloc_size=handle.max_mem_alloc_size,
+        local_mem_size=handle.local_mem_size,
+        max_constant_buffer_size=handle.max_constant_buffer_size,
+        max_work_group_size=handle.max_work_group_size,
+        max_work_item_sizes=(x, y, z),
+        preferred_work_group_size_multiple=handle.preferred_work_group_size_multiple if _is_3(handle) else 1,
+        extensions=tuple(dict.fromkeys(handle.extensions.split())),
+        features=features,
+        opencl_c_versions=versions,
+        image_support=bool(handle.image_support),
+        host_unified_memory=bool(handle.host_unified_memory),
+        address_bits=handle.address_bits,
+        endian_little=bool(handle.endian_little),
+    )
+
+
+def _is_3(handle: cl.Device) -> bool:
+    return not re.match(r"OpenCL [12]\.", handle.version)
+
+
+def _language(handle: cl.Device) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Its versions of OpenCL C, and its optional features."""
+    if not _is_3(handle):
+        newest = handle.opencl_c_version.split()[2]
+        return tuple(each for each in ("1.0", "1.1", "1.2", "2.0") if each <= newest), ()
+    numbers = sorted(each.version for each in handle.opencl_c_all_versions)
+    versions = tuple(f"{number >> 22}.{number >> 12 & 1023}" for number in numbers)
+    return versions, tuple(dict.fromkeys(each.name for each in handle.opencl_c_features))

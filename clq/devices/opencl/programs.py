@@ -1,0 +1,133 @@
+"""A program inside a driver. All of this runs off the event loop.
+
+`pyopencl.Program` adds options, warnings and a cache of its own, so this uses the class beneath it.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_int, c_size_t, c_void_p
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+from pyopencl import _cl
+
+from clq.devices.opencl import driver
+from clq.errors import BuildError, Error, ErrorCode
+
+# PyOpenCL keeps the GIL while a driver links or makes a binary, which can take seconds. ctypes does not.
+_API = ctypes.CDLL(_cl.__file__)
+_API.clLinkProgram.restype = c_void_p
+_BAD_CODE = (
+    ErrorCode.BUILD_PROGRAM_FAILURE,
+    ErrorCode.COMPILE_PROGRAM_FAILURE,
+    ErrorCode.LINK_PROGRAM_FAILURE,
+)
+_BAD_OPTIONS = (
+    ErrorCode.INVALID_BUILD_OPTIONS,
+    ErrorCode.INVALID_COMPILER_OPTIONS,
+    ErrorCode.INVALID_LINKER_OPTIONS,
+)
+
+Handle = Any  # a _cl._Program
+
+
+class DriverKernel(NamedTuple):
+    handle: cl.Kernel
+    parameters: int
+    local_bytes: int
+    private_bytes: int
+    max_group_items: int
+    log: str  # of its program
+
+
+class DriverProgram:
+    """It is made when first needed, once."""
+
+    def __init__(self, device: cl.Device, make: Callable[[], Handle]) -> None:
+        self.device, self._make = device, make
+        self._lock = threading.Lock()
+        self._made: Handle | Error | None = None
+
+    def handle(self) -> Handle:
+        with self._lock:
+            if self._made is None:
+                try:
+                    self._made = self._make()
+                except Error as error:
+                    self._made = error
+                except cl.Error as error:
+                    self._made = driver.refusal(error, "the program")
+        if isinstance(self._made, Error):
+            raise self._made.with_traceback(None)
+        return self._made
+
+    @property
+    def log(self) -> str:
+        return _log(self.handle(), self.device)
+
+    def kernel(self, name: str) -> DriverKernel:
+        ask = cl.kernel_work_group_info
+        try:
+            kernel = cl.Kernel(self.handle(), name)
+            figures = (ask.LOCAL_MEM_SIZE, ask.PRIVATE_MEM_SIZE, ask.WORK_GROUP_SIZE)
+            local, private, items = (kernel.get_work_group_info(each, self.device) for each in figures)
+        except cl.Error as error:
+            raise driver.refusal(error, name) from None
+        return DriverKernel(kernel, kernel.num_args, local, private, items, self.log)  # type: ignore[arg-type]
+
+    def binary(self) -> bytes:
+        size = c_size_t()
+        self._query(cl.program_info.BINARY_SIZES, size)
+        code = ctypes.create_string_buffer(size.value)
+        self._query(cl.program_info.BINARIES, c_void_p(ctypes.addressof(code)))
+        return code.raw
+
+    def _query(self, what: int, answer: c_size_t | c_void_p) -> None:
+        program, size = c_void_p(self.handle().int_ptr), c_size_t(ctypes.sizeof(answer))
+        if status := _API.clGetProgramInfo(program, int(what), size, byref(answer), None):
+            raise driver.failure(status, "the driver gave no binary of the program")
+
+
+def from_source(device: cl.Device, text: bytes, options: bytes, *, as_object: bool) -> Handle:
+    program = _cl._Program(driver.context_of(device), text)
+    return _finish(program, device, options, program.compile if as_object else program._build)
+
+
+def from_binary(device: cl.Device, code: bytes, *, executable: bool) -> Handle:
+    program = _cl._Program(driver.context_of(device), [device], [code])
+    return _finish(program, device, b"", program._build) if executable else program
+
+
+def link(device: cl.Device, parts: Sequence[Handle], options: bytes) -> Handle:
+    context, status = c_void_p(driver.context_of(device).int_ptr), c_int()
+    inputs = (c_void_p * len(parts))(*(part.int_ptr for part in parts))
+    address = _API.clLinkProgram(context, 0, None, options, len(parts), inputs, None, None, byref(status))
+    program = _cl._Program.from_int_ptr(address, retain=False) if address else None
+    if status.value:
+        raise _build_error(status.value, _log(program, device) if program else "", options)
+    return program
+
+
+def _finish(program: Handle, device: cl.Device, options: bytes, build: Callable[..., object]) -> Handle:
+    try:
+        build(options, [device])
+    except cl.Error as error:
+        raise _build_error(error.code, _log(program, device), options) from None
+    return program
+
+
+def _log(program: Handle, device: cl.Device) -> str:
+    try:
+        return str(program.get_build_info(device, cl.program_build_info.LOG)).strip()
+    except UnicodeDecodeError as error:  # It may quote the source, which is any bytes.
+        return error.object.decode(errors="replace").strip()
+
+
+def _build_error(status: int, log: str, options: bytes) -> Error:
+    if status in _BAD_CODE:
+        return BuildError(log or "error: the driver refused the program, and gave no log")
+    if status in _BAD_OPTIONS:
+        problem = f"the driver refused the options {options.decode(errors='replace')!r}"
+        return Error(ErrorCode.INVALID_BUILD_OPTIONS, f"{problem}\n{log}".strip())
+    return driver.failure(status, f"the driver did not build the program\n{log}".strip())

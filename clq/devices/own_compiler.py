@@ -1,0 +1,22 @@
+"""The compiler of a device that takes source, as a vendor's driver does."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from clq.compiler.frontend import Source, Unit, UnitKind
+from clq.compiler.frontend.options import LinkOptions
+from clq.compiler.process import Stopper
+from clq.compiler.signature import Signature
+
+
+class OwnCompiler(Protocol):
+    """Its methods run off the event loop, and raise Error. The jobs of its units go to `Device._load`."""
+
+    def translate(self, source: Source, options: str, kind: UnitKind, stopper: Stopper) -> Unit: ...
+
+    def link(self, units: Sequence[Unit], options: LinkOptions) -> Unit: ...
+
+    def save(self, unit: Unit) -> bytes:
+        """The code of a binary."""
+
+    def restore(self, code: bytes, kind: UnitKind, signatures: Mapping[str, Signature]) -> Unit: ...
