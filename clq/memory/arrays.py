@@ -8,6 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
 
+_DLPACK_HOST_DEVICES = (1, 3, 11, 13)  # the CPU, and the pinned and managed memory of CUDA and ROCm
+
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     wanted = np.dtype(dtype)
@@ -21,12 +23,12 @@ def as_array(source: Any, *, borrow: bool = False) -> NDArray[Any]:
     if isinstance(source, bytes):
         source = memoryview(source)  # NumPy would make one string of it.
     try:
-        if hasattr(source, "__dlpack__") and not hasattr(source, "__array__"):
-            source = np.from_dlpack(source)
-        array = np.asarray(source, copy=False if borrow else None)
-    except (ValueError, BufferError) as error:
+        array = source if type(source) is np.ndarray else _through_a_protocol(source, borrow)
+    except (ValueError, BufferError, TypeError, RuntimeError) as error:
         wanted = "an array whose memory can be used as it is" if borrow else "an array"
-        raise Error(ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not {wanted}") from error
+        raise Error(
+            ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not {wanted}: {error}"
+        ) from error
     if array.dtype.hasobject:
         raise Error(
             ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not an array of numbers or structs"
@@ -38,6 +40,21 @@ def as_array(source: Any, *, borrow: bool = False) -> NDArray[Any]:
         )
         raise Error(ErrorCode.INVALID_VALUE, f"{problem}; see np.ascontiguousarray")
     return array
+
+
+def _through_a_protocol(source: Any, borrow: bool) -> NDArray[Any]:
+    if not hasattr(source, "__array__"):
+        if hasattr(source, "__dlpack__"):
+            if source.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+                raise ValueError("its memory is not the CPU's; copy it there first")
+            return np.from_dlpack(source)
+    elif borrow and not isinstance(source, np.ndarray | np.generic):
+        # Many, PyTorch's among them, cannot be told not to copy. A copy is elsewhere each time.
+        first, second = np.asarray(source), np.asarray(source)
+        if first.size and first.ctypes.data != second.ctypes.data:
+            raise ValueError("it gives only copies of itself")
+        return first
+    return np.asarray(source, copy=False if borrow else None)
 
 
 def bytes_of(array: NDArray[Any]) -> HostMemory:

@@ -94,6 +94,9 @@ class Buffer:
         state = "released" if self._read is None else f"#{self._read.storage.number}"
         return f"<clq.Buffer {state}: {self._dtype} {self._shape}>"
 
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError("commands may still be writing a buffer; get its values with queue.read or queue.map")
+
     def __reduce__(self) -> str:
         raise TypeError("a buffer belongs to its context, and cannot be pickled or copied; read it first")
 
