@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from clq import blocking as blocking
+    from clq import dask as dask
     from clq.context import Context, open_context
     from clq.devices.device import Device
     from clq.devices.specs import get_devices

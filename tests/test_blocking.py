@@ -1,0 +1,155 @@
+"""What is particular to clq.blocking. The tests marked `every_loop` cover what it shares."""
+
+import asyncio
+import inspect
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import trio
+
+import clq
+from clq import blocking
+from tests.helpers import assert_failed, fails_with, ints, kernel
+from tests.scripts import run_script
+
+
+@pytest.fixture
+def context():
+    with blocking.open_context() as context:
+        yield context
+
+
+@pytest.mark.parametrize("name", ["Context", "Queue", "Graph", "Event", "UserEvent", "Program", "Kernel"])
+def test_it_has_all_of_the_async_api(name):
+    theirs, ours = getattr(clq, name), getattr(blocking, name)
+    for member in (each for each in dir(theirs) if not each.startswith("_") and each != "aclose"):
+        assert hasattr(ours, member)
+        if callable(getattr(theirs, member)) and member != "wait":
+            assert parameters(getattr(ours, member)) == parameters(getattr(theirs, member))
+
+
+def parameters(function):
+    return [(each.name, each.kind, each.default) for each in inspect.signature(function).parameters.values()]
+
+
+def test_many_threads_share_a_context_and_a_queue(context):
+    shared, total, add = context.queue(), ints(context), kernel(context, "add")
+
+    def work(number):
+        with context.queue() as queue:
+            x = ints(context)
+            for _ in range(300):
+                queue.enqueue_nd_range(add, 4, args=(x, number))
+                shared.enqueue_nd_range(add, 4, args=(total, 1))
+            return queue.read(x)[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [300 * number for number in range(8)]
+    assert shared.read(total)[0] == 2400
+
+
+def test_commands_go_on_while_the_script_does_something_else(context):
+    queue, ran = context.queue(), threading.Event()
+    queue.enqueue_nd_range(kernel(context, "add"), 4, args=(ints(context), 1))
+    queue.enqueue_host(ran.set)
+    assert ran.wait(60)
+
+
+def test_a_timeout_ends_only_the_wait(context):
+    gate = context.user_event()
+    with pytest.raises(TimeoutError):
+        gate.wait(0.01)
+    threading.Timer(0.01, gate.complete, ["late"]).start()
+    assert gate.wait(60) == gate.wait(0) == "late"
+
+
+def test_one_wait_takes_the_events_of_two_contexts(context):
+    with blocking.open_context() as other:
+        events = [context.user_event(), other.queue().enqueue_host(lambda: 3)]
+        assert blocking.wait_any(events) is events[1]
+
+
+def test_a_host_function_may_use_it_unless_it_is_async(context):
+    queue, x = context.queue(), ints(context)
+    assert queue.enqueue_host(lambda: context.queue().read(x)).wait().shape == (4,)
+
+    async def host():
+        queue.finish()
+
+    with fails_with(-9002, "async host function"):
+        queue.enqueue_host(host).wait()
+    with fails_with(-9002, "its own commands"):
+        queue.enqueue_host(context.close).wait()
+
+
+@pytest.mark.parametrize("run", [trio.run, lambda main: asyncio.run(main())])
+def test_it_works_inside_a_loop_that_has_a_context_of_its_own(run):
+    async def main():
+        async with clq.open_context() as ctx:
+            with blocking.open_context() as other:
+                assert other.queue().enqueue_host(lambda: 1).wait() == 1
+            await ctx.queue().read(ints(ctx))
+
+    run(main)
+
+
+def test_closing_raises_what_is_unseen_once_and_leaves_nothing_behind():
+    handler, context = signal.getsignal(signal.SIGINT), blocking.open_context()
+    queue = context.queue()
+    event = queue.enqueue_fill(None, 0)
+    with fails_with(-38):
+        context.close()
+    context.close()
+    assert_failed(event, -38)
+    with pytest.raises(RuntimeError, match="closed"):
+        queue.enqueue_marker()
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_reprs_say_what_things_are(context):
+    x, add = context.zeros((2, 3), np.float32), kernel(context, "add")
+    assert "float32 (2, 3)" in repr(x) and "'add'" in repr(add) and "cpu: NONE" in repr(add.program)
+    assert repr(context.user_event(label="go")) == "<clq.blocking.UserEvent 'go' (user event): SUBMITTED>"
+
+
+def test_ctrl_c_stops_a_kernel_and_never_breaks_the_graph():
+    run_script("""
+        import os, signal, threading
+        import numpy as np, clq
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def interrupt(seconds):
+            threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT]).start()
+
+        with clq.blocking.open_context() as ctx:
+            program, queue, x = ctx.program(KERNELS), ctx.queue(), ctx.zeros(1, np.int32)
+            program.build()
+            add, returned = program.kernel("add"), 0
+            for trial in range(1, 41):
+                try:
+                    interrupt(0.002)
+                    while True:
+                        queue.enqueue_nd_range(add, 1, args=(x, 1))
+                        returned += 1
+                except KeyboardInterrupt:
+                    assert returned <= queue.read(x)[0] <= returned + trial
+            try:
+                with ctx.queue() as scope:
+                    event = scope.enqueue_nd_range(program.kernel("spin"), 1, args=[ctx.zeros(2, np.int32)])
+                    interrupt(0.05)
+                    event.wait()
+            except KeyboardInterrupt:
+                assert event.status == clq.ErrorCode.CANCELLED
+    """)
+
+
+def test_the_end_of_a_script_closes_what_is_open():
+    start = "import numpy as np, clq; ctx = clq.blocking.open_context(); queue = ctx.queue()\n"
+    output, errors = run_script(start + "queue.enqueue_host(print, 'ran'); queue.enqueue_fill(None, 0)")
+    assert output == "ran\n" and "CL_INVALID_MEM_OBJECT" in errors
+    spin = "queue.enqueue_nd_range(ctx.program(KERNELS).kernel('spin'), 1, args=[ctx.zeros(2, np.int32)])"
+    assert run_script(f"{start}{spin}; 1 / 0", status=1)[1].endswith("division by zero\n")
