@@ -17,7 +17,7 @@ LOADER = """
 import pathlib, sys, numpy as np, trio, clq
 
 async def main():
-    async with clq.open_context() as ctx:
+    async with clq.open_context([sys.argv[2]]) as ctx:
         pi = ctx.program_from_binary({ctx.devices[0]: pathlib.Path(sys.argv[1]).read_bytes()}).kernel("pi")
         queue, out = ctx.queue(), ctx.zeros(1, np.float32)
         await queue.enqueue_nd_range(pi, (1,), args=(out, 1))
@@ -29,6 +29,16 @@ trio.run(main)
 """
 
 
+@pytest.fixture(params=["cpu", "amdgpu:sim"])
+def spec(request):
+    return request.param
+
+
+@pytest.fixture
+def ctx(spec):
+    return {"devices": [spec]}
+
+
 async def test_a_saved_binary_runs_and_validates_in_another_process(ctx, tmp_path):
     program, queue, out = ctx.program(PI), ctx.queue(), ctx.zeros(1, np.float32)
     (tmp_path / "pi.clq").write_bytes(await program.binary(ctx.devices[0]))
@@ -37,15 +47,15 @@ async def test_a_saved_binary_runs_and_validates_in_another_process(ctx, tmp_pat
         for args in [(out,), (out, 1.5), (out.view(np.int32), 1)]
     ]
     environment = os.environ | {"CLQ_CACHE_DIR": str(tmp_path / "empty")}
-    command = [sys.executable, "-c", LOADER, tmp_path / "pi.clq"]
+    command = [sys.executable, "-c", LOADER, tmp_path / "pi.clq", ctx.devices[0].spec]
     printed = subprocess.check_output(command, env=environment, text=True)
     assert [mistake.code for mistake in mistakes] == [-52, -50, -50]
     expected = "\n".join(["3.1415927", *map(str, mistakes), ""])
     assert re.sub(r"#\d+", "", printed) == re.sub(r"#\d+", "", expected)  # Buffers have serial numbers.
 
 
-async def test_no_device_list_means_the_programs_devices():
-    async with clq.open_context(["cpu", "cpu:threads=1"]) as ctx:
+async def test_no_device_list_means_the_programs_devices(spec):
+    async with clq.open_context([spec, spec]) as ctx:
         first, second = ctx.devices
         source = ctx.program(PI)
         await source.build()
@@ -62,8 +72,8 @@ async def test_no_device_list_means_the_programs_devices():
 
 
 @pytest.mark.parametrize("kind", ["object", "library"])
-async def test_what_is_not_executable_is_judged_on_the_devices_asked_for(kind):
-    async with clq.open_context(["cpu", "cpu:threads=1"]) as ctx:
+async def test_what_is_not_executable_is_judged_on_the_devices_asked_for(spec, kind):
+    async with clq.open_context([spec, spec]) as ctx:
         bad, good = ctx.devices
         part = ctx.program(PI)
         await part.compile()

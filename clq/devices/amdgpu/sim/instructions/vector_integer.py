@@ -46,9 +46,8 @@ def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
     for shift in (0, 8, 16, 24):
         selector = selectors >> shift & 255
         sign = (data >> 16 * (selector & 3) + 15 & 1) * 255
-        byte = np.select(
-            [selector < 8, selector < 12, selector == 12], [data >> 8 * selector & 255, sign, 0], 255
-        )
+        special = np.where(selector < 12, sign, np.uint64(255) * (selector > 12))
+        byte = np.where(selector < 8, data >> 8 * selector & 255, special)
         result = result | byte << shift
     return result
 
