@@ -85,6 +85,15 @@ def test_inspect(clq):
     assert "other" not in out
 
 
+def test_inspect_shows_where_a_kernel_gathers(clq):
+    Path("pick.cl").write_text(
+        "kernel void k(global int *x, global int *y) {\nx[get_global_id(0)] =\ny[x[get_global_id(0)]]; }"
+    )
+    (kernel,) = json.loads(clq("inspect", "pick.cl", "--json")[1])["kernels"]
+    assert kernel["resources"]["width"] > 1
+    assert [note[:10] for note in kernel["notes"] if "gathers" in note] == ["pick.cl:3:"]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
