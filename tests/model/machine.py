@@ -35,6 +35,7 @@ SETUPS = {
         manual_device(separate=True, skips=False),
     ],
     "native": lambda: ["cpu:threads=2", "cpu:threads=1"],
+    "simulator": lambda: ["cpu", "amdgpu:sim"],
 }
 TASKS = 2
 KINDS = [
