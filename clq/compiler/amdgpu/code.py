@@ -18,12 +18,12 @@ ENTRY = "clq_kernel"
 DESCRIPTOR = f"{ENTRY}.kd"
 
 # The addresses of the report, of one bit a site (set once it has been reported), and of the preamble
-# itself; the launch's number, never 0; then three flags that start as 0.
-PREAMBLE = struct.Struct("<QQQIIII8x")
-REPORT, SEEN, SELF, NUMBER = 0, 8, 16, 24
-STOP = 28  # set by the host to cancel, and by a fault
-STOPPED = 32  # the kernel obeyed it
-ATTENTION = 36  # the kernel closed the gate
+# itself; the launch's number, never 0; the packet's group size; then three flags that start as 0.
+PREAMBLE = struct.Struct("<QQQI3I24x")
+REPORT, SEEN, SELF, NUMBER, GROUP_SIZE = 0, 8, 16, 24, 28
+STOP = 40  # set by the host to cancel, and by a fault
+STOPPED = 44  # the kernel obeyed it
+ATTENTION = 48  # the kernel closed the gate
 
 
 @frozen
@@ -35,3 +35,4 @@ class AmdCode:
     sites: Sites
     written: frozenset[int]  # the parameters that it may write through, const or not
     prints: bool
+    minds_groups: bool  # if not, the packet may have groups of any size

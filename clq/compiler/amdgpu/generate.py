@@ -11,6 +11,7 @@ from clq.compiler.amdgpu.machine import Gpu
 from clq.compiler.amdgpu.recorder import recorder
 from clq.compiler.amdgpu.storage import ARGUMENTS, GpuBuilder, Storage, check_limits
 from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
 from clq.compiler.job import Job
@@ -46,6 +47,7 @@ def generate(job: Job, chip: Chip) -> AmdCode:
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
         prints=kernel.prints,
+        minds_groups=_minds_groups(kernel),
     )
 
 
@@ -73,6 +75,17 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
         for callee in kernel.functions.values()
     ]
     return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)])
+
+
+def _minds_groups(kernel: Kernel) -> bool:
+    accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
+    # A work-item that waits for another one needs it to be in another wave.
+    may_wait = kernel.uses("poll") and any(
+        each.op == "atomic" or each.attr.volatile or each.attr.ordered for each in accesses
+    )
+    shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
+    is_fixed = kernel.signature.required_local_size is not None
+    return may_wait or shares or is_fixed or kernel.uses("barrier", "local_id", "group_id")
 
 
 def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Function:

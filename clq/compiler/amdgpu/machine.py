@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from clq.compiler import abi
 from clq.compiler.amdgpu import code
 from clq.compiler.amdgpu.storage import ARGUMENTS, GLOBAL, PRIVATE, GpuBuilder, Storage
 from clq.compiler.ir.kernel import IDS, Kernel, object_size
@@ -22,15 +21,11 @@ IN_DEVICE_MEMORY = ", !amdgpu.no.fine.grained.memory !{{}}, !amdgpu.no.remote.me
 def position(build: GpuBuilder, op: str, axis: int) -> Value:
     """One of IDS."""
     if op == "global_index":
-        start = build.binary("mul", position(build, "group_id", axis), _local_size(build, axis))
+        size = build.resize(build.argument(code.GROUP_SIZE + 4 * axis, "i32"), "i64")
+        start = build.binary("mul", position(build, "group_id", axis), size)
         return build.binary("add", start, position(build, "local_id", axis))
     register = "workitem" if op == "local_id" else "workgroup"
     return build.resize(build.emit(f"llvm.amdgcn.{register}.id.{'xyz'[axis]}", "i32"), "i64")
-
-
-def _local_size(build: GpuBuilder, axis: int) -> Value:
-    # Reading only the low word spares a 64-bit product.
-    return build.resize(build.launch(abi.LOCAL_SIZE + 8 * axis, "i32"), "i64")
 
 
 def set_flag(build: GpuBuilder, offset: int) -> None:

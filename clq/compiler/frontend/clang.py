@@ -24,6 +24,8 @@ MAX_LOG_BYTES = 16 << 20
 _WORKING_FOLDER = Path(__file__).absolute().parent
 _LIBRARY = PRELUDE.parent
 _ARGUMENTS = (
+    # These would lead a source to AMD's assembly and intrinsics, away from its portable code.
+    *("-U__AMDGCN__", "-U__AMDGPU__", "-U__AMD__"),
     *("-x", "cl", "-emit-llvm", "-o", "-", "-disable-free", "-nostdsysteminc", "-nobuiltininc"),
     *("-include", str(PRELUDE), "-fdeclare-opencl-builtins"),
     # IR that is fit for optimizing, with nothing in it that lets a kernel's mistake spread.

@@ -11,7 +11,7 @@ _MANGLED = re.compile(r"_Z(\d+)(.*)")
 _MAX_NAMES_IN_CYCLE = 8
 # What every back end implements itself, and so is not in the library.
 _PRIMITIVE = re.compile(
-    r"llvm\..*|__clq_\w+|printf|__translate_sampler_initializer|_Z7barrierj|_Z12get_work_dimv"
+    r"llvm\.(?!amdgcn\.).*|__clq_\w+|printf|__translate_sampler_initializer|_Z7barrierj|_Z12get_work_dimv"
     r"|_Z\d+get_(global_(size|id|offset)|(enqueued_)?local_size|local_id|num_groups|group_id)j"
 )
 

@@ -8,6 +8,10 @@ from clq.compiler.amdgpu.code import AmdCode
 from clq.devices.amdgpu.gpu import Gpu, Stream
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.work import Allocation
+from clq.errors import Error, ErrorCode
+
+_MAX_GRID = (1 << 32) - 1
+_FULL_GROUP = 256
 
 
 @define(eq=False)
@@ -50,6 +54,19 @@ class AmdExecutable(Executable):
 
     def residents(self) -> list[Resident]:
         return [self.seen] if self.program.variables is None else [self.seen, self.program.variables]
+
+    def geometry(self, block: bytes) -> tuple[abi.Size3, abi.Size3]:
+        """The sizes of the grid and of a group, for the packet."""
+        x, y, z, width, height, depth, *_ = abi.HEADER.unpack_from(block)
+        if max(x, y, z) > _MAX_GRID:
+            message = f"an AMD GPU takes at most {_MAX_GRID} work-items in a dimension, not {(x, y, z)}"
+            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, message)
+        # A prime size, say, is divided only by groups of one, which would leave most lanes idle.
+        if width * height * depth % self.resources["wave_size"] and not self.code.minds_groups:
+            width = min(x, _FULL_GROUP)
+            height = min(y, _FULL_GROUP // width)
+            depth = min(z, _FULL_GROUP // (width * height))
+        return (x, y, z), (width, height, depth)
 
     def local_bytes_for(self, block: bytes) -> int:
         ends = (sum(abi.LOCAL.unpack_from(block, slot)) for slot in self.code.local_slots)

@@ -16,10 +16,9 @@ from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.backend import Halt
 from clq.devices.work import Launch
-from clq.errors import Error, ErrorCode
+from clq.errors import Error
 
 _PAGE = 4096
-_MAX_GRID = (1 << 32) - 1
 
 
 @frozen
@@ -57,17 +56,10 @@ class Launcher:
     def start(self, launch: Launch, cancelled: Callable[[], bool]) -> None:
         executable = _executable(launch)
         assert executable.descriptor is not None
-        x, y, z, width, height, depth, *_ = abi.HEADER.unpack_from(launch.block)
-        if max(x, y, z) > _MAX_GRID:
-            message = f"an AMD GPU takes at most {_MAX_GRID} work-items in a dimension, not {(x, y, z)}"
-            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, message)
-        arguments = self._pack(executable, launch.block)
+        grid, group = executable.geometry(launch.block)
+        arguments = self._pack(executable, launch.block, group)
         sizes = executable.private_bytes, executable.local_bytes_for(launch.block)
-        self._stream.dispatch(
-            Dispatch(
-                (width, height, depth), (x, y, z), *sizes, executable.descriptor.address, arguments.address
-            )
-        )
+        self._stream.dispatch(Dispatch(group, grid, *sizes, executable.descriptor.address, arguments.address))
         self._flights.append(_Flight(executable, arguments, cancelled))
 
     def land(self) -> Landing | None:
@@ -92,13 +84,13 @@ class Launcher:
             self._spare_pages.append(flight.arguments)
         return landing
 
-    def _pack(self, executable: AmdExecutable, block: bytes) -> Shared:
+    def _pack(self, executable: AmdExecutable, block: bytes, group: abi.Size3) -> Shared:
         gpu, stream = self._gpu, self._stream
         nbytes = max(executable.code.argument_bytes, _PAGE)
         arguments = self._spare_pages.pop() if self._spare_pages and nbytes == _PAGE else gpu.share(nbytes)
         self._launches += 1
         addresses = self._report.address(gpu, stream), executable.seen.address(gpu, stream), arguments.address
-        data = bytearray(PREAMBLE.pack(*addresses, self._launches % 0xFFFF_FFFF + 1, 0, 0, 0) + block)
+        data = bytearray(PREAMBLE.pack(*addresses, self._launches % 0xFFFF_FFFF + 1, *group) + block)
         if (variables := executable.program.variables) is not None:
             struct.pack_into("<Q", data, PREAMBLE.size + abi.VARIABLES, variables.address(gpu, stream))
         if executable.code.prints:

@@ -69,7 +69,8 @@ class AnyGpu:
             data[7 : 7 + y.nbytes] = want
             assert (await queue.read(x) == data).all()
 
-    async def test_a_kernel_that_needs_scratch(self, count=500):
+    @pytest.mark.parametrize("count", [500])
+    async def test_a_kernel_that_needs_scratch(self, count):
         async with clq.open_context([self.spec]) as ctx:
             sieve = ctx.program(SOURCE, options=f"-DCOUNT={count}").kernel("sieve")
             queue, picks = ctx.queue(), np.arange(100, dtype=np.int32) * (count // 100)
@@ -176,3 +177,23 @@ class AnyGpu:
             queue, x = ctx.queue(), ctx.buffer(np.array([2.0**-126, 0.25, 3], np.float32))
             await queue.enqueue_nd_range(ctx.program(source, options=options).kernel("k"), (1,), args=(x,))
             assert (await queue.read(x)).tolist() == [tiny, np.float32(1 / 12), 3]
+
+    async def test_an_awkward_range_keeps_its_ids_and_local_size(self):
+        source = """__kernel void k(__global int *x) {
+            size_t i = get_global_id(0), j = get_global_id(1) - 5, k = get_global_id(2);
+            x[(k * 7 + j) * 101 + i] += get_local_size(1) + get_num_groups(0); }"""
+        async with clq.open_context([self.spec]) as ctx:
+            queue, x, kernel = ctx.queue(), ctx.zeros(3 * 7 * 101, np.int32), ctx.program(source).kernel("k")
+            await queue.enqueue_nd_range(kernel, (101, 7, 3), (1, 7, 1), args=(x,), global_offset=(0, 5, 0))
+            assert (await queue.read(x) == 108).all()
+
+    async def test_images(self):
+        source = """__kernel void k(__write_only image2d_t out, __read_only image2d_t in, sampler_t sampler) {
+            int2 at = (int2)(get_global_id(0), get_global_id(1));
+            write_imagef(out, at, read_imagef(in, sampler, convert_float2(at) + (float2)(1, 0.5f))); }"""
+        pixels = np.arange(48, dtype=np.float32).reshape(3, 4, 4)
+        async with clq.open_context([self.spec]) as ctx:
+            queue, out = ctx.queue(), ctx.image(np.zeros_like(pixels))
+            args = out, ctx.image(pixels), clq.Sampler(filter="linear")
+            await queue.enqueue_nd_range(ctx.program(source).kernel("k"), (4, 3), args=args)
+            assert (await queue.read(out) == (pixels + pixels[:, [1, 2, 3, 3]]) / 2).all()

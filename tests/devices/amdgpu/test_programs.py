@@ -88,3 +88,14 @@ async def test_a_struct_may_hold_local_pointers_which_are_narrow_here():
         queue, x = ctx.queue(), ctx.buffer(np.array([0, 0, 1], np.int32))
         await queue.enqueue_nd_range(ctx.program(source).kernel("k"), (1,), args=(x,))
         assert (await queue.read(x)).tolist() == [0, 42, 1]
+
+
+async def test_amds_own_intrinsics_are_neither_invited_nor_ignored():
+    source = "__kernel void k(void) {\n#if defined __AMDGCN__ || defined cl_amd_media_ops || defined INSIST\n"
+    source += "__builtin_amdgcn_s_barrier();\n#endif\n}"
+    async with clq.open_context(["amdgpu:gfx1100"]) as ctx:
+        await ctx.program(source).build()
+        with pytest.raises(
+            clq.BuildError, match=r":3:1: error: undefined function 'llvm\.amdgcn\.s\.barrier'"
+        ):
+            await ctx.program(source, options="-DINSIST").build()

@@ -53,6 +53,14 @@ async def test_dependent_launches_are_all_in_the_ring_before_the_first_runs(monk
     assert {header for _, header in ours} == {ORDERED_DISPATCH}
 
 
+async def test_groups_of_one_are_gathered_into_full_waves(monkeypatch):
+    async with clq.open_context(["amdgpu"]) as ctx:
+        bump, x, queue = await warmed_up(ctx)
+        monkeypatch.setattr(gpu, "is_illegal", lambda packet: packet.group_size == (1, 1, 1))
+        await (await queue.enqueue_nd_range(bump, (77,), (1,), args=(x, 0)))
+        assert (await queue.read(x) == 2).all()
+
+
 async def test_the_runtime_is_asked_for_scratch():
     before = gpu.scratch_requests
     await TestMock().test_a_kernel_that_needs_scratch(3000)
