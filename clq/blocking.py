@@ -112,6 +112,12 @@ class Event(_Facade[clq.Event]):
         """Returns the command's result, or raises its error. A TimeoutError or Ctrl-C ends only the wait."""
         return run(self._async.wait(), None if timeout is None or self.done else timeout)
 
+    def __eq__(self, other: object) -> bool:
+        return self._async is _behind(other)
+
+    def __hash__(self) -> int:
+        return hash(self._async)
+
 
 class UserEvent(Event):
     """An event that the application sets."""
@@ -173,6 +179,7 @@ class Graph(_Facade[clq.Graph]):
     """Has a queue's enqueue methods, and only records. `Queue.enqueue_graph` replays it."""
 
     nodes = _Attribute[tuple[clq.Node, ...]]()
+    to_dot = _locked(clq.Graph.to_dot)
     enqueue_write = _awaited(clq.Graph.enqueue_write)
     enqueue_read = _awaited(clq.Graph.enqueue_read)
     enqueue_copy = _awaited(clq.Graph.enqueue_copy)
@@ -336,6 +343,19 @@ class Context(_Facade[clq.Context]):
     def user_event(self, *, label: str | None = None) -> UserEvent:
         """An event that stays SUBMITTED until its `complete` or `fail` is called."""
         return UserEvent(call(lambda: self._async.user_event(label=label)))
+
+    def pending(self) -> dict[Event, tuple[Event, ...]]:
+        """Each event that is not done, oldest first, with the events that it still waits for."""
+
+        def facade(event: clq.Event) -> Event:
+            return UserEvent(event) if isinstance(event, clq.UserEvent) else Event(event)
+
+        waits = call(self._async.pending)
+        return {facade(event): tuple(map(facade, awaited)) for event, awaited in waits.items()}
+
+    def to_dot(self, include: Iterable[Event] = ()) -> str:
+        """The pending commands in Graphviz's language. Finished ones are forgotten, but for `include`."""
+        return call(self._async.to_dot, _all_behind(include))
 
     def close(self) -> None:
         """Waits for its commands, and raises any unseen failure. Closing it again does nothing."""

@@ -1,5 +1,6 @@
 """The context, which owns all work, and the tasks that serve it."""
 
+import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from operator import index
 from types import TracebackType
@@ -11,9 +12,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from clq.devices import specs
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
-from clq.events import closing, loop
-from clq.events.event import UserEvent
+from clq.events import closing, loop, snapshot
+from clq.events.event import Event, UserEvent
 from clq.events.scheduler import Scheduler
+from clq.events.trace import Trace
+from clq.events.waiting import as_events
 from clq.memory.buffer import Buffer, allocate, from_array
 from clq.memory.image import Image, ImageKind, image_from_array
 from clq.program import Program, making
@@ -82,6 +85,14 @@ class Context:
         """An event that stays SUBMITTED until its `complete` or `fail` is called."""
         return self._site.scheduler.user_event(label)
 
+    def pending(self) -> dict[Event, tuple[Event, ...]]:
+        """Each event that is not done, oldest first, with the events that it still waits for."""
+        return snapshot.pending(self._site.scheduler)
+
+    def to_dot(self, include: Iterable[Event] = ()) -> str:
+        """The pending commands in Graphviz's language. Finished ones are forgotten, but for `include`."""
+        return snapshot.to_dot(self._site.scheduler, as_events(include, "include"))
+
     async def aclose(self) -> None:
         """Does what leaving its block does, for one from `await open_context()`. A second time, nothing."""
         await self._lifetime.__aexit__(None, None, None)
@@ -104,8 +115,12 @@ class Lifetime:
 
     _site: Site
 
-    def __init__(self, devices: Sequence[Device | str], schedule: int | None, check_races: bool) -> None:
+    def __init__(
+        self, devices: Sequence[Device | str], schedule: int | None, check_races: bool, trace: str | None
+    ) -> None:
         self._devices, self._schedule, self._check_races = devices, schedule, check_races
+        self._trace_path = trace
+        self._trace: Trace | None = None
         self._entered = False
         self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), loop.Signal()
         self._opening_error: Exception | None = None
@@ -119,7 +134,7 @@ class Lifetime:
             raise RuntimeError("each `async with` needs an open_context() of its own")
         self._entered = True
         self._loop = loop.current()
-        self._loop.start_service(self._serve, self._closed.set)
+        self._loop.start_service(self._serve, self._end)
         try:
             await self._opened.wait()
             if self._opening_error:
@@ -144,8 +159,19 @@ class Lifetime:
         finally:
             closing.cancel_all(scheduler)
             await self._close()
-        if error is None and (unseen := closing.first_unseen(scheduler)):
+        unseen = closing.first_unseen(scheduler) if error is None else None
+        trace, self._trace = self._trace, None
+        if trace and trace.error:
+            if not (first := error or unseen):
+                raise trace.error
+            first.add_note(f"Also: {trace.error}")
+        if unseen:
             raise unseen
+
+    def _end(self) -> None:
+        if self._trace:
+            self._trace.close()
+        self._closed.set()
 
     async def _close(self) -> None:
         self._closing.set()
@@ -168,6 +194,9 @@ class Lifetime:
             self._site = Site(scheduler, devices, self._check_races)
             try:
                 await self._site.open()
+                if self._trace_path is not None:  # last, so that a failed opening leaves an old trace whole
+                    self._trace = Trace(self._trace_path)
+                    self._site.start_trace(self._trace)
             except Exception as error:
                 self._opening_error = error
             self._opened.set()
@@ -188,11 +217,14 @@ def open_context(
     *,
     schedule: int | None = None,
     check_races: bool = False,
+    trace: str | os.PathLike[str] | None = None,
 ) -> Lifetime:
     """A context, for `async with`. Leaving the block waits for its commands, and raises any unseen failure.
 
     `devices` are Devices or specs such as "cpu:threads=2"; the default is $CLQ_DEVICE, else "cpu".
     `schedule` and `check_races` are for testing an application's ordering.
+    `trace` is a file for a Chrome trace of all its work, which is complete once the context has closed.
     Where no block will do, as in a notebook, `await` it instead, and later `await ctx.aclose()`.
     """
-    return Lifetime(specs.resolve(devices), None if schedule is None else index(schedule), check_races)
+    seed = None if schedule is None else index(schedule)
+    return Lifetime(specs.resolve(devices), seed, check_races, None if trace is None else os.fspath(trace))

@@ -63,12 +63,14 @@ class Event:
         "_swept",
         "_task",
         "_ticket",
+        "_traced_at",
         "_trail",
         "_watches",
         "_work",
     )
     _started: int
     _ended: int
+    _traced_at: str  # set on retiring, if there is a trace: where its arrows start
     _swept: int  # set on failure: the scheduler's count when that was last passed on
 
     def __init__(
@@ -148,9 +150,12 @@ class Event:
         return self.wait().__await__()
 
     def __repr__(self) -> str:
-        status = self.status
-        state = EventStatus(status) if status >= COMPLETE else ErrorCode(status)
-        return f"<clq.{type(self).__name__} {self._describe()}: {state.name}>"
+        if self._status > COMPLETE:
+            self._lane.scheduler.refresh(self)
+        return f"<clq.{type(self).__name__} {self._describe()}: {self._status_name()}>"
+
+    def _status_name(self) -> str:
+        return (EventStatus(self._status) if self._status >= COMPLETE else ErrorCode(self._status)).name
 
     def _is_spent(self) -> bool:
         """Whether an implicit edge from it would do nothing for a command enqueued from now on."""

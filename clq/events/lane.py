@@ -11,6 +11,7 @@ from clq.events.event import Event, UserEvent
 from clq.events.failures import Failure
 
 if TYPE_CHECKING:
+    from clq.events.runner import Runner
     from clq.events.scheduler import Scheduler
 
 MAX_PENDING = 1024
@@ -21,6 +22,7 @@ class Lane:
     def __init__(self, scheduler: Scheduler, forget: Callable[[Event, Any], None] | None = None) -> None:
         self.scheduler = scheduler
         self.forget = forget  # is told of each event that retires with nothing to pass on
+        self.home: Runner | None = None  # its device, where pictures show a command that has no runner
         self.live: dict[Event, None] = {}  # its events that have not retired, oldest first
         self._failures: dict[Failure, Event] = {}  # each with the first event here that it stopped
         self._prune_at = 16
@@ -46,6 +48,20 @@ class Lane:
     @loop.uninterrupted
     async def finish(self) -> None:
         self.scheduler.check_open()
+        await self._wait_for_enqueued()
+        self.raise_unseen()
+
+    async def drain(self) -> None:
+        """Waits also for the commands that its host functions add meanwhile."""
+        await self._wait_for_enqueued()
+        while any(event._status > 0 for event in self.live):
+            await self._wait_for_enqueued()
+
+    def raise_unseen(self) -> None:
+        if event := self.first_unseen():
+            raise self.scheduler.reveal(event).with_traceback(None)
+
+    async def _wait_for_enqueued(self) -> None:
         count = self.scheduler.count
         await self.scheduler.waits.until_all_done(list(self.live))
         if self.scheduler.witness:

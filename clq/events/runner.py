@@ -14,6 +14,8 @@ class Halt(Enum):
 class Runner(ABC):
     """Takes commands by giving each a ticket, and gives them back through `Scheduler.complete`."""
 
+    name = "the host"  # for pictures
+
     @abstractmethod
     def start(self, event: Event) -> None:
         """Takes the command if it can. It is offered again whenever one of its dependencies moves on."""

@@ -23,6 +23,7 @@ from clq.events.failures import Failure, Trail
 from clq.events.lane import Lane
 from clq.events.runner import Halt, Runner
 from clq.events.schedule import Schedule
+from clq.events.trace import Trace
 from clq.events.waiting import Waits
 
 # Every edge orders. An explicit one always passes a failure on, an implicit one only if it is unseen.
@@ -58,6 +59,7 @@ class Scheduler:
         self.waits = Waits(self)
         self.schedule = None if schedule is None else Schedule(schedule, self.waits)
         self.witness: Witness | None = None
+        self.trace: Trace | None = None
         self.own_lane = Lane(self)  # for builds, transfers and user events
         self._nursery = nursery
         self._worklist: deque[Event] = deque()
@@ -133,6 +135,8 @@ class Scheduler:
             event._after[dependency] = None
             if kind == EXPLICIT and dependency._ticket is None:
                 self.gatings += 1
+        elif self.trace and dependency._dependents is None:
+            self.trace.add_edge(dependency, event)
         if kind == EXPLICIT and dependency._status < COMPLETE:
             self._pass_explicitly(dependency, event)
 
@@ -282,6 +286,8 @@ class Scheduler:
     def _retire(self, event: Event) -> None:
         lane, dependents = event._lane, event._dependents
         assert dependents is not None
+        if self.trace:
+            self.trace.retire(event, dependents)
         if event._trail is not None:
             self._pass_on(event)
         elif lane.forget is not None:

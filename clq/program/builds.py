@@ -93,10 +93,13 @@ class DeviceBuild:
                 f"on {self.device.spec!r} the program is a compiled {self.kind.value}, not an executable;"
                 " link it first, with `await ctx.link([program, ...])`",
             )
-        return await self._workshop.run(partial(self.origin.unit, self.device, kind))
+        with self._workshop.step(f"build a program for {self.device.spec}"):
+            return await self._workshop.run(partial(self.origin.unit, self.device, kind))
 
     async def _load(self, name: str) -> Executable:
-        return await self.device._load(await self._job(name), self._state)
+        job = await self._job(name)
+        with self._workshop.step(f"generate {name} for {self.device.spec}"):
+            return await self.device._load(job, self._state)
 
     async def _assemble(self, name: str) -> str:
         return await self.device._assembly(await self._job(name), self._state)

@@ -87,6 +87,7 @@ async def _link_for(
             " be linked; make it with `compile`, or link it with -create-library",
         )
     units = await results_of([build.unit(kind) for build, kind in zip(builds, kinds, strict=True)])
-    if compiler := device._own_compiler:
-        return await workshop.run(lambda _: compiler.link(units, options))
-    return await workshop.run(partial(linker.link, units, options))
+    with workshop.step(f"link for {device.spec}"):
+        if compiler := device._own_compiler:
+            return await workshop.run(lambda _: compiler.link(units, options))
+        return await workshop.run(partial(linker.link, units, options))

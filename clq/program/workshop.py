@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +25,8 @@ class Workshop:
     def __init__(self, devices: Sequence[Device], spawn: Spawn) -> None:
         self.devices = tuple(devices)
         self.spawn = spawn
+        # Goes round each step of a build, with its name, so that a trace can time it.
+        self.step: Callable[[str], AbstractContextManager[object]] = nullcontext
         # trio's own limiter is for host functions, which may be waiting for these builds.
         self._foreground = trio.CapacityLimiter(_MAX_BUILDS)
         self._background = trio.CapacityLimiter(1)
@@ -36,7 +39,8 @@ class Workshop:
 
     async def generate_later(self, function: Callable[..., T], /, *args: Any) -> T:
         work = partial(service.call, function, args, pool=service.BACKGROUND)
-        return await _in_thread(work, self._background)
+        with self.step("improve a hot kernel"):
+            return await _in_thread(work, self._background)
 
 
 async def _in_thread(work: Callable[[Stopper], T], limiter: trio.CapacityLimiter) -> T:

@@ -207,5 +207,9 @@ def attempt(make: Maker, engine: Engine, operands: Sequence[Any]) -> Command:
     try:
         return make(engine, *operands)
     except Error as error:
-        name = operands[0].name if make is launch else make.__name__
-        return Command(name, error=error.with_traceback(None))
+        return Command(name_of(make, operands), error=error.with_traceback(None))
+
+
+def name_of(make: Maker, operands: Sequence[Any]) -> str:
+    """For a command that cannot be made."""
+    return operands[0].name if make is launch else make.__name__

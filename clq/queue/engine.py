@@ -26,7 +26,7 @@ class Engine(Runner):
     space: Space
 
     def __init__(self, site: Site, device: Device) -> None:
-        self.site, self.device = site, device
+        self.site, self.device, self.name = site, device, device.spec
         self._scheduler = site.scheduler
         self._taken: dict[int, Event] = {}  # by ticket
 

@@ -1,10 +1,10 @@
 """Recorded graphs: commands that are validated once, and replayed as one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from clq.errors import Error, ErrorCode
-from clq.queue import hosts, rectangles, transfers
+from clq.queue import drawing, hosts, rectangles, transfers
 from clq.queue.arguments import capture
 from clq.queue.command import Command
 from clq.queue.commands import Commands, Maker, Param, attempt
@@ -23,6 +23,11 @@ class Graph(Commands[Node]):
     @property
     def nodes(self) -> tuple[Node, ...]:
         return tuple(self._nodes)
+
+    def to_dot(self, params: Mapping[str, Any] | None = None) -> str:
+        """The graph in Graphviz's language. In dataflow, a node with a Param needs `params` for its edges."""
+        self._engine.site.scheduler.check_open()
+        return drawing.to_dot(self._engine, self._order_name, self._nodes, params or {})
 
     def __repr__(self) -> str:
         return f"<clq.Graph {self._order_name} on {self._engine.device.spec!r}: {len(self._nodes)} nodes>"

@@ -39,6 +39,7 @@ class Queue(Commands[Event]):
         # An edge from a finished command does nothing, but the race check must still know of it.
         self._order: Order[Event] = ORDERS[order](site.races.is_spent if site.races else Event._is_spent)
         self._lane = Lane(site.scheduler, None if site.races else self._order.forget)
+        self._lane.home = engine
         self._is_plain = not (site.races or site.scheduler.schedule)
 
     @property

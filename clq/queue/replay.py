@@ -143,17 +143,22 @@ class Recording:
         edges, steps = [], array("I")
         for node, slot in zip(self._nodes, self._slot_of, strict=True):
             command = commands[slot]
-            if isinstance(command.work, Fence):
-                earlier = order.place_fence(node, command.work, not node._wait_for)
-            else:
-                earlier = order.place(node, command.accesses)
-            parents = dict.fromkeys([*earlier, *node._wait_for])
+            parents = parents_of(node, command, order)
             if checks_races and (race := races.check(node, command.accesses, parents)):
                 raise race
             edges.append([parent._number for parent in parents])
             steps.extend([slot, len(parents), *edges[-1]])
         self._edges, self._steps, self._footprint = edges, steps, footprint
         self._results = {node: node._command.result if node._command else None for node in self._nodes}
+
+
+def parents_of(node: Node, command: Command, order: Order[Node]) -> dict[Node, None]:
+    """Gives the next node its place in `order`, and returns all that it waits for."""
+    if isinstance(command.work, Fence):
+        earlier = order.place_fence(node, command.work, not node._wait_for)
+    else:
+        earlier = order.place(node, command.accesses)
+    return dict.fromkeys([*earlier, *node._wait_for])
 
 
 class _PendingBatch(Deferred):

@@ -6,6 +6,7 @@ from clq.devices.device import Device
 from clq.devices.host import Heap
 from clq.events.scheduler import Scheduler
 from clq.events.tasks import ErrandRunner, TaskRunner
+from clq.events.trace import Trace
 from clq.program.workshop import Workshop
 from clq.queue.engine import Engine
 from clq.queue.placement import MappingRunner, Placement
@@ -23,6 +24,13 @@ class Site:
         self.mappings = MappingRunner(scheduler)
         self.placement: Placement | None = None  # if any device has memory of its own
         self.races = scheduler.witness = RaceWitness() if check_races else None
+
+    def start_trace(self, trace: Trace) -> None:
+        self.scheduler.trace = trace
+        self.workshop.step = trace.build_step
+        trace.add_builder(self.builds)
+        for number, (device, engine) in enumerate(self.engines.items()):
+            trace.add_device(engine, f"device {number}, {device.spec}: {device.name}")
 
     async def open(self) -> None:
         """Opens the devices, and serves each from the moment that it is open."""
