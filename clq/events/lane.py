@@ -66,8 +66,6 @@ class Lane:
         await self.scheduler.waits.until_all_done(list(self.live))
         if self.scheduler.witness:
             self.scheduler.witness.finished(self, count)
-        if event := self.first_unseen():
-            raise self.scheduler.reveal(event).with_traceback(None)
 
     def cancel(self, task: loop.Task | None) -> None:
         """Stops its commands, and counts all their failures as seen by `task`."""

@@ -250,6 +250,8 @@ class Scheduler:
             event._task = None
             self._request_stop(event, seen_at=0)
             self.settle()
+        elif event._failure is not None and event._failure.error is event._error:
+            self.see(event._failure, event._task)
 
     def _request_stop(self, event: Event, seen_at: int | None = None) -> None:
         event._error = _cancelled(event)

@@ -68,7 +68,7 @@ def as_values(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if len(source) % dtype.itemsize:
             raise Error(ErrorCode.INVALID_VALUE, f"{len(source)} bytes are not a whole number of {dtype}")
         return np.frombuffer(source, dtype)
-    if isinstance(source, int | list | tuple) and (dtype.fields or dtype.kind in "iu"):
+    if isinstance(source, int | list | tuple) and (dtype.fields or dtype.kind in "iub"):
         return _from_python(source, dtype)
     array = as_array(source)
     if array.dtype == dtype or not array.size:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 from clq.events import loop
-from clq.events.event import COMPLETE, Event
+from clq.events.event import Event
 from clq.events.lane import MAX_PENDING, Lane
 from clq.events.waiting import as_events
 from clq.memory.buffer import Buffer
@@ -71,11 +71,11 @@ class Queue(Commands[Event]):
         accesses: list[Access] = []
         work = launcher and launcher.quickly(global_size, local_size, global_offset, args, accesses)
         if work and not (wait_for and self._foreign(wait_for)):
-            if now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING:
-                await scheduler.loop.check_cancelled()
-            else:
+            may_go = now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING
+            task = scheduler.loop.uncancelled_task() if may_go else None
+            if task is None:
                 await self._wait_for_turn(wait_for, 0)
-            task = scheduler.loop.current_task()
+                task = scheduler.loop.current_task()
             event = Event(lane, launcher.name, label, engine, work, accesses, task, now)
             scheduler.add(event, wait_for, self._order.place(event, accesses))
             if engine.space and engine.site.placement:
@@ -142,14 +142,15 @@ class Queue(Commands[Event]):
     ) -> None:
         if self._scheduler.inherited:
             return
+        if error is not None:
+            await self._lane.stop()
+            return
         try:
-            # Host functions may add to it meanwhile.
-            while error is None and any(event._status > COMPLETE for event in self._lane.live):
-                await self._scheduler.waits.until_all_done(list(self._lane.live))
+            await self._lane.drain()
         except BaseException:
             await self._lane.stop()
             raise
-        await (self._lane.finish() if error is None else self._lane.stop())
+        self._lane.raise_unseen()
 
     def __repr__(self) -> str:
         return f"<clq.Queue {self._order_name} on {self.device.spec!r}: {len(self._lane.live)} pending>"

@@ -24,7 +24,7 @@ BATCH_SECONDS, BACKSTOP_SECONDS = 0.001, 0.005
 _ALARM_WHEN_IDLE, _ALARM_ALWAYS = 1, 2
 _MAX_COMPLETIONS = 256
 _COMPLETION = struct.Struct("4Q")
-_HAS_NOTES, _HAS_FAILURES = 1, 2
+_HAS_NOTES, _HAS_FAILURES, _HAS_MORE_TO_RUN, _COUNT_SHIFT = 1, 2, 4, 3
 _NO_MEMORY = 4
 _OUTCOMES = (None, Halt.SKIPPED, Halt.STOPPED, Halt.STOPPED, Halt.STOPPED)
 _AFTER_NOTHING = encoding.after(())
@@ -48,7 +48,7 @@ class CpuBackend(Backend):
         self._completions_view = memoryview(self._completions)
         self._errors: dict[int, Error] = {}  # by ticket
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
-        self._collecting = self._was_collected = False
+        self._collecting = self._is_streaming = False
         self._in_trio = trio_entry()
         self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
             math.inf
@@ -95,19 +95,21 @@ class CpuBackend(Backend):
                 while True:
                     await self._sleep(_ALARM_ALWAYS)
                     await self._collect_in_batches()
+                    await trio.lowlevel.checkpoint()  # Those who waited go first.
         finally:
             self._native.clq_close(self._ring)
+            del self._ring  # A later use must raise, and not touch freed memory.
             self._close_alarm()
 
     async def _collect_in_batches(self) -> None:
         """For as long as completions keep coming."""
         while True:
             # A task that enqueues or waits collects them too, and then this is only a backstop.
-            seconds = BACKSTOP_SECONDS if self._was_collected else BATCH_SECONDS
+            seconds = BACKSTOP_SECONDS if self._is_streaming else BATCH_SECONDS
             self.poll()
-            if not self._was_collected:
+            if not self._is_streaming:
                 return
-            self._was_collected = False
+            self._is_streaming = False
             with trio.move_on_after(seconds):
                 await self._sleep(_ALARM_WHEN_IDLE)
 
@@ -139,14 +141,14 @@ class CpuBackend(Backend):
         try:
             if news & _HAS_NOTES:
                 self._read_notes()
-            count = news >> 2
+            count = news >> _COUNT_SHIFT
             records = _COMPLETION.iter_unpack(self._completions_view[: count * _COMPLETION.size])
             if news & _HAS_FAILURES:
                 records = ((ticket, self._explain(ticket, code), *times) for ticket, code, *times in records)
             self._report(records)
         finally:
             self._collecting = False
-        self._was_collected = True
+        self._is_streaming = count > 1 or bool(news & _HAS_MORE_TO_RUN)
         return count
 
     def _explain(self, ticket: int, outcome: int) -> Error | Halt | None:

@@ -66,7 +66,7 @@ class CpuExecutable(Executable):
         return self._tuner.observe(facts, note.sampled_ns)
 
     async def improve(self, facts: Facts) -> None:
-        with suppress(Error):  # The code that it has is right, only slower.
+        with suppress(Exception):  # The code that it has is right, only slower.
             self._add(
                 await self.program.generate_later(tasks.cpu_code, self._job, self._target, facts), facts
             )

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import weakref
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -41,8 +42,13 @@ class LoadedCode:
             if owner.links == _LINKS_PER_ENGINE:
                 engine.cache_clear()
             try:
-                self._tracker = builder.export_symbol(ENTRY).link(owner.jit, f"kernel{owner.links}")
+                tracker = builder.export_symbol(ENTRY).link(owner.jit, f"kernel{owner.links}")
             except RuntimeError as error:
                 raise BuildError(f"error: the kernel's code could not be loaded: {error}") from None
-        self._engine = owner  # which must outlive the tracker
-        self.entry: int = self._tracker[ENTRY]
+        self.entry: int = tracker[ENTRY]
+        # The collector finalizes a cycle's members in any order, and the engine must go last.
+        weakref.finalize(self, _unload, tracker, owner).atexit = False
+
+
+def _unload(tracker: llvm.ResourceTracker, owner: Engine) -> None:
+    tracker.close()

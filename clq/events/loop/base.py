@@ -54,6 +54,10 @@ class Loop(ABC):
     @abstractmethod
     def current_task(self) -> Task: ...
 
+    def uncancelled_task(self) -> Task | None:
+        """The current task, if `check_cancelled` would surely not raise. It saves a launch a coroutine."""
+        return self.current_task()
+
     def running_task(self) -> Task | None:
         """The current task, or None in a callback that has none."""
         return self.current_task()

@@ -5,6 +5,7 @@ from functools import partial
 from operator import call
 
 import trio
+from trio.lowlevel import current_task
 
 from clq.events.loop.base import Loop, TrioEntry, Wakers, here
 
@@ -19,6 +20,13 @@ class TrioLoop(Loop):
     current_task = staticmethod(trio.lowlevel.current_task)
     checkpoint = staticmethod(trio.lowlevel.checkpoint)
     check_cancelled = staticmethod(trio.lowlevel.checkpoint_if_cancelled)
+
+    def uncancelled_task(self) -> trio.lowlevel.Task | None:
+        task = current_task()
+        try:
+            return None if task._cancel_status.effectively_cancelled else task
+        except AttributeError:  # trio has no public way to ask, and may change this one.
+            return None
 
     def shielded(self) -> trio.CancelScope:
         return trio.CancelScope(shield=True)

@@ -261,37 +261,42 @@ struct completion {
     uint64_t outcome, started, ended;
 };
 
-// Fills `out`, and returns four times the count, plus 2 if any did not succeed, plus 1 if there are notes.
+enum { HAS_NOTES = 1, HAS_FAILURES = 2, HAS_MORE_TO_RUN = 4, COUNT_SHIFT = 3 };
+
+// Fills `out`, and returns the count with those flags.
 // A ticket stays valid until the call after the one that returned it.
 int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
     if (!ring->has_news) return 0;
     free_jobs(ring->collected);
     ring->collected = NULL;
-    int count = 0;
-    bool failures = false;
+    int count = 0, flags = 0;
     lock(ring);
     for (struct job *job; count < MAX_COMPLETIONS && (job = pop(&ring->done));) {
         out[count++] = (struct completion){job, job->outcome, job->started, job->ended};
-        failures |= job->outcome != SUCCEEDED;
+        if (job->outcome) flags |= HAS_FAILURES;
         job->next = ring->collected;
         ring->collected = job;
     }
-    bool notes = ring->notes;
+    if (ring->notes) flags |= HAS_NOTES;
+    if (ring->runs || ring->ready.first) flags |= HAS_MORE_TO_RUN;
     ring->has_news = ring->done.first;
     unlock(ring);
-    return 4 * count + 2 * failures + notes;
+    return count << COUNT_SHIFT | flags;
 }
 
-// As clq_collect, but first spins for news, unless the workers need every core.
+// As clq_collect, but first spins for news.
 int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
-    for (uint64_t until = now_ns() + SPIN_NS; !ring->has_news; give_way(ring->worker_cpu))
-        if (ring->open_runs || now_ns() >= until) {
-            lock(ring);
-            ring->host_sleeps = true;
-            if (ring->alarm) ring->alarm = ALARM_ALWAYS;
-            unlock(ring);
-            break;
-        }
+    for (uint64_t until = now_ns() + SPIN_NS; !ring->has_news && now_ns() < until;)
+        if (ring->open_runs)
+            sched_yield();  // A worker may need this CPU, and hands it back as soon as it runs out of work.
+        else
+            give_way(ring->worker_cpu);
+    if (!ring->has_news) {
+        lock(ring);
+        ring->host_sleeps = true;
+        if (ring->alarm) ring->alarm = ALARM_ALWAYS;
+        unlock(ring);
+    }
     return clq_collect(ring, out);
 }
 

@@ -7,7 +7,9 @@
 
 #include "work.h"
 
-enum { SPIN_NS = 60000 };  // before a thread that has nothing to do sleeps
+// How long a thread that has nothing to do spins before it sleeps. A host that has to be woken first
+// takes longer to send the next job.
+enum { SPIN_NS = 60000, SPIN_FOR_WAKING_HOST_NS = 300000 };
 
 enum outcome { SUCCEEDED, SKIPPED, STOPPED, FAULTED, NO_MEMORY };
 

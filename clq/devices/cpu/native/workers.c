@@ -1,4 +1,5 @@
 // The threads: which job each takes, how a job's tasks are shared out, and when a thread sleeps.
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -225,13 +226,18 @@ static struct run *find_work(struct ring *ring) {
 // Spins for work, without the lock. Only one thread watches for new jobs: if all did, a stream of small
 // jobs would keep them all spinning, on cores that the host needs.
 static void spin(struct ring *ring, uint64_t until) {
-    bool watcher = !ring->watched;
+    bool watcher = !ring->watched, host_wakes = ring->host_sleeps;
     uint32_t calls = ring->calls_for_help;
     ring->watched = true;
     ring->spinning++;
     unlock(ring);
-    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until)
-        give_way(ring->host_cpu);
+    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until) {
+        if (watcher) note_cpu(&ring->worker_cpu);
+        if (host_wakes)
+            sched_yield();  // It may be woken on any CPU.
+        else
+            give_way(ring->host_cpu);
+    }
     lock(ring);
     ring->spinning--;
     if (watcher) ring->watched = false;
@@ -239,7 +245,7 @@ static void spin(struct ring *ring, uint64_t until) {
 
 static void rest(struct worker *self) {
     struct ring *ring = self->ring;
-    uint64_t until = self->clock + SPIN_NS;
+    uint64_t until = self->clock + (ring->host_sleeps ? SPIN_FOR_WAKING_HOST_NS : SPIN_NS);
     bool spins = now_ns() < until;
     // A host that is awake will most likely collect the news before the spin is over.
     if (ring->host_sleeps || !spins) sound_alarm(ring, ALARM_WHEN_IDLE);
