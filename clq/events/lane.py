@@ -23,8 +23,10 @@ class Lane:
         self.scheduler = scheduler
         self.forget = forget  # is told of each event that retires with nothing to pass on
         self.home: Runner | None = None  # its device, where pictures show a command that has no runner
+        self.in_order = False
         self.live: dict[Event, None] = {}  # its events that have not retired, oldest first
         self._failures: dict[Failure, Event] = {}  # each with the first event here that it stopped
+        self._debts: dict[loop.Task, dict[Failure, None]] = {}  # those that stopped each task's commands
         self._prune_at = 16
         self._gate: UserEvent | None = None  # that its commands were last found to wait for
         self._staged: deque[tuple[Event, int]] = deque()
@@ -35,9 +37,19 @@ class Lane:
         if first is None and len(self._failures) >= self._prune_at:
             next_number = self.scheduler.count + 1
             self._failures = {f: e for f, e in self._failures.items() if not f.is_spent(next_number)}
+            debts = {task: [f for f in owed if f in self._failures] for task, owed in self._debts.items()}
+            self._debts = {task: dict.fromkeys(owed) for task, owed in debts.items() if owed}
             self._prune_at = 2 * len(self._failures) + 16
         if first is None or event._number < first._number:
             self._failures[failure] = event
+        if event._task is not None:
+            self._debts.setdefault(event._task, {})[failure] = None
+
+    def note_raised(self, event: Event) -> None:
+        """Its task now knows that not all went well here, however many failures there were."""
+        if event._task is not None:
+            for failure in self._debts.pop(event._task, ()):
+                failure.let_off(self.scheduler.count, event._task)
 
     def first_unseen(self) -> Event | None:
         """Its first command whose failure is news to the current task."""

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from time import monotonic_ns
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
 import trio
@@ -23,8 +23,10 @@ from clq.events.failures import Failure, Trail
 from clq.events.lane import Lane
 from clq.events.runner import Halt, Runner
 from clq.events.schedule import Schedule
-from clq.events.trace import Trace
 from clq.events.waiting import Waits
+
+if TYPE_CHECKING:
+    from clq.events.trace import Trace
 
 # Every edge orders. An explicit one always passes a failure on, an implicit one only if it is unseen.
 # They are bits, because two commands can have both between them.
@@ -38,8 +40,6 @@ class Witness(Protocol):
     def waited_for(self, event: Event) -> None: ...
 
     def finished(self, lane: Lane, count: int) -> None: ...
-
-    def began(self, host: Event) -> None: ...
 
 
 class Scheduler:
@@ -224,11 +224,12 @@ class Scheduler:
             detail = f"{event._describe()} did not run, because it depends on a failure: {failure.error}"
             event._error = Error(SKIPPED, detail)
             event._error.__cause__ = failure.error
-        self.see(failure, loop.running_task(), event._task)
+        self.see(failure, loop.running_task())
+        event._lane.note_raised(event)
         return event._error
 
-    def see(self, failure: Failure, *tasks: loop.Task | None) -> None:
-        failure.see(self.count, *tasks)
+    def see(self, failure: Failure, task: loop.Task | None) -> None:
+        failure.see(self.count, task)
         self.unseen.pop(failure, None)
 
     def request_cancel(self, event: Event) -> None:

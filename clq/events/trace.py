@@ -15,7 +15,9 @@ from typing import Any
 
 from clq.errors import Error
 from clq.events.event import Event, UserEvent
+from clq.events.failures import Failure
 from clq.events.runner import Runner
+from clq.events.scheduler import IMPLICIT
 
 _RECORDS_PER_WRITE = 512
 # Times are in microseconds. Looking the fraction up takes a third of the time that formatting a float does.
@@ -89,7 +91,8 @@ class Trace:
 
     def retire(self, event: Event, dependents: dict[Event, int]) -> None:
         """Records a command, and the arrows to it. Every launch comes through here, so it is written flat."""
-        track = self._tracks.get(event._runner or event._lane.home, self._host)
+        runner, failure = event._runner, event._failure
+        track = self._tracks.get(runner or event._lane.home, self._host)
         started = getattr(event, "_started", 0)
         if started:
             ended = event._ended
@@ -105,21 +108,21 @@ class Trace:
             name, more = quoted(event._name), ""
         else:
             name, more = quoted(str(event._label)), f',"command":{quoted(event._name)}'
-        if event._status:
-            more += _failure_members(event)
+        if failure:
+            more += _failure_members(event, failure)
         records = self._records
         records.append(
             f',\n{{"ph":"X","name":{name},"cat":"{track.category}",{at},'
             f'"dur":{lasted // 1000}{_FRACTIONS[lasted % 1000]},"args":{{"number":{event._number}{more}}}}}'
         )
-        for tail in self._tails.pop(event, ()):
-            self._arrow_count += 1
-            arrow = f'"name":"edge","cat":"edge","id":{self._arrow_count}'
-            records.append(f',\n{{"ph":"s",{arrow},{tail}}},\n{{"ph":"f","bp":"e",{arrow},{at}}}')
-        for dependent in dependents:
-            self._tails.setdefault(dependent, []).append(at)
-        if event._status and event._failure and event._failure.number == event._number:
-            self._flag(event._failure.error, at)
+        if event in self._tails:
+            self._draw_arrows(self._tails.pop(event), at)
+        for dependent, kind in dependents.items():
+            # That a queue's commands follow one another on one track needs no arrow.
+            if kind != IMPLICIT or dependent._runner is not runner or not event._lane.in_order or failure:
+                self._tails.setdefault(dependent, []).append(at)
+        if failure and failure.number == event._number:
+            self._flag(failure.error, at)
         if len(records) >= _RECORDS_PER_WRITE:
             self._write()
 
@@ -150,6 +153,12 @@ class Trace:
         with suppress(OSError):  # Only what `_write` has already failed to flush is left.
             self._file.close()
 
+    def _draw_arrows(self, tails: list[str], head: str) -> None:
+        for tail in tails:
+            self._arrow_count += 1
+            arrow = f'"name":"edge","cat":"edge","id":{self._arrow_count}'
+            self._records.append(f',\n{{"ph":"s",{arrow},{tail}}},\n{{"ph":"f","bp":"e",{arrow},{head}}}')
+
     def _flag(self, error: Error, at: str) -> None:
         self._records.append(
             f',\n{{"ph":"i","s":"p","name":"CL_{error.code.name}","cat":"failure",{at},'
@@ -170,8 +179,7 @@ class Trace:
         return OSError(error.errno, f"the trace cannot be written: {error.strerror}", self._path)
 
 
-def _failure_members(event: Event) -> str:
-    assert event._failure is not None
-    own = event._failure.number == event._number
-    why = f'"error":{quoted(str(event._failure.error))}' if own else f'"cause":{event._failure.number}'
+def _failure_members(event: Event, failure: Failure) -> str:
+    own = failure.number == event._number
+    why = f'"error":{quoted(str(failure.error))}' if own else f'"cause":{failure.number}'
     return f',"status":"{event._status_name()}",{why}'

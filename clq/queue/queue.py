@@ -39,7 +39,7 @@ class Queue(Commands[Event]):
         # An edge from a finished command does nothing, but the race check must still know of it.
         self._order: Order[Event] = ORDERS[order](site.races.is_spent if site.races else Event._is_spent)
         self._lane = Lane(site.scheduler, None if site.races else self._order.forget)
-        self._lane.home = engine
+        self._lane.home, self._lane.in_order = engine, order == "in_order"
         self._is_plain = not (site.races or site.scheduler.schedule)
 
     @property
@@ -194,7 +194,11 @@ class Queue(Commands[Event]):
         else:
             earlier = self._order.place(event, command.accesses)
         if site.races:
-            error = site.races.check(event, command.accesses, [*earlier, *wait_for]) or error
+            host = (
+                self._scheduler.waits.current_host()
+            )  # What it enqueues comes after all that it waited for.
+            parents = [*earlier, *wait_for, *([host] if host else [])]
+            error = site.races.check(event, command.accesses, parents) or error
         if command.staged_bytes:
             self._lane.stage(event, command.staged_bytes)
         commit(event, error, wait_for, earlier)

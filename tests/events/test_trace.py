@@ -89,6 +89,15 @@ async def test_an_edge_from_a_finished_command_has_its_arrow(path):
     assert trace.track("late") == trace.track("early")
 
 
+@pytest.mark.parametrize(("order", "arrows"), [("in_order", set()), ("dataflow", {("fill", "read")})])
+async def test_only_the_plain_order_of_a_queue_goes_without_arrows(path, order, arrows):
+    async with clq.open_context(trace=path, schedule=0) as ctx:
+        queue, x = ctx.queue(order=order), ints(ctx)
+        await queue.enqueue_fill(x, 1)
+        await queue.read(x)
+    assert Recorded(path).arrows == arrows
+
+
 async def test_commands_that_overlap_get_rows_of_their_own(path):
     async with clq.open_context(trace=path) as ctx:
         queue, gate = ctx.queue(order="out_of_order"), ctx.user_event()
