@@ -40,9 +40,7 @@ class Packer:
         self._offsets = abi.slot_offsets(signature)
         self._accepted: list[set[object]] = [set() for _ in signature.parameters]
         self._converters = [self._converter(n, each) for n, each in enumerate(signature.parameters)]
-        self.shortcut: Shortcut = self.pack
-        if space is None:
-            self.shortcut = make_shortcut(signature.parameters, self._converters, self._accepted)
+        self.shortcut: Shortcut = make_shortcut(signature.parameters, self._converters, self._accepted, space)
 
     def pack(self, header: bytes, args: Sequence[Any], accesses: list[Access]) -> bytes:
         """The launch block. Raises Error."""

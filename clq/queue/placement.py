@@ -21,6 +21,8 @@ class Placement:
 
     def admit(self, event: Event, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it is given what to wait for."""
+        if _admit_in_place(event, space):
+            return True
         touched: dict[Storage, bool] = {}
         for access in event._accesses:
             if access.start < access.stop:
@@ -32,9 +34,7 @@ class Placement:
             if writes:
                 residency = storage.reside()
                 residency.current = {space}
-                while residency.writers and not _is_under_way(residency.writers[0]):
-                    residency.writers.popleft()
-                residency.writers.append(event)
+                _add_writer(residency, event)
         return True
 
     def write_back(self, writer: Event) -> None:
@@ -82,6 +82,29 @@ class Placement:
         event = Event(self._scheduler.own_lane, name, None, mover, work, (), None, monotonic_ns())
         self._scheduler.add_later(event)
         return event
+
+
+def _admit_in_place(event: Event, space: Space) -> bool:
+    """The usual case, at less cost: nothing has to move, and no copy elsewhere becomes stale."""
+    written = []
+    for storage, _, _, writes in event._accesses:
+        residency = storage.residency
+        if residency is None or residency.arriving or not residency.current or space not in residency.current:
+            return False
+        if writes and residency not in written:
+            if len(residency.current) > 1:
+                return False
+            written.append(residency)
+    for residency in written:
+        _add_writer(residency, event)
+    return True
+
+
+def _add_writer(residency: Residency, event: Event) -> None:
+    writers = residency.writers
+    while writers and not _is_under_way(writers[0]):
+        writers.popleft()
+    writers.append(event)
 
 
 def _note_arrivals(residency: Residency) -> None:

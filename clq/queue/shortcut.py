@@ -15,7 +15,7 @@ import numpy as np
 from clq.compiler import abi
 from clq.compiler.signature import Kind, Parameter
 from clq.memory.buffer import Buffer
-from clq.memory.storage import Access
+from clq.memory.storage import Access, Space
 
 # Takes the header and the arguments, adds to the accesses, and returns the launch block. For anything
 # else it returns None or raises one of REFUSALS, and the packer finds out what is wrong, if anything.
@@ -32,9 +32,10 @@ def make_shortcut(
     parameters: Sequence[Parameter],
     converters: Sequence[Callable[[Any, list[Access]], bytes]],
     accepted: Sequence[set[object]],
+    space: Space,
 ) -> Shortcut:
     """`accepted` holds, for each parameter, the layouts of the buffers that have suited it."""
-    names: dict[str, Any] = {"Buffer": Buffer, "INTEGERS": _INTEGERS, "FLOATS": _FLOATS}
+    names: dict[str, Any] = {"Buffer": Buffer, "INTEGERS": _INTEGERS, "FLOATS": _FLOATS, "space": space}
     tests, touched, slots, layout = ["True"], [], ["header"], f"<{abi.HEADER.size}s"
     for n, parameter in enumerate(parameters):
         size, declared = abi.slot_size(parameter), parameter.type
@@ -43,7 +44,7 @@ def make_shortcut(
             names[f"accepted{n}"] = accepted[n]
             touched.append(f"a{n}._write" if parameter.writable else f"a{n}._read")
             tests.append(f"type(a{n}) is Buffer and a{n}._layout in accepted{n} and {touched[-1]}")
-            slots.append(f"a{n}._slot")
+            slots.append(f"a{n}._slot" if space is None else f"a{n}._pointer(space)")
             layout += f"{size}s"
         elif parameter.kind is Kind.VALUE and code:
             tests.append(f"type(a{n}) in {'FLOATS' if code in 'fd' else 'INTEGERS'}")

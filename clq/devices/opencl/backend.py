@@ -7,7 +7,7 @@ so nothing rests on how the driver treats one that failed.
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from queue import SimpleQueue
@@ -22,18 +22,21 @@ from clq.devices.opencl import driver
 from clq.devices.opencl.commands import Commands
 from clq.devices.opencl.executable import DriverExecutable
 from clq.devices.opencl.memory import OFFSET_BITS
-from clq.devices.work import Allocation, Copy, Fill, Launch, Work
+from clq.devices.work import Allocation, Launch, Work
 from clq.errors import Error, ErrorCode
 
 # What the driver has cannot be cancelled. So it gets two commands, or as many as take about this long.
 _LEAD_NS = 2_000_000
 _MAX_LEAD = 256
+_BYTES_PER_NS = 8  # a guess, for copies and fills
 _SKIPPED_BY_DRIVER = ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
-_QUEUED, _START, _END = cl.profiling_info.QUEUED, cl.profiling_info.START, cl.profiling_info.END
+# As plain integers, which PyOpenCL takes in half the time.
+_QUEUED, _START, _END = (int(getattr(cl.profiling_info, name)) for name in ("QUEUED", "START", "END"))
+_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 
 
 class _Task:
-    __slots__ = ("after", "cost_ns", "events", "handed_ns", "outcome", "ticket", "work")
+    __slots__ = ("after", "cost_ns", "events", "executable", "handed_ns", "outcome", "ticket", "work")
 
     def __init__(self, ticket: int, work: Work, after: list["_Task"]) -> None:
         self.ticket, self.after = ticket, after
@@ -41,6 +44,11 @@ class _Task:
         self.events: list[cl.Event] = []
         self.handed_ns = self.cost_ns = 0
         self.outcome: Error | Halt | None = None
+        self.executable: DriverExecutable | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.executable.signature.name if self.executable else f"a {type(self.work).__name__.lower()}"
 
 
 class DriverBackend(Backend):
@@ -72,7 +80,7 @@ class DriverBackend(Backend):
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
         ticket, unreported = next(self._tickets), self._unreported
-        task = unreported[ticket] = _Task(ticket, work, [unreported[each] for each in after])
+        task = unreported[ticket] = _Task(ticket, work, [*map(unreported.__getitem__, after)])
         self._inbox.put(task)
         return ticket
 
@@ -120,15 +128,16 @@ class DriverBackend(Backend):
 
     def _receive(self) -> bool:
         """Sleeps if there is nothing to do. False once the context has closed."""
-        while not self._inbox.empty() or not (self._waiting or self._running):
-            message = self._inbox.get()
-            if message is None:
+        inbox, waiting = self._inbox, self._waiting
+        while not inbox.empty() or not (waiting or self._running):
+            message = inbox.get()
+            if isinstance(message, _Task):
+                waiting.append(message)
+            elif message is None:
                 return False
-            if isinstance(message, int):
+            else:
                 self._commands.free(message)
                 self._spare_numbers.append(message)
-            else:
-                self._waiting.append(message)
         return True
 
     def _hand_over(self) -> None:
@@ -138,53 +147,64 @@ class DriverBackend(Backend):
             with self._handing:
                 task.handed_ns = monotonic_ns()
             running.append(task)
-            _skip_if_behind_a_failure(task)
+            for earlier in task.after:
+                if earlier.outcome:
+                    task.outcome = task.outcome or Halt.SKIPPED
             if task.outcome is None:
-                self._enqueue(task)
+                self._enqueue(task, task.work)
         with suppress(cl.Error):  # The events will tell.
             self._commands.queue.flush()
 
-    def _enqueue(self, task: _Task) -> None:
-        assert task.work is not None
+    def _enqueue(self, task: _Task, work: Any) -> None:
         try:
-            self._commands.enqueue(task.work, task.events)
+            if isinstance(work, Launch):
+                executable: Any = work.executable
+                task.executable = executable
+                task.cost_ns = _LEAD_NS if executable.last_ns is None else executable.last_ns
+                self._commands.launch(executable, work.block, task.events)
+            else:
+                task.cost_ns = self._commands.transfer(work, task.events) // _BYTES_PER_NS
         except Error as error:
             task.outcome = error.with_traceback(None)
         except cl.Error as error:
-            task.outcome = driver.refusal(error, _subject(task.work))
-        task.cost_ns = _estimate_ns(task.work)
+            task.outcome = driver.refusal(error, task.subject)
+        except Exception as error:  # The thread must go on, whatever PyOpenCL raises.
+            task.outcome = Error(ErrorCode.OUT_OF_RESOURCES, f"{task.subject}: PyOpenCL raised {error!r}")
         self._lead_ns += task.cost_ns
 
     def _collect(self) -> None:
         """Waits for the oldest task, and reports it with all others that are over."""
-        running, ended = self._running, []
+        running, over = self._running, []
         if running[0].events:
             with suppress(cl.Error):  # Its status will tell.
                 running[0].events[-1].wait()
         clock = _Clock()
         while running and (status := _status(running[0])) <= 0:
-            ended.append(self._finish(running.popleft(), status, clock))
-        if ended:
-            self._completions.extend(ended)
+            task = running.popleft()
+            if status or task.handed_ns < self._failed_ns:
+                self._judge(task, status)
+            started, ended = clock.span(task)
+            if task.executable and task.outcome is None:
+                task.executable.last_ns = ended - started
+            self._lead_ns -= task.cost_ns
+            task.work = task.executable = None
+            task.events.clear()
+            task.after.clear()
+            over.append((task.ticket, task.outcome, started, ended))
+        if over:
+            self._completions.extend(over)
             self._token.run_sync_soon(self.poll, idempotent=True)
 
-    def _finish(self, task: _Task, status: int, clock: "_Clock") -> Completion:
-        work = task.work
-        assert work is not None
-        _skip_if_behind_a_failure(task)
-        if status and task.outcome is None:
-            # If only the driver's queue put it behind the failure, the scheduler gives it another go.
-            failure = driver.failure(status, f"{_subject(work)}: it failed in the driver")
-            is_bystander = status == _SKIPPED_BY_DRIVER and task.handed_ns < self._failed_ns
-            task.outcome = Halt.SKIPPED if is_bystander else failure
-            if not is_bystander:
-                self._start_afresh()
-        started, ended = clock.span(task)
-        if task.outcome is None and type(work) is Launch:
-            work.executable.last_ns = ended - started  # type: ignore[attr-defined]
-        self._lead_ns -= task.cost_ns
-        task.work, task.events, task.after = None, [], []
-        return task.ticket, task.outcome, started, ended
+    def _judge(self, task: _Task, status: int) -> None:
+        """For a task that failed in the driver, or was there when another did."""
+        is_bystander = status == _SKIPPED_BY_DRIVER and task.handed_ns < self._failed_ns
+        if task.outcome is not None:
+            return
+        if is_bystander or any(earlier.outcome for earlier in task.after):
+            task.outcome = Halt.SKIPPED  # Unless a failure passes to it, the scheduler gives it another go.
+        elif status:
+            task.outcome = driver.failure(status, f"{task.subject}: it failed in the driver")
+            self._start_afresh()
 
     def _start_afresh(self) -> None:
         with suppress(cl.Error):
@@ -201,43 +221,32 @@ class _Clock:
         self._offset: int | None = None
 
     def span(self, task: _Task) -> tuple[int, int]:
-        now = monotonic_ns()
-        if task.outcome is None:
-            first: Callable[..., Any] = task.events[0].get_profiling_info
-            last: Callable[..., Any] = task.events[-1].get_profiling_info
-            with suppress(cl.Error):
-                if self._offset is None:
-                    self._offset = task.handed_ns - first(_QUEUED)
-                started = min(max(first(_START) + self._offset, task.handed_ns), now)
-                return started, min(max(last(_END) + self._offset, started), now)
-        return now, now
-
-
-def _skip_if_behind_a_failure(task: _Task) -> None:
-    for earlier in task.after:
-        if earlier.outcome is not None and task.outcome is not Halt.STOPPED:
-            task.outcome = Halt.SKIPPED
+        now, handed = monotonic_ns(), task.handed_ns
+        if task.outcome is not None:
+            return now, now
+        first: Any = task.events[0]
+        last: Any = task.events[-1]
+        try:
+            if self._offset is None:
+                self._offset = handed - first.get_profiling_info(_QUEUED)
+            started = first.get_profiling_info(_START) + self._offset
+            ended = last.get_profiling_info(_END) + self._offset
+        except cl.Error:
+            return now, now
+        if handed <= started <= ended <= now:
+            return started, ended
+        return min(max(started, handed), now), min(max(ended, started, handed), now)
 
 
 def _status(task: _Task) -> int:
     """Positive until the driver has let go of all its commands, then that of the first that failed."""
-    try:
-        statuses = [event.command_execution_status for event in task.events]
-    except cl.Error as error:
-        return error.code
-    return 1 if max(statuses, default=0) > 0 else next(filter(None, statuses), 0)
-
-
-def _estimate_ns(work: Work) -> int:
-    if isinstance(work, Launch):
-        assert isinstance(work.executable, DriverExecutable)
-        return _LEAD_NS if work.executable.last_ns is None else work.executable.last_ns
-    width, rows, planes = work.extent if isinstance(work, Copy) else (work.nbytes, 1, 1)  # type: ignore[union-attr]
-    return width * rows * planes // 8
-
-
-def _subject(work: Work) -> str:
-    if isinstance(work, Launch):
-        assert isinstance(work.executable, DriverExecutable)
-        return work.executable.signature.name
-    return "a fill" if isinstance(work, Fill) else "a copy"
+    first_failure = 0
+    for event in task.events:
+        try:
+            status: int = event.get_info(_STATUS)  # type: ignore[call-overload]
+        except cl.Error as error:
+            status = error.code
+        if status > 0:
+            return status
+        first_failure = first_failure or status
+    return first_failure

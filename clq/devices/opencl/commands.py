@@ -4,40 +4,22 @@ from collections.abc import Callable
 from functools import partial
 from itertools import permutations
 from math import prod
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import _cl
 
 from clq.compiler import abi
 from clq.compiler.signature import Kind, Parameter
 from clq.devices.opencl import driver
-from clq.devices.opencl.executable import DriverExecutable
+from clq.devices.opencl.executable import Arguments, DriverExecutable, Slice
 from clq.devices.opencl.memory import OFFSET_BITS, Block, ImageShape
-from clq.devices.work import Allocation, Copy, Fill, HostMemory, Launch, Span, Work
+from clq.devices.work import Allocation, Copy, Fill, HostMemory, Span
 from clq.errors import Error, ErrorCode
 
 _PATTERN_SIZES = frozenset(1 << bits for bits in range(8))
-_Step = Callable[[], cl.Event]
 _enqueue_copy: Callable[..., cl.Event] = cl.enqueue_copy
-
-
-class _Slice(NamedTuple):
-    parameter: Parameter
-    address: int
-    nbytes: int
-
-
-class _Arguments:
-    """A launch's arguments as the driver takes them."""
-
-    def __init__(self) -> None:
-        self.values: list[Any] = []
-        self.before: list[_Step] = []
-        self.after: list[_Step] = []
-        self.slices: list[_Slice] = []
-        self.stand_ins: dict[tuple[int, int], cl.Buffer] = {}
 
 
 class Commands:
@@ -47,9 +29,7 @@ class Commands:
         self._sizes: dict[int, int] = {}  # of each allocation, by number
         self._blocks: dict[int, Block] = {}
         self._samplers: dict[bytes, cl.Sampler] = {}
-        # The launch block that each kernel's arguments are set for, and its sizes. A driver does not keep
-        # arguments alive, so they are kept too.
-        self._ready: WeakKeyDictionary[DriverExecutable, tuple[bytes, Any, list[Any]]] = WeakKeyDictionary()
+        self._frees = 0  # so far. After each, a kernel's arguments may name what is gone.
         self.renew_queue()
 
     def renew_queue(self) -> None:
@@ -63,23 +43,20 @@ class Commands:
     def free(self, number: int) -> None:
         del self._sizes[number]
         if self._blocks.pop(number, None):
-            self._ready.clear()  # The number will come to mean another buffer.
+            self._frees += 1
 
     def close(self) -> None:
-        self._ready.clear()
         self._blocks.clear()
         self._samplers.clear()
         del self.queue
 
-    def enqueue(self, work: Work, events: list[cl.Event]) -> None:
-        """Adds to `events` those of its commands, even if it then raises Error or cl.Error."""
-        if type(work) is Launch:
-            self._launch(work, events)
-        elif isinstance(work, Copy):
+    def transfer(self, work: Copy | Fill, events: list[cl.Event]) -> int:
+        """Returns its size in bytes. Like `launch`, it adds its commands' events even if it then raises."""
+        if isinstance(work, Copy):
             self._copy(work, events)
-        else:
-            assert isinstance(work, Fill)
-            self._fill(work, events)
+            return prod(work.extent)
+        self._fill(work, events)
+        return work.nbytes
 
     def _block(self, address: int) -> Block:
         number = address >> OFFSET_BITS
@@ -135,32 +112,41 @@ class Commands:
             events.append(self._copy_row(buffer, start + done, buffer, start, min(done, fill.nbytes - done)))
             done *= 2
 
-    def _launch(self, launch: Launch, events: list[cl.Event]) -> None:
-        executable, block = launch.executable, launch.block
-        assert isinstance(executable, DriverExecutable)
-        kernel, ready = executable.kernel.handle, self._ready.get(executable)
-        if ready and ready[0] == block:
-            events.append(cl.enqueue_nd_range_kernel(self.queue, kernel, *ready[1]))
-            return
-        self._ready.pop(executable, None)
-        sizes, arguments = _sizes(executable, block), _Arguments()
-        for number, (parameter, slot) in enumerate(
-            zip(executable.signature.parameters, executable.slots, strict=True)
-        ):
-            arguments.values.append(self._argument(parameter, block[slot], arguments))
-            kernel.set_arg(number, arguments.values[-1])
+    def launch(self, executable: DriverExecutable, block: bytes, events: list[cl.Event]) -> None:
+        arguments = executable.arguments
+        if arguments is None or arguments.block != block or arguments.frees != self._frees:
+            executable.arguments = None
+            arguments = self._set_arguments(executable, block, arguments)
+            if arguments.is_reusable:
+                executable.arguments = arguments
+        for step in arguments.before:
+            events.append(step())
+        events.append(cl.enqueue_nd_range_kernel(self.queue, executable.kernel.handle, *arguments.sizes))
+        for step in arguments.after:
+            events.append(step())
+        arguments.values.clear()  # The command has them now, and a freed buffer must not linger here.
+
+    def _set_arguments(self, executable: DriverExecutable, block: bytes, last: Arguments | None) -> Arguments:
+        """Sets those that differ from the kernel's last."""
+        same_sizes = last and block.startswith(last.block[: abi.HEADER.size])
+        arguments = Arguments(
+            block, last.sizes if last and same_sizes else _sizes(executable, block), self._frees
+        )
+        kernel = executable.kernel.handle
+        for number, (parameter, slot) in enumerate(executable.slots):
+            is_same = last is not None and last.block[slot] == block[slot]
+            if parameter.kind is Kind.VALUE:
+                assert parameter.type is not None
+                if not is_same:  # `set_arg` takes 30 us to find out that it has bytes.
+                    kernel._set_arg_buf(number, block[slot][: parameter.type.size])
+            elif not (is_same and parameter.kind in (Kind.LOCAL, Kind.SAMPLER)):
+                arguments.values.append(self._argument(parameter, block[slot], arguments))
+                kernel.set_arg(number, arguments.values[-1])
         if arguments.stand_ins:
             self._check_stand_ins(executable, arguments.slices)
-        events.extend(step() for step in arguments.before)
-        events.append(cl.enqueue_nd_range_kernel(self.queue, kernel, *sizes))
-        events.extend(step() for step in arguments.after)
-        if not any(isinstance(value, cl.Image) for value in arguments.values) and not arguments.stand_ins:
-            self._ready[executable] = (block, sizes, arguments.values)
+        return arguments
 
-    def _argument(self, parameter: Parameter, slot: bytes, arguments: _Arguments) -> Any:
-        if parameter.kind is Kind.VALUE:
-            assert parameter.type is not None
-            return slot[: parameter.type.size]
+    def _argument(self, parameter: Parameter, slot: bytes, arguments: Arguments) -> Any:
         if parameter.kind is Kind.LOCAL:
             return cl.LocalMemory(abi.LOCAL.unpack(slot)[1])
         if parameter.kind is Kind.SAMPLER:
@@ -169,13 +155,14 @@ class Commands:
             return self._image(parameter, slot, arguments)
         return self._pointer(parameter, slot, arguments)
 
-    def _pointer(self, parameter: Parameter, slot: bytes, arguments: _Arguments) -> cl.Buffer | None:
+    def _pointer(self, parameter: Parameter, slot: bytes, arguments: Arguments) -> cl.Buffer | None:
         address, nbytes, _ = abi.POINTER.unpack(slot)
         if not nbytes:
             return None
         block, offset = self._block(address), address % (1 << OFFSET_BITS)
-        arguments.slices.append(_Slice(parameter, address, nbytes))
+        arguments.slices.append(Slice(parameter, address, nbytes))
         if offset % self._alignment == 0:
+            self._frees += block.prune()
             return block.part(offset, nbytes)
         # A driver passes only aligned slices, so the kernel gets a copy of this one.
         stand_in = arguments.stand_ins.get((address, nbytes))
@@ -186,7 +173,7 @@ class Commands:
             arguments.after.append(partial(self._copy_row, block.buffer, offset, stand_in, 0, nbytes))
         return stand_in
 
-    def _check_stand_ins(self, executable: DriverExecutable, slices: list[_Slice]) -> None:
+    def _check_stand_ins(self, executable: DriverExecutable, slices: list[Slice]) -> None:
         """Copying one back would undo what the kernel wrote to the same bytes through another pointer."""
         for one, other in permutations([each for each in slices if each.parameter.writable], 2):
             overlap = one.address < other.address + other.nbytes and other.address < one.address + one.nbytes
@@ -198,23 +185,27 @@ class Commands:
                     f" device they must start at multiples of {self._alignment} bytes; or make one const",
                 )
 
-    def _image(self, parameter: Parameter, slot: bytes, arguments: _Arguments) -> cl.Image:
+    def _image(self, parameter: Parameter, slot: bytes, arguments: Arguments) -> cl.Image:
+        arguments.has_images = True
         block, shape = self._block(abi.IMAGE.unpack(slot)[0]), ImageShape(str(parameter.image_kind), slot)
         if shape.type == cl.mem_object_type.IMAGE1D_BUFFER:
             block.image_is_stale |= parameter.writable
             return shape.make(self._context, block.buffer)
         image = block.image = block.image or shape.make(self._context, block.buffer)
-        copy = partial(_enqueue_copy, self.queue, offset=0, origin=(0, 0, 0), region=shape.region)
+        # `enqueue_copy` knows only 2d and 3d images.
+        where: dict[str, Any] = {"offset": 0, "origin": (0, 0, 0), "region": shape.region}
 
         def refresh() -> cl.Event:
-            event = copy(image, block.buffer)
+            event = _cl._enqueue_copy_buffer_to_image(self.queue, block.buffer, image, **where)
             block.image_is_stale = False
             return event
 
         if block.image_is_stale:
             arguments.before.append(refresh)
         if parameter.writable:
-            arguments.after.append(partial(copy, block.buffer, image))
+            arguments.after.append(
+                partial(_cl._enqueue_copy_image_to_buffer, self.queue, image, block.buffer, **where)
+            )
         return image
 
     def _sampler(self, slot: bytes) -> cl.Sampler:

@@ -112,7 +112,8 @@ def _for_driver(source: Source, portable: str, words: Sequence[str]) -> tuple[by
     lines += [f'#include "{path}"\n' for path in options.forced_includes]
     text = b"".join([os.fsencode("".join(lines)), *source.spelled_out()])
     flags = [word for word in words if _STANDARD_OPTION.fullmatch(word) and not word.startswith("-cl-std=")]
-    flags.append(f"-cl-std=CL{options.version // 100}.{options.version // 10 % 10}")
+    if options.version > 120:  # 1.2 is the default, and PoCL 7 loses its image functions if it is named.
+        flags.append(f"-cl-std=CL{options.version // 100}.0")
     if b"include" in text:
         folders = (
             os.path.join(source.working_folder, each)

@@ -1,12 +1,40 @@
 """A kernel inside a driver."""
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any, NamedTuple
+
+import pyopencl as cl
 
 from clq.compiler import abi
-from clq.compiler.signature import Signature
+from clq.compiler.signature import Parameter, Signature
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.opencl.programs import DriverKernel
 from clq.errors import BuildError
+
+
+class Slice(NamedTuple):
+    parameter: Parameter
+    address: int
+    nbytes: int
+
+
+class Arguments:
+    """A launch block, once it has been set in a driver's kernel."""
+
+    def __init__(self, block: bytes, sizes: tuple[Any, ...], frees: int) -> None:
+        self.block, self.sizes, self.frees = block, sizes, frees
+        self.values: list[Any] = []  # A driver does not keep them alive until the launch.
+        self.slices: list[Slice] = []
+        self.stand_ins: dict[tuple[int, int], cl.Buffer] = {}
+        self.has_images = False
+        # Copies that go with the launch.
+        self.before: list[Callable[[], cl.Event]] = []
+        self.after: list[Callable[[], cl.Event]] = []
+
+    @property
+    def is_reusable(self) -> bool:
+        return not (self.has_images or self.stand_ins)
 
 
 class DriverExecutable(Executable):
@@ -24,5 +52,7 @@ class DriverExecutable(Executable):
                 f" {len(signature.parameters)}; they must not depend on a vendor's macros"
             )
         self.signature, self.kernel = signature, kernel
-        self.slots = [slice(*ends) for ends in pairwise(abi.slot_offsets(signature))]
+        slots = [slice(*ends) for ends in pairwise(abi.slot_offsets(signature))]
+        self.slots = list(zip(signature.parameters, slots, strict=True))
+        self.arguments: Arguments | None = None  # what the driver's kernel has now
         self.last_ns: int | None = None  # how long its latest launch ran

@@ -1,0 +1,88 @@
+"""A launch's cost under asyncio and clq.blocking beside trio's, and on a driver beside PyOpenCL's own."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+import numpy as np
+import trio
+
+import clq
+from benchmarks.engines import PEERS, PEERS_HOME
+
+SOURCE = "__kernel void bump(__global int *x, int by) { x[get_global_id(0)] += by; }"
+SIZE, POCL = (64,), "opencl:portable"
+CHAINED, TRIPS, ROUNDS = 20_000, 1_000, 5
+
+Costs = tuple[float, float]  # seconds for a chained launch, and for a launch and its wait
+
+
+async def awaiting(device: str) -> Costs:
+    async with clq.open_context(device) as ctx:
+        queue, kernel, x = ctx.queue(), ctx.program(SOURCE).kernel("bump"), ctx.zeros(SIZE, np.int32)
+
+        async def cost(chains: int, length: int) -> float:
+            start = time.perf_counter()
+            for _ in range(chains):
+                for _ in range(length):
+                    event = await queue.enqueue_nd_range(kernel, SIZE, SIZE, args=(x, 1))
+                await event
+            return (time.perf_counter() - start) / (chains * length)
+
+        await cost(2, 500)
+        return await cost(1, CHAINED), await cost(TRIPS, 1)
+
+
+def _costs(launch: Callable[[], clq.blocking.Event]) -> Costs:
+    def cost(chains: int, length: int) -> float:
+        start = time.perf_counter()
+        for _ in range(chains):
+            for _ in range(length):
+                event = launch()
+            event.wait()
+        return (time.perf_counter() - start) / (chains * length)
+
+    cost(2, 500)
+    return cost(1, CHAINED), cost(TRIPS, 1)
+
+
+def blocking() -> Costs:
+    with clq.blocking.open_context("cpu") as ctx:
+        queue, kernel, x = ctx.queue(), ctx.program(SOURCE).kernel("bump"), ctx.zeros(SIZE, np.int32)
+        return _costs(partial(queue.enqueue_nd_range, kernel, SIZE, SIZE, args=(x, 1)))
+
+
+def pyopencl() -> Costs:
+    import pyopencl as cl
+
+    context = cl.Context(cl.get_platforms()[0].get_devices())
+    kernel = cl.Kernel(cl.Program(context, SOURCE).build(), "bump")
+    kernel.set_scalar_arg_dtypes([None, np.int32])
+    x = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(SIZE, np.int32))
+    return _costs(partial(kernel, cl.CommandQueue(context), SIZE, SIZE, x, 1))
+
+
+def main() -> None:
+    # Each with the row that it is measured against, and the most that a chained launch may take of that.
+    rows: dict[str, tuple[Callable[[], Costs], str, float]] = {
+        "trio": (lambda: trio.run(awaiting, "cpu"), "trio", 1),
+        "asyncio": (lambda: asyncio.run(awaiting("cpu")), "trio", 1.5),
+        "clq.blocking": (blocking, "trio", 3),
+    }
+    if "pocl" in PEERS:
+        os.environ["OCL_ICD_VENDORS"] = str(PEERS_HOME / "icd/pocl")
+        rows["PyOpenCL"] = (pyopencl, "PyOpenCL", 1)
+        rows[POCL] = (lambda: trio.run(awaiting, POCL), "PyOpenCL", 3)
+    rounds = [{name: measure() for name, (measure, _, _) in rows.items()} for _ in range(ROUNDS)]
+    chained, trip = ({name: median(each[name][n] for each in rounds) for name in rows} for n in (0, 1))
+    print(f"{'':<16}{'round trip':>12}{'chained':>12}")
+    for name, (_, base, most) in rows.items():
+        ratio = f"{chained[name] / chained[base]:7.2f} times {base}'s; the target is {most}" * (name != base)
+        print(f"{name:<16}{trip[name] * 1e6:9.1f} us{chained[name] * 1e6:9.1f} us{ratio}")
+
+
+if __name__ == "__main__":
+    main()
