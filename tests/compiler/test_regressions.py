@@ -45,3 +45,11 @@ async def test_an_inner_loop_that_leaves_the_outer_keeps_the_outers_values(path)
 
 async def test_a_switch_without_cases(path):
     assert await results(path, "switch (i) { default: out[i] = 3; } switch (n) {}") == [3] * ITEMS
+
+
+async def test_a_load_is_not_joined_with_one_that_gives_its_address(path):
+    pairs, out = np.arange(2 * ITEMS, dtype=np.int32)[::-1].copy(), np.zeros(ITEMS, np.int32)
+    source = """kernel void k(global int *out, global int *pairs) {
+        int i = get_global_id(0); out[i] = pairs[pairs[2 * i] - 1]; }"""
+    await path.run(source, out.shape, out, pairs)
+    assert out.tolist() == pairs[pairs[::2] - 1].tolist()

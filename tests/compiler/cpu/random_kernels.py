@@ -218,9 +218,8 @@ class RandomKernel:
     def _walk(self, control):
         """A loop that is long enough to have its checks hoisted, or to be unrolled in part."""
         rng, type, pitch = self.rng, self.rng.choice(INTEGERS), self.rng.choice([0, 1, 17, 64])
-        row = rng.choice(
-            [each for each in self._random.indices if each.high * pitch < 3700 and each.low >= 0]
-        )
+        rows = self._random.indices + self._random.uniform_indices
+        row = rng.choice([each for each in rows if each.high * pitch < 3700 and each.low >= 0])
         start, end = rng.choice(["0", "1", "x & 3"]), rng.choice(["64", "n + 21", "j / 4", "in[n] % 64"])
         header = (
             f"for ({rng.choice(['int', 'uint', 'size_t'])} t = {start}; t < {end}; t += {rng.choice('1123')})"

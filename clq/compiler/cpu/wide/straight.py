@@ -48,7 +48,6 @@ class BlockWidener:
 
     def _access(self, instr: Instr, index: int) -> None:
         memory, request = self._memory, self._request(instr)
-        self._waiting.remove(instr)
         if 0 < len(self._stores) < _MAX_TOGETHER and memory.go_together(self._stores[0], request):
             self._stores.append(request)
             return
@@ -61,7 +60,7 @@ class BlockWidener:
             return
         requests = [request, *self._companions(request, index)] if has_gaps else [request]
         for (each, _, _), results in zip(requests, memory.perform(requests, self._mask), strict=True):
-            self._waiting.discard(each)
+            self._waiting.remove(each)  # only now, or a load that needs its result would count as ready
             self._widener.loaded[each] = results
             if results:
                 self._values[each] = results[0]
