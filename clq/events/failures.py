@@ -26,11 +26,14 @@ class Failure:
     def seen(self) -> bool:
         return self.seen_at != inf
 
-    def see(self, now: int, *tasks: Task | None) -> None:
+    def see(self, now: int, task: Task | None = None) -> None:
         self.seen_at = min(self.seen_at, now)
-        for task in tasks:
-            if task is not None:
-                self._seen_by.setdefault(task, now)
+        if task is not None:
+            self.let_off(now, task)
+
+    def let_off(self, now: int, task: Task) -> None:
+        """From now on another task's handling counts for this one too."""
+        self._seen_by.setdefault(task, now)
 
     def add_victim(self, number: int, task: Task | None) -> None:
         """It stopped a command of `task`, for which another task's handling therefore does not count."""

@@ -53,8 +53,6 @@ class TaskRunner(Runner):
             if event._status > COMPLETE:
                 event._status, event._started = RUNNING, started
                 HOST.set(event)
-                if self._scheduler.witness:
-                    self._scheduler.witness.began(event)
                 with event._ticket:
                     event._result = await event._work.function(event)
                     outcome = None

@@ -70,10 +70,6 @@ class RaceWitness(Races[Event]):
         for event in [each for each in self._parents if each._lane is lane and each._number <= count]:
             self.waited_for(event)
 
-    def began(self, host: Event) -> None:
-        """What a host function enqueues comes after all that the function waited for."""
-        self._settle(self._parents.get(host, ()))
-
     def _may_run(self, node: Event) -> bool:
         return node._status >= COMPLETE or bool(getattr(node, "_started", 0))
 

@@ -92,7 +92,7 @@ class Recording:
             command.runner not in (engine, None) or _is_batch(command) for command in commands
         ):
             unrolled = [commands[slot] for slot in self._slot_of]
-            work = Call(partial(_run_each, self._nodes, unrolled, self._edges))
+            work = Call(partial(_run_each, engine.site.races, self._nodes, unrolled, self._edges))
             return Command("graph", engine.site.hosts, work, accesses)
         works = [command.work if command.runner else None for command in commands]
         pending = _PendingBatch(works, self._steps, len(self._nodes))
@@ -185,7 +185,11 @@ class _PendingBatch(Deferred):
 
 
 async def _run_each(
-    nodes: Sequence[Node], commands: Sequence[Command], edges: Sequence[Sequence[int]], replay: Event
+    races: Races[Event] | None,
+    nodes: Sequence[Node],
+    commands: Sequence[Command],
+    edges: Sequence[Sequence[int]],
+    replay: Event,
 ) -> dict[Node, Any]:
     scheduler = replay._lane.scheduler
     lane = Lane(scheduler)
@@ -196,6 +200,8 @@ async def _run_each(
             if scheduler.schedule and isinstance(command.work, Deferred):
                 await command.work.await_builds()
             events.append(command.event(lane, node.label, loop.current_task()))
+            if races:  # for what a host function among them enqueues
+                races.check(events[-1], (), [replay])
             commit(events[-1], None, [events[parent] for parent in parents], ())
         await scheduler.waits.until_all_done(events)
         failed = lane.first_unseen()

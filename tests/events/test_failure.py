@@ -115,6 +115,21 @@ async def test_a_task_is_let_off_once_one_of_its_own_commands_was_raised(ctx, qu
     await queue.read(ints(ctx))
 
 
+async def test_a_task_whose_commands_another_cancelled_is_told_once(ctx, queue):
+    gate = ctx.user_event()
+    for _ in range(40):
+        await queue.enqueue_marker(wait_for=[gate])
+
+    async def cancel():
+        queue.cancel()
+
+    await in_another_task(cancel)
+    with fails_with(-14, "cancelled"):
+        await queue.read(ints(ctx))
+    await queue.read(ints(ctx))
+    await queue.finish()
+
+
 async def test_cancel_fails_what_was_behind_and_counts_as_seeing(ctx, queue):
     x, gate = ints(ctx), ctx.user_event()
     first = await queue.enqueue_fill(x, 1, wait_for=[gate])

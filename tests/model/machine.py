@@ -169,7 +169,7 @@ class Machine(RuleBasedStateMachine):
         scope = trio.CancelScope()
         self.commands.append(command)
         if self._error_of(task, read, automatic=not all(backend.skips for backend in self.manual)):
-            self._saw(command, task)
+            self._saw(command, task, raised=True)
         del queue.enqueue_read
         assert command.event.done
 
@@ -195,7 +195,7 @@ class Machine(RuleBasedStateMachine):
     def look(self, task, which):
         command = pick(self.commands, which)
         if self._call(task, command.event.exception):
-            self._saw(command, task, command.task)
+            self._saw(command, task, raised=True)
 
     @rule(task=tasks, which=picks)
     def cancel(self, task, which):
@@ -226,7 +226,7 @@ class Machine(RuleBasedStateMachine):
         assert (raised is None) == (error is None)
         self.finishes.append((next(self.clock), number, task, raised))
         if raised:
-            self._saw(raised, task, raised.task)
+            self._saw(raised, task, raised=True)
 
     @invariant()
     def statuses_only_move_forward(self):
@@ -344,8 +344,8 @@ class Machine(RuleBasedStateMachine):
     def _unset_gates(self):
         return [each for each in self.commands if each.kind == "gate" and not each.event.done]
 
-    def _saw(self, command, *seers):
-        self.sightings.append((next(self.clock), command, seers))
+    def _saw(self, command, task, raised=False):
+        self.sightings.append((next(self.clock), command, task, raised))
 
     def _call(self, task, function):
         async def job():

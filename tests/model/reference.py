@@ -75,7 +75,7 @@ def implicit_edges(command, order, earlier):
 
 
 class Judge:
-    """`sightings` holds (time, command, tasks): its failure, if it has one, was then seen by those tasks."""
+    """`sightings` holds (time, command, task, raised): the task then saw its failure, if it has one."""
 
     def __init__(self, commands, sightings):
         self.commands = commands
@@ -86,17 +86,24 @@ class Judge:
                 assert error.code == command.status
                 command.cause = owners[id(error.__cause__)] if error.code == SKIPPED else command
                 assert command.cause.event.status != SKIPPED, "a cause is a first failure"
-        self.sightings = [(time, each.cause, tasks) for time, each, tasks in sightings if each.cause]
+        self.sightings = [(time, each.cause, task) for time, each, task, _ in sightings if each.cause]
+        self.raisings = [(time, each) for time, each, _, raised in sightings if raised]
 
     def passes(self, failure, time, task, *, surely):
-        seers = [tasks for when, cause, tasks in self.sightings if cause is failure and when < time]
+        seers = [seer for when, cause, seer in self.sightings if cause is failure and when < time]
         if failure.withdrawn and failure.status == CANCELLED:
             return False
         if not seers:
             return True
         victims = [each for each in self.commands if each.cause is failure and each.task == task]
         owed = any((each.done_by if surely else each.time) < time for each in victims)
-        return owed and not any(task in tasks for tasks in seers)
+        let_off = any(
+            own.task == task and own.queue == victim.queue and when < time
+            for when, own in self.raisings
+            for victim in victims
+            if own is victim or when > (victim.time if surely else victim.done_by)
+        )
+        return owed and not let_off and task not in seers
 
     def check_failures(self):
         must_carry, may_carry = {}, {}
@@ -159,8 +166,10 @@ class Judge:
 
     def check_finish(self, time, queue, task, raised):
         failed = [each for each in self.commands if each.queue == queue and each.time < time and each.cause]
-        news = [each for each in failed if self.passes(each.cause, time, task, surely=False)]
-        assert raised is (news[0] if news else None), f"finish raised {raised}, and {news} were unseen"
+        assert raised is None or self.passes(raised.cause, time, task, surely=False)
+        earlier = failed[: failed.index(raised)] if raised else failed
+        news = [each for each in earlier if self.passes(each.cause, time, task, surely=True)]
+        assert not news, f"finish raised {raised}, and {news} were unseen"
 
     def check_nothing_is_lost(self, raised):
         seen = {cause for _, cause, _ in self.sightings}

@@ -97,6 +97,17 @@ class TestRaces:
             await clq.wait_any([write])
         await other.read(x, wait_for={"edge": [write], "chain": [later]}.get(by, ()))
 
+    async def test_a_host_function_orders_only_what_it_enqueues_itself(self, ctx, queue):
+        x, graph = ints(ctx), queue.record()
+        await graph.enqueue_host(ctx.queue().read, x)
+        await queue.enqueue_fill(x, 1)
+        await (await queue.enqueue_graph(graph))
+        await queue.enqueue_fill(x, 2)
+        began = ctx.user_event()
+        await queue.enqueue_host(began.complete)
+        await began
+        assert_failed(await ctx.queue().enqueue_read(x), -9003)
+
     async def test_other_bytes_and_dataflow_do_not_race(self, ctx):
         x, dataflow = ints(ctx), ctx.queue(order="dataflow")
         await ctx.queue().enqueue_fill(x[:2], 1)
