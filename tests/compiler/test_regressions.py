@@ -53,3 +53,11 @@ async def test_a_load_is_not_joined_with_one_that_gives_its_address(path):
         int i = get_global_id(0); out[i] = pairs[pairs[2 * i] - 1]; }"""
     await path.run(source, out.shape, out, pairs)
     assert out.tolist() == pairs[pairs[::2] - 1].tolist()
+
+
+async def test_joined_stores_that_overlap_keep_their_order(path):
+    out = np.zeros((64, 16), np.int32)
+    source = """kernel void k(global int *out) {
+        global int *own = out + 16 * get_global_id(0); own[2] = 1; vstore4(7, 0, own); }"""
+    await path.run(source, (64,), out)
+    assert out.tolist() == [[7] * 4 + [0] * 12] * 64

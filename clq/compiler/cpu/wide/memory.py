@@ -61,16 +61,13 @@ class Memory:
         by_request = [self._by_pack(request, mask) for request in requests]
         batches: dict[Hashable, list[PackAccess]] = {}
         for request, accesses in zip(requests, by_request, strict=True):
-            merges = self.has_gaps(request)
+            merges, origin = self.has_gaps(request), _start(request.offset[0])
             for access in filter(None, dict.fromkeys(accesses)):
                 key: Hashable = access
                 if merges:
-                    key = family(access.offset, 1), access.mask
-                    while (
-                        key in batches
-                        and abs(_start(batches[key][0].offset) - _start(access.offset)) >= _MAX_DISTANCE
-                    ):
-                        key = key, "further"
+                    # By the pack's distance alone, so that its stores stay in one batch, and so in order.
+                    stretch = abs(_start(access.offset) - origin) // _MAX_DISTANCE
+                    key = family(access.offset, 1), access.mask, stretch
                 batches.setdefault(key, []).append(access)
         for members in batches.values():
             self._emit(members)
