@@ -32,6 +32,7 @@ class Context:
 
     @property
     def devices(self) -> tuple[Device, ...]:
+        """In the order that `open_context` was given them."""
         return tuple(self._site.engines)
 
     @property
@@ -54,6 +55,7 @@ class Context:
         return from_array(self._open_site().heap, array, copy=copy)
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:
+        """A buffer whose bytes are all zero."""
         return allocate(self._open_site().heap, shape, dtype, zeroed=True)
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike) -> Buffer:

@@ -68,7 +68,7 @@ class ErrorCode(IntEnum):
 
 
 class Error(Exception):
-    """A failure with an OpenCL error code. The message starts with the code's name."""
+    """A failure. `code` is its ErrorCode, with whose name the message starts."""
 
     def __init__(self, code: ErrorCode, detail: str) -> None:
         super().__init__(f"CL_{code.name} ({code.value}): {detail}")

@@ -12,6 +12,8 @@ from PIL import Image
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+# A block of OpenCL C that starts with a file's name is that file, for the other blocks of its page.
+FILE = re.compile(r"^```c\n(// (\w+\.cl)\n.*?)^```$", re.MULTILINE | re.DOTALL)
 # What the output must hold, where ending well is not proof enough.
 SAYINGS = {"demo.py": r"results agree.*edges\.cl:\d+", "hello.py": r"2\.046e\+03.*CL_INVALID_KERNEL_ARGS"}
 
@@ -21,7 +23,7 @@ def snippets():
         text = page.read_text(encoding="utf-8")
         for block in BLOCK.finditer(text):
             line = text.count("\n", 0, block.start()) + 1
-            yield pytest.param(dedent(block[1]), id=f"{page.name}:{line}")
+            yield pytest.param(dedent(block[1]), FILE.findall(text), id=f"{page.name}:{line}")
 
 
 def run(script, folder, *args):
@@ -37,8 +39,10 @@ def test_example(example, tmp_path):
     assert re.search(SAYINGS.get(example.name, r"\S"), run(example, tmp_path), re.DOTALL)
 
 
-@pytest.mark.parametrize("code", list(snippets()))
-def test_snippet(code, tmp_path):
+@pytest.mark.parametrize(("code", "files"), list(snippets()))
+def test_snippet(code, files, tmp_path):
+    for text, name in files:
+        (tmp_path / name).write_text(text, encoding="utf-8")
     script = tmp_path / "snippet.py"
     script.write_text(code, encoding="utf-8")
     run(script, tmp_path)

@@ -107,6 +107,7 @@ class Event:
 
     @property
     def label(self) -> str | None:
+        """What the enqueue's `label` gave. Messages, traces and pictures show it."""
         return self._label
 
     @property
@@ -118,6 +119,7 @@ class Event:
 
     @property
     def done(self) -> bool:
+        """Whether it has completed or failed. Nothing touches its memory for it any more."""
         return self.status <= COMPLETE
 
     @property

@@ -1,6 +1,7 @@
 """A Chrome trace of what a context did, written as it goes.
 
 Each track is a process of the trace. Its threads are rows, because the slices of one must not overlap.
+Times are microseconds, written as nanoseconds with the exponent -3: that is exact, and quicker than a float.
 """
 
 from __future__ import annotations
@@ -20,8 +21,6 @@ from clq.events.runner import Runner
 from clq.events.scheduler import IMPLICIT
 
 _RECORDS_PER_WRITE = 512
-# Times are in microseconds. Looking the fraction up takes a third of the time that formatting a float does.
-_FRACTIONS = [f".{nanoseconds:03}" for nanoseconds in range(1000)]
 
 
 class Track:
@@ -101,9 +100,9 @@ class Trace:
         else:
             # It never ran. Here it is behind all that it waited for, so that no arrow points back in time.
             started = ended = monotonic_ns()
-        since, lasted = started - self._origin, ended - started if ended > started else 1
-        at = f'{track.row(started, started + lasted)},"ts":{since // 1000}{_FRACTIONS[since % 1000]}'
-        event._traced_at = at
+        if ended <= started:
+            ended = started + 1  # An arrow needs a slice to end in.
+        at = event._traced_at = f'{track.row(started, ended)},"ts":{started - self._origin}e-3'
         if event._label is None:
             name, more = quoted(event._name), ""
         else:
@@ -113,7 +112,7 @@ class Trace:
         records = self._records
         records.append(
             f',\n{{"ph":"X","name":{name},"cat":"{track.category}",{at},'
-            f'"dur":{lasted // 1000}{_FRACTIONS[lasted % 1000]},"args":{{"number":{event._number}{more}}}}}'
+            f'"dur":{ended - started}e-3,"args":{{"number":{event._number}{more}}}}}'
         )
         if event in self._tails:
             self._draw_arrows(self._tails.pop(event), at)
@@ -137,11 +136,11 @@ class Trace:
             raise
         finally:
             ended = monotonic_ns()
-            at = f'{self._builds.row(started, ended)},"ts":{(started - self._origin) / 1000}'
+            at = f'{self._builds.row(started, ended)},"ts":{started - self._origin}e-3'
             args = json.dumps({"status": error.code.name, "error": str(error)} if error else {})
             self._records.append(
                 f',\n{{"ph":"X","name":{quoted(name)},"cat":"build",{at},'
-                f'"dur":{(ended - started) / 1000},"args":{args}}}'
+                f'"dur":{ended - started}e-3,"args":{args}}}'
             )
             if error:
                 self._flag(error, at)

@@ -140,10 +140,12 @@ class Kernel:
 
     @property
     def name(self) -> str:
+        """As in the source."""
         return self._name
 
     @property
     def program(self) -> Program:
+        """The program that it came from."""
         return self._program
 
     def set_arg(self, index_or_name: int | str, value: Any) -> None:

@@ -22,6 +22,7 @@ class Graph(Commands[Node]):
 
     @property
     def nodes(self) -> tuple[Node, ...]:
+        """In the order of recording."""
         return tuple(self._nodes)
 
     def to_dot(self, params: Mapping[str, Any] | None = None) -> str:

@@ -119,6 +119,15 @@ async def test_labels_stay_text(path):
     assert [each["name"] for each in Recorded(path).slices] == AWKWARD
 
 
+async def test_a_command_behind_an_old_failure_has_its_arrow(path):
+    async with clq.open_context(trace=path) as ctx:
+        queue = ctx.queue()
+        await invalid(queue, label="wrong")
+        with fails_with(-14):
+            await queue.read(ints(ctx))
+    assert Recorded(path).arrows == {("wrong", "read")}
+
+
 async def test_a_failed_build_is_shown(path):
     async with clq.open_context(trace=path) as ctx:
         with pytest.raises(clq.BuildError):

@@ -1,0 +1,118 @@
+"""Writes docs/api.md from the public names' source and docstrings: `python -m tools.api_reference`."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from enum import Enum
+from pathlib import Path
+from textwrap import dedent
+
+import clq
+
+PAGE = Path(__file__).parents[1] / "docs/api.md"
+SECTIONS = {
+    "Contexts and devices": "open_context Context get_devices Device",
+    "Queues and graphs": "Queue Graph Node Param Local",
+    "Events": "Event UserEvent EventStatus Profile wait_all wait_any",
+    "Memory": "Buffer Image Sampler",
+    "Programs": "Program Kernel KernelInfo BuildStatus",
+    "Errors": "Error ErrorCode BuildError KernelFault CommandCancelled HostError RaceError"
+    " OutOfBoundsWarning",
+    "Dask": "dask.map_blocks dask.context",
+}
+INTRODUCTION = """\
+# API reference
+
+`python -m tools.api_reference` writes this page from the docstrings. Only the names here are public, under
+`clq` itself; its other modules may change. [`clq.blocking`](loops.md#without-await) has the same classes
+without `await`. You construct only `Local`, `Param` and `Sampler`; other objects come from calls.
+
+| in a signature | stands for |
+| --- | --- |
+| `Size` | an integer, or a sequence of one to three |
+| `Region` | a slice, or a tuple of up to three |
+| `Memory` | a `Buffer` or an `Image` |
+| `ImageKind` | `"1d"`, `"2d"`, `"3d"`, `"1d_array"` or `"2d_array"` |
+| `SourceLike` | `str`, `bytes`, a `Path`, or a list of them |
+| `Size3` | a tuple of three integers |
+| `Lifetime` | what `async with` or `await` turns into a `Context` |
+"""
+_SHOWN_OPERATORS = ("__getitem__",)
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def page() -> str:
+    parts = [INTRODUCTION.strip()]
+    for title, names in SECTIONS.items():
+        parts.append(f"## {title}")
+        for name in names.split():
+            module, _, last = name.rpartition(".")
+            parts += [f"### `clq.{name}`", *_describe(getattr(clq.dask if module else clq, last))]
+    return "\n\n".join(parts) + "\n"
+
+
+def _describe(public: type) -> Iterator[str]:
+    source = dedent(inspect.getsource(public))
+    (node,) = ast.parse(source).body
+    if isinstance(node, _Function):
+        yield from (f"`{_signature(node)}`", _docstring(node))
+        return
+    assert isinstance(node, ast.ClassDef)
+    yield _docstring(node)
+    if bases := [base.__name__ for base in public.__bases__ if base.__name__ in clq.__all__]:
+        yield f"A subclass of `{bases[0]}`."
+    if public is clq.ErrorCode:
+        yield "[Errors](errors.md) lists them."
+    elif issubclass(public, Enum):
+        yield ", ".join(f"`{member.name}` {member.value}" for member in public) + "."
+    elif members := [*_fields(node, source.splitlines()), *_methods(public)]:
+        yield "\n".join(members)
+
+
+def _fields(node: ast.ClassDef, lines: list[str]) -> Iterator[str]:
+    """A field's description is the comment beside it."""
+    for field in node.body:
+        if isinstance(field, ast.AnnAssign) and not ast.unparse(field.target).startswith("_"):
+            default = f" = {ast.unparse(field.value)}" if isinstance(field.value, ast.Constant) else ""
+            comment = lines[field.lineno - 1].partition("  # ")[2]
+            declared = f"{ast.unparse(field.target)}: {ast.unparse(field.annotation)}{default}"
+            yield f"- `{declared}`" + (f": {comment}" if comment else "")
+
+
+def _methods(public: type) -> Iterator[str]:
+    """Its own, and those of its private bases. A graph's would repeat the queue's."""
+    bases = [base for base in public.__mro__[1:] if base.__module__.startswith("clq.")]
+    private = [base for base in bases if base.__name__ not in clq.__all__ and public is not clq.Graph]
+    methods: dict[str, _Function] = {}
+    for owner in (*private, public):
+        (node,) = ast.parse(inspect.getsource(owner)).body
+        assert isinstance(node, ast.ClassDef)
+        methods |= {each.name: each for each in node.body if isinstance(each, _Function)}
+    for name, method in methods.items():
+        if not name.startswith("_") or name in _SHOWN_OPERATORS:
+            signature = _signature(method).replace("[H]", "[Event]").replace("-> H", "-> Event")
+            yield f"- `{signature}`\\\n  {' '.join(_docstring(method).split())}"
+
+
+def _signature(function: _Function) -> str:
+    decorators = {ast.unparse(each) for each in function.decorator_list}
+    assert function.returns is not None
+    result = ast.unparse(function.returns).strip("'")
+    if "property" in decorators:
+        return f"{function.name}: {result}"
+    prefix = "await " if isinstance(function, ast.AsyncFunctionDef) else ""
+    if "asynccontextmanager" in decorators:
+        prefix, result = "async with ", result.removeprefix("AsyncIterator[").removesuffix("]")
+    parameters = ast.unparse(function.args).removeprefix("self").removeprefix(", ")
+    return f"{prefix}{function.name}({parameters.replace('=', ' = ').replace('making.', '')}) -> {result}"
+
+
+def _docstring(node: _Function | ast.ClassDef) -> str:
+    text = ast.get_docstring(node)
+    if text is None:
+        raise ValueError(f"{node.name} is public, and has no docstring")
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
