@@ -168,6 +168,7 @@ static void admit(struct ring *ring, struct job *job, const struct after *after,
     note_cpu(&ring->host_cpu);
     lock(ring);
     ring->host_sleeps = false;
+    if (ring->jobs_in_a_row < STREAM_JOBS) ring->jobs_in_a_row++;
     for (uint64_t i = 0; i < after->count; i++) {
         if (!after->jobs[i]->finished)
             link_jobs(after->jobs[i], job, &edges[i]);
@@ -286,8 +287,9 @@ int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
 
 // As clq_collect, but first spins for news.
 int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
-    for (uint64_t until = now_ns() + SPIN_NS; !ring->has_news && now_ns() < until;)
-        if (ring->open_runs)
+    if (atomic_exchange(&ring->jobs_in_a_row, 0) == STREAM_JOBS) ring->calls_for_help++;
+    for (uint64_t start = now_ns(), spun; !ring->has_news && (spun = now_ns() - start) < SPIN_NS;)
+        if (ring->open_runs || spun > SPIN_NS / 4)
             sched_yield();  // A worker may need this CPU, and hands it back as soon as it runs out of work.
         else
             give_way(ring->worker_cpu);

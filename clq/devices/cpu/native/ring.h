@@ -11,6 +11,9 @@
 // takes longer to send the next job.
 enum { SPIN_NS = 60000, SPIN_FOR_WAKING_HOST_NS = 300000 };
 
+// After this many jobs with no wait between them, the host is taken to be sending a stream.
+enum { STREAM_JOBS = 8 };
+
 enum outcome { SUCCEEDED, SKIPPED, STOPPED, FAULTED, NO_MEMORY };
 
 struct edge {
@@ -65,6 +68,7 @@ struct ring {
     struct run *runs, *spare_runs;
     struct worker *workers;
     uint32_t worker_count, spinning, sleeping;
+    _Atomic uint32_t jobs_in_a_row;  // only the host changes it
     int alarm_fd;
     enum alarm alarm;
     bool host_sleeps, watched, closing;

@@ -12,6 +12,7 @@ enum {
     KEPT_SCRATCH_BYTES = 16 << 20,
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
     BITE_NS = 1000000,          // how long a thread aims to go between two looks at the ring
+    WORTH_A_VARIANT_NS = 2000,  // a shorter launch costs what it takes to start it, whatever its code
     SAMPLE_NS = 250000,
 };
 
@@ -128,7 +129,8 @@ static void measure(struct ring *ring, struct run *run, uint64_t ns) {
     struct job *job = run->job;
     struct kernel *kernel = job->work->launch.kernel;
     kernel->ns_per_item = (double)(ns + 1) * run->most_threads / run->plan.items;
-    if (run->plan.variant != kernel->variants[0] || (kernel->unsampled_ns += ns) < SAMPLE_NS) return;
+    if (run->plan.variant != kernel->variants[0] || ns < WORTH_A_VARIANT_NS) return;
+    if ((kernel->unsampled_ns += ns) < SAMPLE_NS) return;
     job->sampled_ns = kernel->unsampled_ns;
     kernel->unsampled_ns = 0;
     post_note(ring, job);
@@ -228,10 +230,13 @@ static struct run *find_work(struct ring *ring) {
 static void spin(struct ring *ring, uint64_t until) {
     bool watcher = !ring->watched, host_wakes = ring->host_sleeps;
     uint32_t calls = ring->calls_for_help;
+    // Each look takes the ring's cache lines from the host, so a stream is taken a few jobs at a time.
+    uint64_t look_at = ring->jobs_in_a_row == STREAM_JOBS && !host_wakes ? until - SPIN_NS / 3 : 0;
     ring->watched = true;
     ring->spinning++;
     unlock(ring);
-    while (!(watcher && ring->ready_count) && ring->calls_for_help == calls && now_ns() < until) {
+    for (uint64_t now; ring->calls_for_help == calls && (now = now_ns()) < until;) {
+        if (watcher && now >= look_at && ring->ready_count) break;
         if (watcher) note_cpu(&ring->worker_cpu);
         if (host_wakes)
             sched_yield();  // It may be woken on any CPU.
