@@ -65,17 +65,14 @@ class Executable:
                 continue
             try:
                 warnings.warn_explicit(read.message, OutOfBoundsWarning, read.place.file, read.place.line)
-            except OutOfBoundsWarning as warning:
-                refused = refused or warning
+            except Exception as cause:  # A filter made it an error, or it cannot be shown.
+                if refused is None:
+                    refused = KernelFault(read.message)
+                    refused.__cause__ = cause.with_traceback(None)
             else:
                 self.program.warned.add(read.place)
-        if fault := sites.fault(report):
-            return KernelFault(fault.message)
-        if refused is None:
-            return None
-        error = KernelFault(str(refused))
-        error.__cause__ = refused.with_traceback(None)
-        return error
+        fault = sites.fault(report)
+        return KernelFault(fault.message) if fault else refused
 
     def emit(self, printed: memoryview) -> HostError | None:
         """Writes out a finished launch's printf buffer, and returns the error that fails it, if any."""

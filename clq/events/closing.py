@@ -15,6 +15,7 @@ async def drain(scheduler: Scheduler) -> None:
 
     while True:
         await scheduler.waits.until(drain, stalled)
+        scheduler.poll()
         if not stalled():
             continue
         awaited = [gate for gate in scheduler.gates if _holds_up_a_command(scheduler, gate)]

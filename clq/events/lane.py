@@ -94,8 +94,10 @@ class Lane:
                 self.cancel(loop.current_task())
                 running = self.scheduler.waits.except_own([e for e in self.live if e._status > 0])
                 if not running:
-                    return
+                    break
                 await self.scheduler.waits.until_all_done(running)
+            if self.scheduler.witness:
+                self.scheduler.witness.finished(self, self.scheduler.count)
 
     def stage(self, event: Event, nbytes: int) -> None:
         """Counts a copy that `event` holds against the room for others."""

@@ -64,6 +64,7 @@ class Scheduler:
         self._nursery = nursery
         self._worklist: deque[Event] = deque()
         self._settling = False
+        self._posted: deque[Callable[[], None]] = deque()  # by other threads
         self._is_home, self._thread_entry = users_loop.home(), loop.thread_entry()
         _schedulers.add(self)
 
@@ -76,6 +77,14 @@ class Scheduler:
         if self.inherited:
             raise RuntimeError("the context was opened before this process was forked; open another here")
 
+    def check_caller(self) -> None:
+        """For a task that is about to wait."""
+        self.check_process()
+        if not (self.closed or self._is_home()):
+            raise RuntimeError(
+                "the context belongs to another thread's loop; clq.blocking works in any thread"
+            )
+
     def spawn(self, function: Callable[..., Awaitable[None]], /, *args: Any) -> None:
         """Starts a trio task that is cancelled when the context closes. It must not raise."""
         self.check_open()
@@ -87,8 +96,13 @@ class Scheduler:
         if self._is_home():
             function(*args)
         else:
+            self._posted.append(partial(function, *args))
             with suppress(RuntimeError):  # The loop has ended, and with it every command.
-                self._thread_entry(partial(function, *args))
+                self._thread_entry(self._run_posted)
+
+    def _run_posted(self) -> None:
+        while self._posted:
+            self._posted.popleft()()
 
     def user_event(self, label: str | None) -> UserEvent:
         self.check_open()
@@ -112,6 +126,8 @@ class Scheduler:
             if dependency._dependents is not None:
                 dependency._dependents[event] = IMPLICIT
                 event._after[dependency] = None
+            elif self.trace and dependency._status < COMPLETE:
+                self.trace.add_edge(dependency, event)
             if dependency._trail is not None:
                 self._inherit(event, dependency._trail)
         for dependency in wait_for:
@@ -213,6 +229,8 @@ class Scheduler:
             event._status = RUNNING
 
     def poll(self) -> None:
+        """Takes in what other threads and the devices have done, without waiting for the loop to."""
+        self._run_posted()
         for runner in self.runners:
             runner.poll()
 

@@ -71,18 +71,22 @@ def as_values(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     if isinstance(source, int | list | tuple) and (dtype.fields or dtype.kind in "iub"):
         return _from_python(source, dtype)
     array = as_array(source)
+    _check_fit(array, dtype)
+    return array
+
+
+def _check_fit(array: NDArray[Any], dtype: np.dtype[Any]) -> None:
     if array.dtype == dtype or not array.size:
-        return array
+        return
     if array.dtype.kind in "iu" and dtype.kind in "iu":
         limits, low, high = np.iinfo(dtype), int(array.min()), int(array.max())
         if low < limits.min or high > limits.max:
-            raise Error(
-                ErrorCode.INVALID_VALUE, f"values from {low} to {high} do not fit a buffer of {dtype}"
-            )
+            raise Error(ErrorCode.INVALID_VALUE, f"values from {low} to {high} do not fit a buffer's {dtype}")
     elif array.dtype.names != dtype.names or not _is_same_kind(array.dtype, dtype):
         problem = f"a buffer of {dtype} does not take values of {array.dtype}; convert them with `astype`"
         raise Error(ErrorCode.INVALID_VALUE, problem)
-    return array
+    for name in dtype.names or ():
+        _check_fit(array[name], dtype[name].base)
 
 
 def _is_same_kind(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from itertools import count
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from attrs import field, frozen, validators
@@ -71,7 +74,7 @@ class Commands(ABC, Generic[H]):
             try:
                 launcher = await launcher_for(kernel, self._engine)
             except Error as error:
-                refusal = Command(f"kernel {kernel.name}", error=error.with_traceback(None))
+                refusal = _refusal(f"kernel {kernel.name}", error, self._engine, values)
                 return await self._enqueue(lambda _: refusal, (), wait_for, label)
         return await self._enqueue(launch, (launcher, kernel, keys, *sizes, *values), wait_for, label)
 
@@ -207,7 +210,26 @@ def attempt(make: Maker, engine: Engine, operands: Sequence[Any]) -> Command:
     try:
         return make(engine, *operands)
     except Error as error:
-        return Command(name_of(make, operands), error=error.with_traceback(None))
+        return _refusal(name_of(make, operands), error, engine, _targets(make, operands))
+
+
+def _refusal(name: str, error: Error, engine: Engine, targets: Iterable[Any]) -> Command:
+    """It counts as a writer of its targets, or a dataflow queue would hand out their stale values."""
+    accesses = []
+    for target in targets:
+        if isinstance(target, Memory):
+            with suppress(Error):
+                accesses.append(target._access(engine.site.heap, True, ""))
+    # A copy has no traceback or context, whose frames would keep the operands alive.
+    return Command(name, accesses=accesses, error=copy(error))
+
+
+def _targets(make: Maker, operands: Sequence[Any]) -> Iterable[Any]:
+    """The operands that a command was meant to write to."""
+    if make is launch:
+        launcher, _, keys, _, _, _, *args = operands
+        return [each for key, each in zip(keys or count(), args, strict=False) if launcher.may_write(key)]
+    return () if make in (transfers.read, rectangles.read) else operands[:1]
 
 
 def name_of(make: Maker, operands: Sequence[Any]) -> str:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from traceback import format_exception_only
 from typing import Any
 
 import trio
@@ -32,4 +33,6 @@ async def _run(function: Callable[..., Any], args: Sequence[Any], event: Event) 
     except BaseException as cause:
         if isinstance(cause, BaseExceptionGroup) and cause.split(trio.Cancelled)[1] is None:
             raise
-        raise HostError(f"{event._describe()} raised {cause!r}") from cause
+        # Unlike repr, this copes with an exception that fails to describe itself.
+        what = "".join(format_exception_only(cause)).strip()
+        raise HostError(f"{event._describe()} raised {what}") from cause

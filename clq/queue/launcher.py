@@ -92,6 +92,11 @@ class Launcher:
         work = PendingLaunch(self, kernel, block, local_bytes, writable)
         return Command(self.name, self._engine, work, accesses)
 
+    def may_write(self, key: int | str) -> bool:
+        """Whether the kernel can write through the parameter of this number or name, or has none such."""
+        parameters = enumerate(self._signature.parameters)
+        return all(each.writable for number, each in parameters if key in (number, each.name))
+
     def check_local_memory(self, argument_bytes: int) -> None:
         declared = self.executable.local_bytes if self.executable else 0
         available = self._engine.device.local_mem_size

@@ -44,10 +44,12 @@ class Queue(Commands[Event]):
 
     @property
     def device(self) -> Device:
+        """The device that runs its commands."""
         return self._engine.device
 
     @property
     def order(self) -> str:
+        """Which edges it implies: "in_order", "out_of_order" or "dataflow"."""
         return self._order_name
 
     @loop.uninterrupted
@@ -174,7 +176,7 @@ class Queue(Commands[Event]):
         wait_for = self._dependencies(wait_for)
         command = attempt(make, self._engine, operands)
         if foreign := self._foreign(wait_for):
-            command, wait_for = Command(command.name, error=foreign), ()
+            command, wait_for = Command(command.name, accesses=command.accesses, error=foreign), ()
         if scheduler.schedule and isinstance(command.work, Deferred):
             await command.work.await_builds()  # The order must not depend on how long a build takes.
         await self._wait_for_turn(wait_for, command.staged_bytes)
@@ -198,7 +200,7 @@ class Queue(Commands[Event]):
                 self._scheduler.waits.current_host()
             )  # What it enqueues comes after all that it waited for.
             parents = [*earlier, *wait_for, *([host] if host else [])]
-            error = site.races.check(event, command.accesses, parents) or error
+            error = site.races.check(event, () if error else command.accesses, parents) or error
         if command.staged_bytes:
             self._lane.stage(event, command.staged_bytes)
         commit(event, error, wait_for, earlier)

@@ -47,6 +47,7 @@ class Node:
 
     @property
     def label(self) -> str | None:
+        """What the enqueue's `label` gave."""
         return self._label
 
     def __repr__(self) -> str:
@@ -78,12 +79,19 @@ class Recording:
 
     def replay(self, engine: Engine, names: Sequence[str], *values: Any) -> Command:
         """Raises Error."""
-        self._check(engine, names)
-        if self._fixed is not None:
+        self._check(engine)
+        if self._fixed is not None and not names:
             return self._fixed._replace(result=self._results.copy())
         commands = self._bind(dict(zip(names, values, strict=True)))
-        self._plan(commands)
         accesses = list(dict.fromkeys(access for command in commands for access in command.accesses))
+        if self._names != set(names):
+            # A node that was refused when it was recorded has not kept its Params.
+            error = _first_error(self._commands) or self._misnamed(names)
+        else:
+            error = _first_error(commands)
+        if error:
+            return Command("graph", accesses=[each for each in accesses if each.writes], error=error)
+        self._plan(commands)
         results = self._results.copy()
         for slot in self._varying:
             if commands[slot].result is not None:
@@ -103,7 +111,7 @@ class Recording:
             self._fixed = command._replace(result=None)
         return command
 
-    def _check(self, engine: Engine, names: Sequence[str]) -> None:
+    def _check(self, engine: Engine) -> None:
         if engine.site is not self._engine.site:
             raise Error(ErrorCode.INVALID_CONTEXT, "the graph was recorded in another context")
         if engine is not self._engine:
@@ -111,24 +119,22 @@ class Recording:
                 f"the graph was recorded for {self._engine.device!r}, and this queue is on {engine.device!r}"
             )
             raise Error(ErrorCode.INVALID_COMMAND_QUEUE, problem)
+
+    def _misnamed(self, names: Sequence[str]) -> Error:
         if missing := self._names.difference(names):
             problem = f"the replay has no value for the graph's Param {', '.join(map(repr, sorted(missing)))}"
-            raise Error(ErrorCode.INVALID_KERNEL_ARGS, problem)
-        if unknown := [name for name in names if name not in self._names]:
+        else:
+            unknown = next(name for name in names if name not in self._names)
             known = ", ".join(map(repr, sorted(self._names))) or "none"
-            raise Error(
-                ErrorCode.INVALID_KERNEL_ARGS, f"the graph has no Param {unknown[0]!r}; it has {known}"
-            )
+            problem = f"the graph has no Param {unknown!r}; it has {known}"
+        return Error(ErrorCode.INVALID_KERNEL_ARGS, problem)
 
     def _bind(self, params: Mapping[str, Any]) -> list[Command]:
         commands = self._commands.copy()
         for slot in self._varying:
             node = self._distinct[slot]
-            operands = [params[each.name] if type(each) is Param else each for each in node._operands]
+            operands = [params.get(o.name, o) if type(o) is Param else o for o in node._operands]
             commands[slot] = attempt(node._make, self._engine, operands)
-        for command in commands:
-            if command.error:
-                raise copy(command.error)
         return commands
 
     def _plan(self, commands: Sequence[Command]) -> None:
@@ -210,6 +216,10 @@ async def _run_each(
     if failed:
         raise scheduler.reveal(failed)
     return {node: event._result for node, event in zip(nodes, events, strict=True)}
+
+
+def _first_error(commands: Sequence[Command]) -> Error | None:
+    return next((copy(command.error) for command in commands if command.error), None)
 
 
 def _is_batch(command: Command) -> bool:

@@ -58,6 +58,8 @@ def pack_value(type: DataType, value: Any) -> bytes:
 
 
 def _pack_number(number: np.dtype[Any], value: Any) -> bytes:
+    if isinstance(value, np.timedelta64):  # which NumPy counts among its integers
+        raise Mismatch(ErrorCode.INVALID_ARG_VALUE, "a number with no unit", value)
     if number.kind == "f":
         if not isinstance(value, numbers.Real | np.bool_):
             raise Mismatch(ErrorCode.INVALID_ARG_VALUE, "a real number", value)

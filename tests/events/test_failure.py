@@ -1,3 +1,5 @@
+import warnings
+
 import anyio
 import numpy as np
 import pytest
@@ -234,3 +236,16 @@ async def test_leaving_a_context_raises_the_first_unseen_failure_with_the_others
     assert caught.value is events[1].exception()
     assert len(caught.value.__notes__) == 101
     assert "28 more" in caught.value.__notes__[-1]
+
+
+async def test_a_warning_that_cannot_be_shown_fails_only_its_launch(ctx, queue):
+    def show(*_):
+        raise ValueError("I/O operation on closed file")
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = show
+        event = await queue.enqueue_nd_range(kernel(ctx, "move"), 4, args=(ints(ctx), ints(ctx, 3)))
+        with fails_with(-5, "index 3") as caught:
+            await event
+    assert isinstance(caught.value.__cause__, ValueError)
+    await queue.read(ints(ctx))

@@ -2,6 +2,7 @@ import gc
 import signal
 import subprocess
 import sys
+import threading
 import weakref
 
 import anyio
@@ -266,3 +267,32 @@ def test_a_program_can_end_with_its_context_open():
     with run_script("leave") as child:
         assert child.communicate(timeout=60) == ("", "")
     assert child.returncode == 0
+
+
+def in_a_thread(function, *args):
+    thread = threading.Thread(target=function, args=args)
+    thread.start()
+    thread.join()
+
+
+async def test_what_a_thread_has_set_counts_although_the_loop_has_not_run_since():
+    for _ in range(8):  # The order of the loop's tasks is random.
+        with fails_with(-9002):
+            async with clq.open_context() as ctx:
+                gate, failed, looked_at = ctx.user_event(), ctx.user_event(), ctx.user_event()
+                marker = await ctx.queue().enqueue_marker(wait_for=[gate])
+                in_a_thread(looked_at.complete)
+                assert looked_at.done
+                in_a_thread(gate.complete)
+                in_a_thread(failed.fail, ValueError())
+        assert marker.status == 0
+
+
+async def test_a_refused_command_lets_go_of_its_buffers(ctx, queue):
+    array = np.zeros(4, np.int32)
+    args, alive = [ctx.buffer(array, copy=False), "text"], weakref.ref(array)
+    event = await queue.enqueue_nd_range(kernel(ctx, "add"), 4, args=args)
+    del array, args
+    gc.collect()
+    assert alive() is None
+    assert_failed(event, -50)

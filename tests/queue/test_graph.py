@@ -138,3 +138,9 @@ async def test_graphs_and_nodes_stay_where_they_belong(ctx, queue):
         await graph.enqueue_marker(wait_for=[await queue.enqueue_marker()])
     async with clq.open_context() as elsewhere:
         assert_failed(await elsewhere.queue().enqueue_graph(other), -34)
+
+
+async def test_a_replay_names_what_was_wrong_with_a_node_that_had_a_param(ctx, queue):
+    graph = queue.record()
+    await graph.enqueue_nd_range(kernel(ctx, "unknown"), 4, args=(ints(ctx), clq.Param("by")))
+    assert_failed(await queue.enqueue_graph(graph, params={"by": 1}), -46)

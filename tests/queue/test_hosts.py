@@ -97,3 +97,15 @@ async def test_two_host_functions_cannot_deadlock_each_other(ctx):
     with fails_with(-9002):
         await clq.wait_all(hosts)
     assert any(isinstance(error.__cause__, RuntimeError) for error in [h.exception() for h in hosts] if error)
+
+
+async def test_an_exception_that_cannot_describe_itself_is_still_the_cause(queue):
+    class UnspeakableError(Exception):
+        __repr__ = __str__ = None
+
+    def fail():
+        raise UnspeakableError
+
+    with fails_with(-9002, "UnspeakableError") as caught:
+        await (await queue.enqueue_host(fail))
+    assert type(caught.value.__cause__) is UnspeakableError

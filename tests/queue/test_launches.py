@@ -212,3 +212,8 @@ async def test_geometry(ctx, queue):
     ]:
         assert_failed(await launch(*given), code, f"{given[0]}: ", word)
     assert_failed(await launch("size", 1, None, None), -46, "sizes")
+
+
+async def test_a_duration_is_not_a_number(ctx, queue):
+    args = (ints(ctx), np.timedelta64(1, "s"))
+    assert_failed(await queue.enqueue_nd_range(kernel(ctx, "add"), 4, args=args), -50, "no unit")

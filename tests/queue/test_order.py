@@ -1,3 +1,4 @@
+import anyio
 import numpy as np
 import pytest
 from numpy import s_
@@ -121,3 +122,50 @@ class TestRaces:
         await graph.enqueue_fill(x, 1, label="one")
         await graph.enqueue_fill(x, 2, label="two")
         assert_failed(await queue.enqueue_graph(graph), -9003, "one", "two")
+
+
+async def refused_replay(ctx, queue, x, source):
+    graph = queue.record()
+    await graph.enqueue_copy(clq.Param("to"), source)
+    await graph.enqueue_fill(source[:0], clq.Param("value"))
+    return await queue.enqueue_graph(graph, params={"to": x})
+
+
+async def refused_by_name(ctx, queue, x, source):
+    move = kernel(ctx, "move")
+    move.set_arg("of", source)
+    move.set_arg("to", x)
+    return await queue.enqueue_nd_range(move, -1)
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        lambda ctx, queue, x, source: queue.enqueue_nd_range(kernel(ctx, "move"), 4, 3, args=(x, source)),
+        lambda ctx, queue, x, source: queue.enqueue_nd_range(kernel(ctx, "add"), 4, args=(x,)),
+        lambda ctx, queue, x, source: queue.enqueue_nd_range(kernel(ctx, "unknown"), 4, args=(x,)),
+        lambda ctx, queue, x, source: queue.enqueue_write(x, np.ones(5, np.int32)),
+        lambda ctx, queue, x, source: queue.enqueue_copy(x, source[1:]),
+        refused_by_name,
+        refused_replay,
+    ],
+)
+async def test_dataflow_gives_no_stale_values_behind_a_command_with_wrong_arguments(ctx, refused):
+    queue, x, source = ctx.queue(order="dataflow"), ints(ctx), ints(ctx)
+    event = await refused(ctx, queue, x, source)
+    await queue.read(source)
+    with fails_with(-14) as caught:
+        await queue.read(x)
+    assert caught.value.__cause__ is event.exception()
+    await queue.read(x)
+
+
+@pytest.mark.parametrize("ctx", [{"check_races": True}])
+async def test_a_queue_that_was_stopped_has_been_waited_for(ctx):
+    x = ints(ctx)
+    with pytest.raises(KeyError):
+        async with ctx.queue() as queue:
+            await queue.enqueue_fill(x, 1)
+            await anyio.sleep(0.01)
+            raise KeyError
+    await ctx.queue().read(x)

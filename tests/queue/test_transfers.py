@@ -153,3 +153,10 @@ async def test_a_mapping_behind_a_failure_raises(ctx, queue):
     with fails_with(-14):
         async with queue.map(ints(ctx)):
             pytest.fail("the block ran")
+
+
+async def test_a_structs_fields_are_converted_only_if_they_fit(ctx, queue):
+    x, wide = ctx.zeros(1, [("id", "i4"), ("mass", "f4")]), [("id", "i8"), ("mass", "f8")]
+    await queue.enqueue_write(x, np.array([(7, 0.5)], wide))
+    assert_failed(await queue.enqueue_write(x, np.array([(2**40, 1.5)], wide)), -30, str(2**40), "int32")
+    assert (await queue.read(x)).tolist() == [(7, 0.5)]
