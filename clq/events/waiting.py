@@ -51,7 +51,7 @@ class Waits:
         if monotonic_ns() < self.turn_ends:
             await loop.check_cancelled()
             return
-        self._scheduler.check_process()
+        self._scheduler.check_caller()
         if not self._scheduler.closed:
             self._scheduler.poll()
         await loop.checkpoint()
@@ -65,7 +65,7 @@ class Waits:
         if event._status <= COMPLETE:
             await loop.checkpoint()
         else:
-            self._scheduler.check_process()
+            self._scheduler.check_caller()
             await loop.check_cancelled()
             # To sleep and be woken takes longer than a small command does.
             while event._ticket is not None and event._runner and event._runner.linger():
@@ -151,7 +151,7 @@ class Waits:
 
 async def _sleep(contexts: Sequence[Waits], events: Sequence[Event]) -> None:
     for waits in contexts:
-        waits._scheduler.check_process()
+        waits._scheduler.check_caller()
         waits._refuse_deadlock(events)
     watch = Watch(events, contexts)
     for event in events:

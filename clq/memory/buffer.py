@@ -19,7 +19,18 @@ from clq.memory.storage import Access, Space, Storage
 class Buffer:
     """Memory for kernels, in C order. It moves to whichever device needs it."""
 
-    __slots__ = ("__weakref__", "_dtype", "_heap", "_layout", "_nbytes", "_read", "_shape", "_slot", "_write")
+    __slots__ = (
+        "__weakref__",
+        "_dtype",
+        "_heap",
+        "_last_slot",
+        "_layout",
+        "_nbytes",
+        "_read",
+        "_shape",
+        "_slot",
+        "_write",
+    )
 
     def __init__(
         self, heap: Heap, extent: Access | None, shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -33,13 +44,16 @@ class Buffer:
         self._read = extent
         self._write = Access(*extent[:3], True) if extent and not extent.storage.read_only else None
         self._slot = self._pointer(None) if extent else b""
+        self._last_slot: tuple[Space, bytes] = (None, self._slot)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """As in NumPy. Kernels see the elements as one flat array."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The elements' type, which a kernel's pointer must suit."""
         return self._dtype
 
     @property
@@ -49,6 +63,7 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
+        """The size in bytes."""
         return self._nbytes
 
     def __len__(self) -> int:
@@ -104,18 +119,23 @@ class Buffer:
         """One that goes on working if this one is released."""
         return Buffer(self._heap, self._read, self._shape, self._dtype)
 
-    def _access(self, heap: Heap, writes: bool, role: str) -> Access:
+    def _access(self, heap: Heap, writes: bool, role: str, image: object = None) -> Access:
         """What a command of `heap`'s context touches. Raises the Error for one that may not."""
-        if self._heap is not heap:
-            raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} is {self!r}, which belongs to another context")
-        if self._read is None:
-            raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} is {self!r}, which has been released")
+        if self._heap is not heap or self._read is None:
+            state = "has been released" if self._heap is heap else "belongs to another context"
+            raise Error(ErrorCode.INVALID_MEM_OBJECT, f"{role} is {image or self!r}, which {state}")
         if not writes:
             return self._read
         if self._write is None:
             problem = f"{role} could be written to, but {self!r} is over a read-only array"
             raise Error(ErrorCode.INVALID_OPERATION, problem)
         return self._write
+
+    def _slot_in(self, space: Space) -> bytes:
+        """`_pointer`, at less cost while it stays on one device."""
+        if self._last_slot[0] is not space:
+            self._last_slot = (space, self._pointer(space))
+        return self._last_slot[1]
 
     def _pointer(self, space: Space) -> bytes:
         assert self._read is not None

@@ -39,9 +39,10 @@ class Placement:
 
     def write_back(self, writer: Event) -> None:
         """Has what a command writes to a user's own arrays follow it to the host."""
-        borrowed = [
-            each._replace(writes=False) for each in writer._accesses if each.writes and each.storage.borrowed
-        ]
+        borrowed = []
+        for each in writer._accesses:  # Every launch comes here, and a comprehension costs a call.
+            if each.storage.borrowed and each.writes:
+                borrowed.append(each._replace(writes=False))
         if borrowed and writer._status > COMPLETE:
             event = Event(
                 writer._lane,
@@ -102,7 +103,7 @@ def _admit_in_place(event: Event, space: Space) -> bool:
 
 def _add_writer(residency: Residency, event: Event) -> None:
     writers = residency.writers
-    while writers and not _is_under_way(writers[0]):
+    while writers and writers[0]._ticket is None:
         writers.popleft()
     writers.append(event)
 

@@ -44,7 +44,7 @@ def make_shortcut(
             names[f"accepted{n}"] = accepted[n]
             touched.append(f"a{n}._write" if parameter.writable else f"a{n}._read")
             tests.append(f"type(a{n}) is Buffer and a{n}._layout in accepted{n} and {touched[-1]}")
-            slots.append(f"a{n}._slot" if space is None else f"a{n}._pointer(space)")
+            slots.append(f"a{n}._slot" if space is None else f"a{n}._slot_in(space)")
             layout += f"{size}s"
         elif parameter.kind is Kind.VALUE and code:
             tests.append(f"type(a{n}) in {'FLOATS' if code in 'fd' else 'INTEGERS'}")

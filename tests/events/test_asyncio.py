@@ -101,6 +101,12 @@ async def test_an_async_host_function_is_an_asyncio_task(ctx, queue):
         await (await queue.enqueue_host(leave))
 
 
+@under_asyncio
+async def test_another_threads_loop_is_refused(ctx, queue):
+    with pytest.raises(RuntimeError, match="another thread's loop"):
+        await asyncio.to_thread(asyncio.run, queue.read(ints(ctx)))
+
+
 async def use_a_context():
     async with clq.open_context() as ctx:
         assert not (await ctx.queue().read(ints(ctx))).any()

@@ -32,7 +32,7 @@ _BYTES_PER_NS = 8  # a guess, for copies and fills
 _SKIPPED_BY_DRIVER = ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 # As plain integers, which PyOpenCL takes in half the time.
 _QUEUED, _START, _END = (int(getattr(cl.profiling_info, name)) for name in ("QUEUED", "START", "END"))
-_STATUS = int(cl.event_info.COMMAND_EXECUTION_STATUS)
+_STATUS: Any = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 
 
 class _Task:
@@ -243,10 +243,10 @@ def _status(task: _Task) -> int:
     first_failure = 0
     for event in task.events:
         try:
-            status: int = event.get_info(_STATUS)  # type: ignore[call-overload]
+            status: Any = event.get_info(_STATUS)
         except cl.Error as error:
             status = error.code
         if status > 0:
-            return status
+            return 1
         first_failure = first_failure or status
     return first_failure

@@ -132,7 +132,7 @@ class Commands:
         arguments = Arguments(
             block, last.sizes if last and same_sizes else _sizes(executable, block), self._frees
         )
-        kernel = executable.kernel.handle
+        kernel: Any = executable.kernel.handle
         for number, (parameter, slot) in enumerate(executable.slots):
             is_same = last is not None and last.block[slot] == block[slot]
             if parameter.kind is Kind.VALUE:

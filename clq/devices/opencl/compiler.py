@@ -108,9 +108,7 @@ def _vendors_own(kind: UnitKind, program: DriverProgram, refusal: BuildError) ->
 def _for_driver(source: Source, portable: str, words: Sequence[str]) -> tuple[bytes, bytes]:
     """The text and the options. Macros go into the text, since no two drivers split options alike."""
     options = parse_options(portable)
-    lines = [_directive(each) for each in options.arguments if each.startswith(("-D", "-U"))]
-    lines += [f'#include "{path}"\n' for path in options.forced_includes]
-    text = b"".join([os.fsencode("".join(lines)), *source.spelled_out()])
+    text = b"".join([options.directives, *source.spelled_out()])
     flags = [word for word in words if _STANDARD_OPTION.fullmatch(word) and not word.startswith("-cl-std=")]
     if options.version > 120:  # 1.2 is the default, and PoCL 7 loses its image functions if it is named.
         flags.append(f"-cl-std=CL{options.version // 100}.0")
@@ -121,15 +119,6 @@ def _for_driver(source: Source, portable: str, words: Sequence[str]) -> tuple[by
         )
         flags += (f"-I {_quoted(os.path.normpath(folder))}" for folder in dict.fromkeys(folders))
     return text, os.fsencode(" ".join(flags))
-
-
-def _directive(option: str) -> str:
-    name, is_given, value = option[2:].partition("=")
-    undefine = f"#undef {name.partition('(')[0]}\n"
-    # The empty comment keeps a final backslash from joining the next line.
-    return (
-        undefine if option.startswith("-U") else f"{undefine}#define {name} {value if is_given else 1} /**/\n"
-    )
 
 
 def _quoted(folder: str) -> str:

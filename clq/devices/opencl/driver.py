@@ -1,13 +1,23 @@
 """What all calls into a driver have in common."""
 
+import ctypes
 import os
+import threading
+from ctypes import byref, c_int, c_uint, c_uint64, c_void_p
 from functools import cache
 
 import pyopencl as cl
+from pyopencl import _cl
 
 from clq.errors import Error, ErrorCode
 
+# PyOpenCL keeps the GIL, and so stops the event loop, in some calls that can take seconds. Those go through
+# ctypes, to the loader that PyOpenCL is linked with.
+API = ctypes.CDLL(_cl.__file__)
+API.clCreateContext.restype = API.clLinkProgram.restype = c_void_p
+
 _LOADED_BY = os.getpid()
+_making_context = threading.Lock()
 
 
 def is_inherited() -> bool:
@@ -24,10 +34,33 @@ def check_process() -> None:
         )
 
 
-@cache
+def devices() -> list[cl.Device]:
+    """Those of every driver that works. The first time, this loads the drivers and wakes their devices."""
+    count = c_uint()
+    if API.clGetPlatformIDs(0, None, byref(count)) or not count:
+        return []
+    found: list[cl.Device] = []
+    for platform in cl.get_platforms():
+        if not API.clGetDeviceIDs(
+            c_void_p(platform.int_ptr), c_uint64(cl.device_type.ALL), 0, None, byref(count)
+        ):
+            found += platform.get_devices()
+    return found
+
+
 def context_of(device: cl.Device) -> cl.Context:
     """One for the process: a GPU's takes long to make, and holds much of its memory."""
-    return cl.Context([device])
+    with _making_context:
+        return _context_of(device)
+
+
+@cache
+def _context_of(device: cl.Device) -> cl.Context:
+    status = c_int()
+    address = API.clCreateContext(None, 1, byref(c_void_p(device.int_ptr)), None, None, byref(status))
+    if status:
+        raise failure(status.value, f"the driver did not open {device.name}")
+    return cl.Context.from_int_ptr(address, retain=False)
 
 
 def failure(status: int, what: str) -> Error:

@@ -15,9 +15,6 @@ from pyopencl import _cl
 from clq.devices.opencl import driver
 from clq.errors import BuildError, Error, ErrorCode
 
-# PyOpenCL keeps the GIL while a driver links or makes a binary, which can take seconds. ctypes does not.
-_API = ctypes.CDLL(_cl.__file__)
-_API.clLinkProgram.restype = c_void_p
 _BAD_CODE = (
     ErrorCode.BUILD_PROGRAM_FAILURE,
     ErrorCode.COMPILE_PROGRAM_FAILURE,
@@ -85,7 +82,7 @@ class DriverProgram:
 
     def _query(self, what: int, answer: c_size_t | c_void_p) -> None:
         program, size = c_void_p(self.handle().int_ptr), c_size_t(ctypes.sizeof(answer))
-        if status := _API.clGetProgramInfo(program, int(what), size, byref(answer), None):
+        if status := driver.API.clGetProgramInfo(program, int(what), size, byref(answer), None):
             raise driver.failure(status, "the driver gave no binary of the program")
 
 
@@ -102,7 +99,9 @@ def from_binary(device: cl.Device, code: bytes, *, executable: bool) -> Handle:
 def link(device: cl.Device, parts: Sequence[Handle], options: bytes) -> Handle:
     context, status = c_void_p(driver.context_of(device).int_ptr), c_int()
     inputs = (c_void_p * len(parts))(*(part.int_ptr for part in parts))
-    address = _API.clLinkProgram(context, 0, None, options, len(parts), inputs, None, None, byref(status))
+    address = driver.API.clLinkProgram(
+        context, 0, None, options, len(parts), inputs, None, None, byref(status)
+    )
     program = _cl._Program.from_int_ptr(address, retain=False) if address else None
     if status.value:
         raise _build_error(status.value, _log(program, device) if program else "", options)

@@ -1,7 +1,6 @@
 """From what follows "opencl:" to one of the drivers' devices."""
 
 import re
-from contextlib import suppress
 
 import pyopencl as cl
 
@@ -37,12 +36,7 @@ def choose(detail: str) -> Device:
 
 def _present() -> list[cl.Device]:
     """GPUs first, and otherwise in the drivers' order."""
-    found: list[cl.Device] = []
-    with suppress(cl.Error):  # There is no driver.
-        for platform in cl.get_platforms():
-            with suppress(cl.Error):  # One whose hardware is gone must not hide the others.
-                found += platform.get_devices()
-    return sorted(found, key=lambda device: not device.type & cl.device_type.GPU)
+    return sorted(driver.devices(), key=lambda device: not device.type & cl.device_type.GPU)
 
 
 def _matching(part: str, present: list[cl.Device]) -> list[cl.Device]:
