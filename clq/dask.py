@@ -19,7 +19,7 @@ from clq.memory.arrays import plain_dtype
 try:
     import dask.array as da
 except ImportError as error:
-    raise ImportError("clq.dask needs Dask; install it with: pip install 'clq[dask]'") from error
+    raise ImportError("clq.dask needs the extra clq[dask]: pip install 'dask[array,distributed]'") from error
 
 __all__ = ["context", "map_blocks"]
 

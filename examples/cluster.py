@@ -1,4 +1,4 @@
-"""Estimates pi on a Dask cluster, with a kernel for each block. It needs `pip install 'clq[dask]'`.
+"""Estimates pi on a Dask cluster, with a kernel for each block. It needs the extra `dask`.
 
 Give the address of a scheduler to use your own cluster. Otherwise this starts a local one.
 """

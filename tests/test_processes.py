@@ -86,4 +86,4 @@ def test_extras_are_imported_only_when_used_and_say_what_to_install():
         except (ImportError, clq.Error) as error:
             print(error)
     """)
-    assert "pip install 'clq[dask]'" in output and "pip install 'clq[opencl]'" in output
+    assert "pip install 'dask[array,distributed]'" in output and "pip install pyopencl" in output

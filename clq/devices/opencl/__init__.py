@@ -8,7 +8,7 @@ from clq.errors import Error, ErrorCode
 
 def from_spec(detail: str) -> Device:
     if find_spec("pyopencl") is None:
-        problem = "`opencl:` devices need PyOpenCL; install it with: pip install 'clq[opencl]'"
+        problem = "`opencl:` devices need the extra clq[opencl]: pip install pyopencl"
         raise Error(ErrorCode.DEVICE_NOT_FOUND, problem)
     from clq.devices.opencl import specs
 
