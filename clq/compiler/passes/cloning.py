@@ -10,7 +10,7 @@ def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]
     """`values` stand for the header's phis, and gain the rest. The copy jumps back to the old header."""
     blocks = {block: Block() for block in loop.blocks}
     phis = {phi: Phi(phi.type) for block in loop.blocks[1:] for phi in block.phis}
-    values |= phis
+    values.update(phis.items())
     for block, copy in blocks.items():
         copy.phis = [phis[phi] for phi in block.phis if block is not loop.header]
         for instr in block.instrs:

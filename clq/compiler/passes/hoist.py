@@ -168,7 +168,7 @@ class _Ends:
 def _add_unchecked_copy(loop: Loop, condition: Value, settled: set[Instr]) -> None:
     header, (latch,), before = loop.header, loop.latches, loop.preheader
     phis = {phi: Phi(phi.type, {before: phi.incoming[before]}) for phi in header.phis}
-    values: dict[Value, Value] = {**phis}
+    values: dict[Value, Value] = dict(phis.items())
     blocks = copy_iteration(loop, values)
     blocks[header].phis = list(phis.values())
     blocks[header].instrs.append(Instr("short", "void", ()))

@@ -6,7 +6,8 @@ import re
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import OFFSET_BITS, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, size_of
-from clq.compiler.reader.module import Cursor, Module, unescape
+from clq.compiler.reader.lines import unescape
+from clq.compiler.reader.module import Cursor, Module
 from clq.compiler.reader.operands import ZEROS, Operands
 from clq.compiler.reader.types import Type
 from clq.errors import BuildError
@@ -81,7 +82,8 @@ class Globals:
             part, tag = next(parts), 0
             if isinstance(part, MemoryObject):
                 target.refers_to.append(part)
-                part, tag = next(parts), part.number << OFFSET_BITS[leaf.scalar]
+                tag = part.number << OFFSET_BITS[leaf.scalar]
+                part = next(parts)
             if not isinstance(part, Const):
                 raise BuildError(
                     f"error: the initial value of {target.description} is an address as an integer"

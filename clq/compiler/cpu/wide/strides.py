@@ -35,6 +35,8 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
     if op == "select":
         result = _select(lanes, args[0], *views)
         views = [view for view in views if result and view.deltas == result.deltas]
+    elif op in ("trunc", "sext", "zext"):
+        result = _resize(build, op, type, views[0])
     else:
         result = _RULES[op](build, op, type, *views) if op in _RULES else None
     if result is None or result.guard is FALSE:
@@ -205,11 +207,8 @@ def _divide(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _
     return _Result(base, b.deltas if is_quotient else a.deltas, fits, hopeful=True)
 
 
-_RULES: dict[str, Callable[..., _Result | None]] = {
+_RULES: dict[str, Callable[[CodeBuilder, str, str, Strided, Strided], _Result | None]] = {
     **dict.fromkeys(("add", "sub"), _add),
-    "trunc": _resize,
-    "sext": _resize,
-    "zext": _resize,
     **dict.fromkeys(("llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"), _clamp),
     **dict.fromkeys(("and", "or", "xor", "lshr", "ashr"), _bitwise),
     **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), _divide),
