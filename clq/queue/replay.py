@@ -86,7 +86,7 @@ class Recording:
         accesses = list(dict.fromkeys(access for command in commands for access in command.accesses))
         if self._names != set(names):
             # A node that was refused when it was recorded has not kept its Params.
-            error = _first_error(self._commands) or self._misnamed(names)
+            error: Error | None = _first_error(self._commands) or self._misnamed(names)
         else:
             error = _first_error(commands)
         if error:
@@ -186,7 +186,7 @@ class _PendingBatch(Deferred):
 
     def resolve(self, accesses: list[Access]) -> Batch:
         resolved = {work: work.resolve(accesses) for work in self._deferred}
-        works = [resolved.get(work, work) for work in self._works] if resolved else self._works
+        works: Sequence[Any] = [resolved.get(work, work) for work in self._works] if resolved else self._works
         return Batch(tuple(works), self._steps, self._count)
 
 
@@ -243,5 +243,5 @@ def _operand_identity(operand: Any) -> Hashable:
     if isinstance(operand, tuple | list):
         return type(operand), *map(_operand_identity, operand)
     if isinstance(operand, int | float | str | Param | Local | np.number | None):
-        return type(operand), repr(operand)  # -0.0 equals 0.0, and 1.0 equals 1
+        return type(operand).__name__, repr(operand)  # -0.0 equals 0.0, and 1.0 equals 1
     return id(operand)
