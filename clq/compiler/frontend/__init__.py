@@ -10,7 +10,7 @@ from attrs import frozen
 
 from clq.compiler import cache
 from clq.compiler.fingerprint import fingerprint
-from clq.compiler.frontend import clang, comments, hints, includes, verify
+from clq.compiler.frontend import clang, comments, hints, includes, shadows, verify
 from clq.compiler.frontend.clang import Target
 from clq.compiler.frontend.module import Module
 from clq.compiler.frontend.options import Options, bad_option, parse_options
@@ -49,13 +49,17 @@ class Translation:
         self, source: Source, options: str, target: Target, kind: UnitKind = UnitKind.EXECUTABLE
     ) -> None:
         self._options, self._target, self._kind = parse_options(options), target, kind
-        self._parts = [*_forced_includes(self._options), *source.spelled_out()]
-        self._text = b"".join(self._parts)
+        self._parts = source.spelled_out()
+        # Clang would define a macro of its command line before the prelude, which that could break or undo.
+        directives = b'#line 1 "<command line>"\n' + self._options.directives
+        self._text = b"".join([directives, *self._parts])
         # Without folders in the command, a source that includes nothing has one entry wherever it is built.
         may_include = re.search(rb"include|import|embed", self._text)
         self._folders = _search_folders(source, self._options) if may_include else []
         self._command = clang.command(self._text, self._options, target, self._folders)
-        self._key = cache.key_of([fingerprint(), *self._command, str(self._options.quiet), *self._parts])
+        self._key = cache.key_of(
+            [fingerprint(), *self._command, str(self._options.quiet), directives, *self._parts]
+        )
 
     def run(self, stopper: Stopper | None = None) -> Unit:
         return self.from_cache() or self.from_compiler(stopper or Stopper())
@@ -69,17 +73,32 @@ class Translation:
 
     def from_compiler(self, stopper: Stopper) -> Unit:
         started_ns = time.time_ns()
-        output = clang.run(self._command, self._text, stopper)
-        module = Module(output.ir or "")
-        log = self._judge(output, module)
+        output, module, log = self._translate(stopper)
         manifest = includes.record(output.headers, self._folders, started_ns)
         result = _Result(module.text, log, verify.undefined(module), manifest)
-        if manifest is not None and includes.is_traceable(self._text + os.fsencode(" ".join(self._command))):
+        if manifest is not None and includes.is_traceable(self._text):
             cache.store(self._key, pickle.dumps(result))
         return self._unit(result, module)
 
-    def _judge(self, output: clang.Output, module: Module) -> str:
-        """The log, if the program can go on."""
+    def _translate(self, stopper: Stopper) -> tuple[clang.Output, Module, str]:
+        output = clang.run(self._command, self._text, stopper)
+        try:
+            return output, *self._judge(output)
+        except BuildError as first:
+            # The log shows the lines of headers that are involved.
+            code = self._text.decode(errors="replace") + output.log
+            builtins = shadows.hidden_builtins(code, self._options.version)
+            if not builtins:
+                raise
+            output = clang.run(self._command, builtins + self._text, stopper)
+            try:
+                return output, *self._judge(output)
+            except BuildError as second:
+                raise min(first, second, key=lambda error: error.log.count("error: ")) from None
+
+    def _judge(self, output: clang.Output) -> tuple[Module, str]:
+        """The code and the log, if the program can go on."""
+        module = Module(output.ir or "")
         if unknown := re.search(r"^error: (unknown warning option .*) \[", output.log, re.MULTILINE):
             raise bad_option(unknown[1])
         log, refused = hints.explain(output.log, self._target.extensions, self._options.version)
@@ -89,19 +108,13 @@ class Translation:
         log = "".join([*causes, log, *errors])
         if failed:
             raise BuildError(log.rstrip())
-        return "" if self._options.quiet else log
+        return module, "" if self._options.quiet else log
 
     def _unit(self, result: _Result, module: Module) -> Unit:
         if result.undefined and self._kind is UnitKind.EXECUTABLE:
             raise BuildError(result.log + "\n".join(result.undefined))
         options = self._options
         return Unit(self._kind, module, Signatures(module), options.code, options.eager, result.log)
-
-
-def _forced_includes(options: Options) -> list[bytes]:
-    if unusable := [path for path in options.forced_includes if re.search(r'["\r\n]', path)]:
-        raise bad_option(f"-include cannot name {unusable[0]!r}")
-    return [b'#include "%s"\n' % os.fsencode(path) for path in options.forced_includes]
 
 
 def _search_folders(source: Source, options: Options) -> list[str]:

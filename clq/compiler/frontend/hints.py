@@ -9,6 +9,8 @@ MAX_LOG_CHARACTERS = 1 << 16
 _DIAGNOSTIC_START = re.compile(r"^(?=\S)", re.MULTILINE)
 _COUNT = re.compile(r"\d+ (warning|error).* generated\.\n")
 _EXTENSION = re.compile(r"warning: (?:\w+ )?OpenCL extension '(\w+)'.*")
+# Sources enable these vendors' extensions, seldom under an #ifdef, for what the language has anyway.
+_NEEDLESS = ("cl_amd_fp64", "cl_amd_printf", "cl_arm_printf", "cl_intel_printf", "cl_nv_pragma_unroll")
 _SPACE = r"__(?:global|local|constant|private|generic)"
 # A pattern of the diagnostic, and advice in which its groups can be used.
 _HINTS = (
@@ -33,6 +35,10 @@ _HINTS = (
         r"error:.*'(?:enqueue_kernel|enqueue_marker|get_default_queue|queue_t|clk_event_t|ndrange_\w+)'",
         "clq does not support device-side enqueue (__opencl_c_device_enqueue); enqueue from the host",
     ),
+    (
+        r"error: call to '(\w+)' is ambiguous",
+        r"no form of \1 takes these types; cast the arguments to one type, and write 2.0f for a float",
+    ),
     (r"error: blocks support disabled", "clq does not support blocks (^); use a function"),
     (
         r"error:.*'(\w*sub_group\w*)'",
@@ -50,22 +56,29 @@ _HINTS = (
         r"error: (?:unexpected character|character) <U\+(?:201[389CD]|2212)>",
         "this looks like a typographic quote or dash from a web page; type the ASCII one",
     ),
+    (
+        r"error: .*character <(U\+(?:200[B-F]|2060|FEFF))>",
+        r"\1 is invisible, and comes from a web page or from the start of a joined file; delete it",
+    ),
+)
+_CONSTANT_DATA = (
+    r"error: (?:program scope variable must reside in constant|variables in function scope cannot)",
+    "declare constant data `__constant`, outside any function, or build with -cl-std=CL3.0",
 )
 _NEWER_LANGUAGE = (
-    r"error:.*(?:program scope variable must reside in constant"
-    r"|'(?:work_group_\w+|atomic_\w+_explicit|atomic_fetch_\w+|atomic_(?:u?int|u?long|float|flag|load|store)"
-    r"|memory_(?:order|scope)\w*|get_(?:global|local)_linear_id|get_enqueued_local_size|__generic)')",
+    r"error:.*'(?:ctz|work_group_\w+|atomic_\w+_explicit|atomic_fetch_\w+|atomic_(?:u?int|u?long|float|flag|load|store)"
+    r"|memory_(?:order|scope)\w*|get_(?:global|local)_linear_id|get_enqueued_local_size|__generic)'",
     "this needs OpenCL C 3.0; build with -cl-std=CL3.0",
 )
 
 
 def explain(log: str, extensions: Collection[str], version: int) -> tuple[str, bool]:
     """The log with advice added, and whether it enables an extension that the device lacks."""
-    hints = (*_HINTS, _NEWER_LANGUAGE) if version < 200 else _HINTS
+    hints = (*_HINTS, _CONSTANT_DATA, _NEWER_LANGUAGE) if version < 200 else _HINTS
     parts, refused, size = [], False, 0
     for diagnostic in _diagnostics(log):
         if match := _EXTENSION.search(diagnostic):
-            if match[1] in extensions:
+            if match[1] in extensions or match[1] in _NEEDLESS:
                 continue
             # The specification makes it an error to enable one, and a warning to disable it.
             if not re.search(rf"{match[1]}\s*:\s*disable", diagnostic):

@@ -8,22 +8,19 @@ from operator import attrgetter
 from attrs import frozen
 
 from clq.compiler.faults import Place
-from clq.compiler.reader.module import unescape
+from clq.compiler.reader.lines import NAME
+from clq.compiler.reader.metadata import Metadata, unquote
 
 # Clang makes each kernel a stub that calls a function of this name.
 KERNEL_BODY_PREFIX = "__clang_ocl_kern_imp_"
 
-_NAME = r'@("[^"]*"|[-\w$.]+)'
+_NAME = f"@({NAME})"
 _SYMBOL = re.compile(_NAME)
 _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*){_NAME}\(.*")
 _VARIABLE = re.compile(rf"\n{_NAME} = (\w+)")
-_NODE = re.compile(r"\n(!\d+) = (.*)")
-_NODE_NAME = re.compile(r"!\d+")
 _FOOTER = re.compile(r"\n(?:attributes #|![a-z]).*")
 _SIFTED_FROM = 4
 _LOCATION = re.compile(r"!dbg (!\d+)")
-_FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')
-_ITEM = re.compile(r'!("[^"]*")|([^,{} ][^,}]*)')
 
 
 @frozen
@@ -58,7 +55,7 @@ class Module:
                 self.functions[match[3]] = Function(match[3], match[2], match[0], match.start(), at)
         self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
         self._code_end = at
-        self._nodes = dict(_NODE.findall(text, at))
+        self.metadata = Metadata(text)
 
     @property
     def declared(self) -> list[str]:
@@ -95,45 +92,26 @@ class Module:
             return self.text
         preamble = self.text[: next(iter(self.functions.values())).start]
         code = "".join([preamble, *bodies, *self._prototypes.values(), *self._footer])
-        return "\n".join([code, *(f"{node} = {self._nodes[node]}" for node in self._nodes_of(code)), ""])
-
-    def _nodes_of(self, code: str) -> list[str]:
-        found, text = set[str](), code
-        while new := (set(_NODE_NAME.findall(text)) - found) & self._nodes.keys():
-            found |= new
-            text = " ".join(map(self._nodes.__getitem__, new))
-        return sorted(found, key=lambda node: int(node[1:]))
+        return "\n".join([code, *self.metadata.needed_by(code), ""])
 
     @cached_property
     def _footer(self) -> list[str]:
         """The groups of attributes and the named metadata."""
-        return _FOOTER.findall(self.text, self._code_end)
+        return _FOOTER.findall(self.text, self._code_end, self.metadata.start)
 
     def attributes(self, function: Function) -> str:
         group = re.findall(r" (#\d+) ", function.header)[-1]
         return next(line for line in self._footer if line.startswith(f"\nattributes {group} "))
-
-    def fields(self, node: str) -> dict[str, str]:
-        """Of a debug record such as `!DIFile(filename: "a.cl")`."""
-        return {name: unquote(value) for name, value in _FIELD.findall(self._nodes[node])}
-
-    def items(self, node: str) -> list[str]:
-        """Of a list such as `!{i32 1, !"a", !7}`."""
-        inside = self._nodes[node].partition("{")[2]
-        return [unquote(text or other) for text, other in _ITEM.findall(inside)]
 
     def place_at(self, offset: int) -> Place | None:
         """Where in the source the rest of the text's line at this offset comes from."""
         location = _LOCATION.search(self.text, offset, self.text.index("\n", offset))
         if location is None:
             return None
-        record = self.fields(location[1])
-        scope = record = self.fields(record["var"]) if "var" in record else record
+        fields = self.metadata.fields
+        record = fields(location[1])
+        scope = record = fields(record["var"]) if "var" in record else record
         while "file" not in scope:
-            scope = self.fields(scope["scope"])
-        file = self.fields(scope["file"])["filename"]
+            scope = fields(scope["scope"])
+        file = fields(scope["file"])["filename"]
         return Place(file, int(record.get("line", 0)), int(record.get("column", 1)))
-
-
-def unquote(text: str) -> str:
-    return unescape(text).decode(errors="replace") if "\\" in text else text.strip('"')

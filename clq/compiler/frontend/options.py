@@ -1,5 +1,6 @@
 """Build options, as the specification spells them. Only what is listed here ever reaches clang."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -40,7 +41,8 @@ _CODE_FLAGS = (
 _BUILD_FLAGS = (*_CODE_FLAGS, *_FOR_CLANG, "-w")
 _LINK_FLAGS = (*_CODE_FLAGS, "-create-library", "-enable-link-options")
 _WITH_VALUE = re.compile(r"(-[DUI]|-include)(.*)", re.DOTALL)
-_MACRO = re.compile(r"[^\W\d]\w*(\([\w\s,.]*\))?(=[^\0\r\n]*)?")
+_MACRO = re.compile(r"(?!\d)[\w$]+(\([\w\s,.]*\))?(=[^\0\r\n]*)?")
+_CHARACTER_MACRO = re.compile(r"(?<!\S)(-D\s*\w+=)('\\?.')(?!\S)")
 _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
 
 
@@ -48,8 +50,8 @@ _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
 class Options:
     version: int  # as __OPENCL_C_VERSION__ gives it
     arguments: tuple[str, ...]  # for clang
+    directives: bytes  # the macros and forced includes, as lines to go before the source
     include_folders: tuple[str, ...]
-    forced_includes: tuple[str, ...]
     quiet: bool
     code: CodeOptions
     eager: bool
@@ -65,12 +67,13 @@ class LinkOptions:
 def parse_options(text: str) -> Options:
     version, flags = 120, set()
     arguments: list[str] = []
+    macros: list[str] = []
     paths: dict[str, list[str]] = {"-I": [], "-include": []}
     for name, value in _pairs(split_words(text)):
         if name in paths:
             paths[name].append(_path(name, value))
         elif name in ("-D", "-U"):
-            arguments.append(name + _macro(name, value))
+            macros.append(_macro(name, value))
         elif name.startswith("-cl-std="):
             version = _version(name)
         elif name in _FOR_CLANG or _WARNING.fullmatch(name):
@@ -78,12 +81,12 @@ def parse_options(text: str) -> Options:
         else:
             flags.add(_known(name, _BUILD_FLAGS, "build"))
     if "-cl-fast-relaxed-math" in flags:
-        arguments.append("-D__FAST_RELAXED_MATH__=1")
+        macros.append(_macro("-D", "__FAST_RELAXED_MATH__"))
     return Options(
         version,
-        tuple(arguments),
+        tuple(each for each in arguments if not ("-w" in flags and each.startswith("-Werror"))),
+        directives=os.fsencode("".join([*macros, *map(_include, paths["-include"])])),
         include_folders=tuple(paths["-I"]),
-        forced_includes=tuple(paths["-include"]),
         quiet="-w" in flags,
         code=_code_options(flags),
         eager="-clq-eager" in flags,
@@ -103,7 +106,10 @@ def bad_option(detail: str) -> Error:
 
 def split_words(text: str) -> list[str]:
     # A string that was made for the C API may still have its terminator.
-    words = shlex.shlex(text.rstrip("\0"), posix=True)
+    text = text.rstrip("\0")
+    # Drivers keep the quotes of -DSEPARATOR=',', which a shell would remove.
+    quoted = _CHARACTER_MACRO.sub(lambda match: match[1] + shlex.quote(match[2]), text)
+    words = shlex.shlex(quoted, posix=True)
     words.whitespace += "\N{NO-BREAK SPACE}"
     words.whitespace_split, words.commenters = True, ""
     try:
@@ -130,7 +136,16 @@ def _path(option: str, value: str) -> str:
 def _macro(option: str, value: str) -> str:
     if not _MACRO.fullmatch(value):
         raise bad_option(f"{option} needs NAME, NAME=VALUE or NAME(A,B)=VALUE on one line, and got {value!r}")
-    return value
+    name, is_given, body = value.partition("=")
+    undefine = f"#undef {name.partition('(')[0]}\n"
+    # The empty comment keeps a final backslash from joining the next line.
+    return undefine if option == "-U" else f"{undefine}#define {name} {body if is_given else 1} /**/\n"
+
+
+def _include(path: str) -> str:
+    if re.search(r'["\r\n]', path):
+        raise bad_option(f"-include cannot name {path!r}")
+    return f'#include "{path}"\n'
 
 
 def _version(option: str) -> int:

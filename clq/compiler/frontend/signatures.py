@@ -26,7 +26,7 @@ class Signatures(Mapping[str, Signature]):
     """Reads each when it is first asked for."""
 
     def __init__(self, module: Module) -> None:
-        self._module = module
+        self._module, self._metadata = module, module.metadata
         self._read: dict[str, Signature] = {}
         self._types: dict[str, tuple[DataType, tuple[int, ...]]] = {"null": (_VOID, ())}
 
@@ -42,21 +42,21 @@ class Signatures(Mapping[str, Signature]):
         return self._read[name]
 
     def _signature(self, name: str, kernel: Function) -> Signature:
-        module = self._module
+        metadata = self._metadata
         attached = dict(_ATTACHMENT.findall(kernel.header))
-        prototype = module.fields(module.fields(attached["dbg"])["type"])
+        prototype = metadata.fields(metadata.fields(attached["dbg"])["type"])
         columns = ("name", "type", "base_type", "addr_space", "access_qual", "type_qual")
         rows = zip(
-            module.items(prototype["types"])[1:],
-            *(module.items(attached[f"kernel_arg_{column}"]) for column in columns),
+            metadata.items(prototype["types"])[1:],
+            *(metadata.items(attached[f"kernel_arg_{column}"]) for column in columns),
             strict=False,
         )
         local_size = None
         if node := attached.get("reqd_work_group_size"):
-            x, y, z = (int(item.split()[1]) for item in module.items(node))
+            x, y, z = (int(item.split()[1]) for item in metadata.items(node))
             local_size = (x, y, z)
         parameters = tuple(self._parameter(*row) for row in rows)
-        uniform_groups = '"uniform-work-group-size"="true"' in module.attributes(kernel)
+        uniform_groups = '"uniform-work-group-size"="true"' in self._module.attributes(kernel)
         return Signature(name, parameters, local_size, uniform_groups)
 
     def _parameter(
@@ -75,9 +75,9 @@ class Signatures(Mapping[str, Signature]):
         return Parameter(name, declaration, kind, self._pointee(node), writable=not const)
 
     def _pointee(self, node: str) -> DataType:
-        record = self._module.fields(node)
+        record = self._metadata.fields(node)
         while record["tag"] != "DW_TAG_pointer_type":
-            record = self._module.fields(record["baseType"])
+            record = self._metadata.fields(record["baseType"])
         return self._type(record["baseType"])[0]
 
     def _type(self, node: str, depth: int = 0) -> tuple[DataType, tuple[int, ...]]:
@@ -85,7 +85,7 @@ class Signatures(Mapping[str, Signature]):
         if node not in self._types:
             if depth > MAX_TYPE_DEPTH:
                 raise _too_complex()
-            self._types[node] = self._read_type(self._module.fields(node), depth + 1)
+            self._types[node] = self._read_type(self._metadata.fields(node), depth + 1)
         return self._types[node]
 
     def _read_type(self, record: dict[str, str], depth: int) -> tuple[DataType, tuple[int, ...]]:
@@ -98,7 +98,7 @@ class Signatures(Mapping[str, Signature]):
             return self._record(record, f"{_RECORDS[tag]} {record.get('name', '')}".strip(), size, depth), ()
         base, shape = self._type(record.get("baseType", "null"), depth)
         if tag == "DW_TAG_array_type":
-            ranges = map(self._module.fields, self._module.items(record["elements"]))
+            ranges = map(self._metadata.fields, self._metadata.items(record["elements"]))
             counts = tuple(max(int(each.get("count", 0)), 0) for each in ranges)
             if "DIFlagVector" in record.get("flags", ""):
                 return DataType(f"{base.name}{counts[0]}", size, base.number, counts[0]), ()
@@ -111,7 +111,7 @@ class Signatures(Mapping[str, Signature]):
         if "elements" not in record:
             return DataType(name, 0)  # It is declared and never defined, so as opaque as void.
         fields: list[Field] = []
-        for member in map(self._module.fields, self._module.items(record["elements"])):
+        for member in map(self._metadata.fields, self._metadata.items(record["elements"])):
             if member.get("tag") != "DW_TAG_member":
                 continue
             offset = int(member.get("offset", 0)) // 8

@@ -1,6 +1,7 @@
 """A program's source, captured as bytes when the program is made."""
 
 import os
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from clq.errors import BuildError
 
 MAX_SOURCE_BYTES = 32 << 20
 UNNAMED = "<source>"
+_FILE_NAME = re.compile(rb"[-\w./~]{1,4096}\.o?cl")
 
 PieceLike = str | bytes | os.PathLike[str]
 SourceLike = PieceLike | Sequence[PieceLike]
@@ -62,6 +64,11 @@ class Source:
         if sum(len(piece.data) for piece in self.pieces) > MAX_SOURCE_BYTES:
             raise BuildError(
                 f"{self.name}: error: the source is over the limit of {MAX_SOURCE_BYTES >> 20} MiB"
+            )
+        if len(self.pieces) == 1 and _FILE_NAME.fullmatch(self.pieces[0].data):
+            raise BuildError(
+                f"{self.name}:1:1: error: the source is only the name {self.pieces[0].data.decode()!r};"
+                " to build that file, give it as a pathlib.Path"
             )
         for piece in self.pieces:
             if piece.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in piece.data.rstrip(b"\0")[:2]:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module, unquote
+from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module
 from clq.compiler.library import is_builtin
+from clq.compiler.reader.metadata import unquote
 
 _ASSEMBLY = re.compile(r' asm (?:\w+ )*"')
+_IMAGE_OF_EXTENSION = re.compile(r'!"(image2d_\w*(?:depth|msaa)_t)"')
+_TYPE_NAMES = re.compile(r"!kernel_arg_base_type (!\d+)")
 _MANGLED = re.compile(r"_Z(\d+)(.*)")
 _MAX_NAMES_IN_CYCLE = 8
 # What every back end implements itself, and so is not in the library.
@@ -18,7 +21,7 @@ _PRIMITIVE = re.compile(
 
 def forbidden(module: Module) -> list[str]:
     """The errors that no linking can mend."""
-    return [*_assembly(module), *_recursion(module), *_without_signature(module)]
+    return [*_assembly(module), *_recursion(module), *_without_signature(module), *_other_images(module)]
 
 
 def undefined(module: Module) -> list[str]:
@@ -66,6 +69,15 @@ def _without_signature(module: Module) -> Iterator[str]:
     for name, kernel in module.kernels.items():
         if " !dbg " not in kernel.header:
             yield f"error: the attribute nodebug hides the parameters of the kernel '{name}'; remove it"
+
+
+def _other_images(module: Module) -> Iterator[str]:
+    for kernel in module.kernels.values():
+        types = "".join(map(module.metadata.line, _TYPE_NAMES.findall(kernel.header)))
+        for name in _IMAGE_OF_EXTENSION.findall(types):
+            yield error_at(
+                module, kernel.start + 1, f"{name}: depth and multisample images are not supported"
+            )
 
 
 def _recursion(module: Module) -> Iterator[str]:

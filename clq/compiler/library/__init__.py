@@ -1,6 +1,6 @@
 """The built-in functions of OpenCL C: defined a family to a file, and compiled in parts on demand."""
 
-from clq.compiler.library.catalog import definitions, is_builtin, load_catalog
+from clq.compiler.library.catalog import definitions, is_builtin, load_catalog, prototypes
 from clq.compiler.library.language import EXTENSIONS, FEATURES, PRELUDE
 
-__all__ = ["EXTENSIONS", "FEATURES", "PRELUDE", "definitions", "is_builtin", "load_catalog"]
+__all__ = ["EXTENSIONS", "FEATURES", "PRELUDE", "definitions", "is_builtin", "load_catalog", "prototypes"]

@@ -44,6 +44,12 @@ def definitions(symbols: Collection[str], triple: str, relaxed: bool) -> list[st
     return compile_parts(list(sources), triple)
 
 
+def prototypes(name: str) -> list[str]:
+    """Of all overloads of a built-in, in OpenCL C. Any other name has none."""
+    overloaded = (each for each in load_catalog().get(name, ()) if "OVERLOAD" in each.attributes)
+    return [prototype for definition in overloaded for prototype in definition.prototypes(name)]
+
+
 def find_part(symbol: str) -> Part | None:
     overload = demangle(symbol)
     if overload is not None:

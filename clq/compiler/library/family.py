@@ -53,6 +53,11 @@ class Definition(NamedTuple):
             return None
         return tuple(_TYPEDEFS.get(kind, kind) for kind, _ in _parameters(signature))
 
+    def prototypes(self, name: str) -> list[str]:
+        cases = product(self.elements, self.widths, self.spaces)
+        signatures = (expand(self.signature, Type(element, width), space) for element, width, space in cases)
+        return [signature for signature in signatures if _parse(signature)["name"] == name]
+
     def source(self, element: str, relaxed: bool) -> str:
         """All overloads for one element type."""
         body = self.relaxed if relaxed and self.relaxed else self.body

@@ -23,6 +23,11 @@
 #define __opencl_c_work_group_collective_functions 1
 #endif
 
+// As in OpenCL C 3.0, and on most drivers before it, `half` needs no pragma.
+#ifdef cl_khr_fp16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

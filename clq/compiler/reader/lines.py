@@ -18,6 +18,15 @@ class Line(NamedTuple):
         return [name for word, name in zip(self.tokens, self.tokens[1:], strict=False) if word == "label"]
 
 
+def unescape(text: str) -> bytes:
+    """The bytes of a name or string, quoted or not."""
+
+    def byte(match: re.Match[bytes]) -> bytes:
+        return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())
+
+    return re.sub(rb"\\(\\|[0-9A-Fa-f]{2})", byte, text.strip('"').encode())
+
+
 def read_blocks(text: str) -> tuple[list[str], dict[str, list[Line]]]:
     """The header's tokens, and the blocks by label."""
     if "\n    " in text:  # a switch, whose cases have a line each, or a debug record

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from bisect import bisect_left
 from functools import cached_property
 
 from attrs import frozen
 
 from clq.compiler.faults import Place
 from clq.compiler.reader import types
-from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks
+from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks, unescape
+from clq.compiler.reader.metadata import Metadata
 from clq.compiler.reader.registers import register_variables
 from clq.compiler.reader.types import Type
 from clq.compiler.toolchain import AMDGCN
@@ -23,15 +23,6 @@ _POSITION = re.compile(r"line: (\d+)(?:, column: (\d+))?, scope: (![0-9]+)")
 _TYPE_STARTS = frozenset({"void", "half", "float", "double", "ptr", "target", "<", "[", "{"}) | {
     f"i{bits}" for bits in range(1025)
 }
-
-
-def unescape(text: str) -> bytes:
-    """The bytes of a name or string, quoted or not."""
-
-    def byte(match: re.Match[bytes]) -> bytes:
-        return b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode())
-
-    return re.sub(rb"\\(\\|[0-9A-Fa-f]{2})", byte, text.strip('"').encode())
 
 
 @frozen(eq=False)
@@ -89,31 +80,25 @@ class Module:
         return Cursor(TOKEN.findall(text), self)
 
     @cached_property
-    def _metadata_lines(self) -> list[str]:
-        return re.findall(r"^![0-9].*", self.text, re.M)
-
-    def _metadata(self, name: str) -> str:
-        lines, number = self._metadata_lines, int(name[1:])
-        if number < len(lines) and lines[number].startswith(name + " "):
-            return lines[number]
-        return lines[bisect_left(lines, number, key=lambda line: int(line[1 : line.index(" ")]))]
+    def _metadata(self) -> Metadata:
+        return Metadata(self.text)
 
     def place(self, debug: str) -> Place | None:
-        position = _POSITION.search(self._metadata(debug)) if debug else None
+        position = _POSITION.search(self._metadata.line(debug)) if debug else None
         if position is None or position[1] == "0":
             return None
         return Place(self._file_of(position[3]), int(position[1]), int(position[2] or 0))
 
     def likely(self, node: str) -> bool | None:
         """Which way a branch nearly always goes."""
-        weights = re.findall(r"i32 ([0-9]+)", self._metadata(node)) if node and self.is_library else []
+        weights = re.findall(r"i32 ([0-9]+)", self._metadata.line(node)) if node and self.is_library else []
         if len(weights) != 2 or max(map(int, weights)) < 100 * min(map(int, weights)):
             return None
         return int(weights[0]) > int(weights[1])
 
     def _file_of(self, scope: str) -> str:
         if scope not in self._files:
-            file = self._metadata(re.findall(r"file: (![0-9]+)", self._metadata(scope))[0])
+            file = self._metadata.line(re.findall(r"file: (![0-9]+)", self._metadata.line(scope))[0])
             self._files[scope] = os.fsdecode(unescape(re.findall(r'filename: ("[^"]*")', file)[0]))
         return self._files[scope]
 

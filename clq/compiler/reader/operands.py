@@ -7,7 +7,8 @@ from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, OBJECT, MemoryObject
 from clq.compiler.ir.values import Const, Value, const, is_integer
-from clq.compiler.reader.module import Cursor, unescape
+from clq.compiler.reader.lines import unescape
+from clq.compiler.reader.module import Cursor
 from clq.compiler.reader.types import Type
 
 Parts = list[Value]

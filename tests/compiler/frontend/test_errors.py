@@ -22,11 +22,16 @@ from clq.errors import BuildError
             r":2:12: .* undefined function 'f'",
         ),
         ("extern constant int n;\nint f() { return n; }", r":2:18: error: undefined variable 'n'"),
-        ("\n#pragma OPENCL EXTENSION cl_amd_fp64 : enable", r":2:26: error: the extension 'cl_amd_fp64'"),
+        ("\n#pragma OPENCL EXTENSION cl_amd_vec3 : enable", r":2:26: error: the extension 'cl_amd_vec3'"),
         ("\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable", r":2:26: error: .*'cl_khr_subgroups'"),
         ("kernel void k(global int *a) { a[0] = a * 2; }", r"index it, as in a\[i\]"),
         ("kernel void k() { work_group_barrier(0); }", "build with -cl-std=CL3.0"),
         ("__attribute__((nodebug)) kernel void k() {}", "nodebug hides the parameters of the kernel 'k'"),
+        ("\nkernel void k(image2d_depth_t a) {}", ":2:1: error: image2d_depth_t: depth and multisample"),
+        ("void f() { static const int n = 1; }", "declare constant data `__constant`"),
+        ("float f(float x) { return fmax(x, 0.0); }", "no form of fmax takes these types"),
+        ("kernel void k() {}\n\ufeffvoid f() {}", r"U\+FEFF is invisible"),
+        ("kernels/blur.cl", "give it as a pathlib.Path"),
         ("#include <stdio.h>", "OpenCL C has no C library"),
         ("kernel void k() { printf(\u201chi\u201d); }", "typographic quote"),
         ("kernel void k(global int *x) { // set x[0] = 1; }", r":1:32: .* swallowed the rest of the line"),
@@ -56,10 +61,11 @@ def test_pragmas_that_are_in_order():
     source = """
     #pragma OPENCL EXTENSION cl_khr_byte_addressable_store : enable
     #pragma OPENCL EXTENSION cl_khr_fp64 : enable
-    #pragma OPENCL EXTENSION cl_amd_printf : disable
+    #pragma OPENCL EXTENSION cl_intel_printf : enable
+    #pragma OPENCL EXTENSION cl_amd_vec3 : disable
     kernel void k() {}"""
     log = compile_source(source, "-Werror").log
-    assert "cl_amd_printf" in log
+    assert "cl_amd_vec3" in log
     assert "cl_khr" not in log
 
 
@@ -82,3 +88,21 @@ def test_a_long_chain_of_calls_is_no_recursion():
     )
     prototypes = "".join(f"void f{n}();\n" for n in range(1100))
     assert list(compile_source(prototypes + chain + "kernel void k() { f1100(); }").signatures) == ["k"]
+
+
+@pytest.mark.parametrize(
+    "helper", ["int min(int a, int b) { return a; }", "int max(int a, int b, int c) { return max(a, b); }"]
+)
+def test_a_function_with_a_builtins_name_adds_no_errors_to_a_mistake(helper):
+    with pytest.raises(BuildError, match="'missing'") as caught:
+        compile_source(f"{helper} kernel void k() {{ missing; }}")
+    assert caught.value.log.count("error: ") == 1
+
+
+def test_unused_static_and_inline_helpers_are_no_part_of_the_program():
+    source = """
+    int nowhere(int);
+    static int f(int n) { return f(n) + nowhere(n); }
+    inline __attribute__((noinline)) int g(int n) { return g(n) + nowhere(n); }
+    kernel void k() {}"""
+    assert list(compile_source(source).signatures) == ["k"]

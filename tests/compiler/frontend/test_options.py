@@ -16,6 +16,8 @@ def holds(condition, options):
     [
         ("-DA -D B=2\n\t-D\N{NO-BREAK SPACE}C=3 -DE=\0", "A == 1 && B == 2 && C == 3 && E + 0 == 0"),
         ("""-D 'SUM(a, b)=a + b' -DTWICE(x)=2*(x) -DS="1 + 2" """, "SUM(1, 2) == 3 && TWICE(S) == 6"),
+        ("-DM_PI=3 -Dformat=1 -Duint=unsigned -DA$=2", "M_PI + format + A$ == 6"),
+        ("-DCOMMA=',' -D LINE='\\n' -DN='12'", "COMMA == 44 && LINE == 10 && N == 12"),
         ("-DA -UA", "!defined(A)"),
         ("", "__OPENCL_C_VERSION__ == 120 && !defined(__FAST_RELAXED_MATH__) && defined(cl_khr_fp64)"),
         ("-cl-fast-relaxed-math", "__FAST_RELAXED_MATH__"),
@@ -50,7 +52,7 @@ def test_include_folders_and_forced_includes(tmp_path, monkeypatch):
 def test_warnings_can_be_silenced_or_made_errors():
     source = "kernel void k(global int *x) { global float *y = x; }"
     assert "warning: incompatible pointer types" in compile_source(source).log
-    assert compile_source(source, "-w").log == ""
+    assert compile_source(source, "-w").log == compile_source(source, "-w -Werror").log == ""
     with pytest.raises(BuildError, match="error: incompatible pointer types"):
         compile_source(source, "-Werror")
 

@@ -102,3 +102,9 @@ def test_a_header_that_was_only_asked_for_is_not_stale(tmp_path):
 def test_what_is_no_source():
     with pytest.raises(TypeError, match="not int"):
         compile_source([3])
+
+
+def test_a_header_with_an_inline_function_that_is_not_to_be_inlined(tmp_path):
+    (tmp_path / "f.h").write_text("inline __attribute__((noinline)) int f() { return 7; }")
+    (tmp_path / "k.cl").write_text('#include "f.h"\nkernel void k(global int *x) { *x = f(); }')
+    assert not compile_source(tmp_path / "k.cl").module.functions["f"].is_exported

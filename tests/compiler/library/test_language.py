@@ -141,3 +141,28 @@ def test_feature_macros_agree_with_the_device():
     lines = "".join(f"\n#ifdef {name}\nout[{index}] = 1;\n#endif\n" for index, name in enumerate(names))
     (out,) = run(f"__kernel void k(__global int *out) {{ {lines} }}", np.zeros(len(names), "i4"), options=CL3)
     assert [name for name, defined in zip(names, out, strict=True) if not defined] == absent
+
+
+@pytest.mark.parametrize("options", ["", CL3])
+def test_functions_and_kernels_that_share_a_name_with_a_builtin_can_call_it(options):
+    source = """
+    typedef struct { float x, y; } Point;
+    float __attribute__((overloadable)) length(Point p) { return length((float2)(p.x, p.y)); }
+    __attribute__((overloadable)) int sqrt(int n) { return sqrt((float)n); }
+    __kernel void fract(__global float *x) { x[0] = fract(2.25f, x + 1); }
+    __kernel void k(__global float *x) { fract(x); x[2] = length((Point){3, 4}); x[3] = sqrt(50); }"""
+    assert_same(run(source, np.zeros(4, "f4"), options=options)[0], [0.25, 2, 5, 7])
+
+
+def test_a_long_switch_with_gaps_negative_cases_and_fall_through():
+    cases = range(-60, 60, 3)
+    lines = "".join(f"case {n}: sum += {n * n + 1}; {'break;' * (n % 2)}" for n in cases)
+    source = f"""
+    __kernel void k(__global int *x) {{
+        int i = get_global_id(0), sum = 0;
+        switch (x[i]) {{ {lines} default: sum = -1; }}
+        x[i] = sum;
+    }}"""
+    x = np.arange(-64, 64, dtype="i4")
+    expected = [n * n + 1 + (n % 2 == 0) * ((n + 3) ** 2 + 1) if n in cases else -1 for n in x]
+    assert_same(run(source, x, size=x.shape)[0], expected)
