@@ -7,12 +7,15 @@ from attrs import frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.job import Job
+from clq.compiler.printf import BUFFER_BYTES
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import Error, ErrorCode
 
 if TYPE_CHECKING:
     from clq.devices.own_compiler import OwnCompiler
+
+MAX_IMAGE_AXIS = 1 << 27  # pixels
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -35,6 +38,13 @@ class Device(ABC):
     features: tuple[str, ...] = ()  # of OpenCL C 3.0, such as "__opencl_c_images"
     opencl_c_versions: tuple[str, ...] = ("1.0", "1.1", "1.2", "3.0")
     image_support: bool = False
+    image2d_max_width: int = MAX_IMAGE_AXIS
+    image2d_max_height: int = MAX_IMAGE_AXIS
+    image3d_max_width: int = MAX_IMAGE_AXIS
+    image3d_max_height: int = MAX_IMAGE_AXIS
+    image3d_max_depth: int = MAX_IMAGE_AXIS
+    image_max_array_size: int = MAX_IMAGE_AXIS
+    printf_buffer_size: int = BUFFER_BYTES
     host_unified_memory: bool = False
     available: bool = True  # False if it only builds
     max_work_item_dimensions: int = 3

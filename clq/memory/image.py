@@ -10,6 +10,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from clq.compiler import abi
+from clq.devices.device import MAX_IMAGE_AXIS
 from clq.devices.host import Heap
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array
@@ -18,7 +19,6 @@ from clq.memory.storage import Access
 
 ImageKind = Literal["1d", "2d", "3d", "1d_array", "2d_array"]
 
-MAX_AXIS = 1 << 27  # pixels
 MAX_PIXELS = (1 << 31) - 1
 
 _AXES = {
@@ -69,6 +69,7 @@ class Image:
 
     @property
     def kind(self) -> ImageKind:
+        """Its number of dimensions, and whether it is an array of layers."""
         return self._kind
 
     @property
@@ -78,6 +79,7 @@ class Image:
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of one channel."""
         return self._pixels.dtype
 
     @property
@@ -87,6 +89,7 @@ class Image:
 
     @property
     def nbytes(self) -> int:
+        """The size in bytes."""
         return self._pixels.nbytes
 
     @property
@@ -115,7 +118,7 @@ class Image:
         return Image(self._pixels._alias(), self._kind, self._normalized, self._order)
 
     def _access(self, heap: Heap, writes: bool, role: str) -> Access:
-        return self._pixels._access(heap, writes, role)
+        return self._pixels._access(heap, writes, role, self)
 
     def _on_host(self) -> NDArray[Any]:
         return self._pixels._on_host()
@@ -147,8 +150,8 @@ def _count_channels(array: NDArray[Any], kind: str) -> int:
     if len(sizes) < len(axes) or len(rest) > 1:
         wanted = f"the axes ({', '.join(axes)}), and perhaps one for the channels"
         raise Error(ErrorCode.INVALID_IMAGE_SIZE, f"a {kind} image has {wanted}, not the shape {array.shape}")
-    if not (0 < prod(sizes) <= MAX_PIXELS and max(sizes) <= MAX_AXIS):
-        limits = f"1 to {MAX_AXIS} pixels along each axis and at most {MAX_PIXELS} in all"
+    if not (0 < prod(sizes) <= MAX_PIXELS and max(sizes) <= MAX_IMAGE_AXIS):
+        limits = f"1 to {MAX_IMAGE_AXIS} pixels along each axis and at most {MAX_PIXELS} in all"
         raise Error(ErrorCode.INVALID_IMAGE_SIZE, f"an image has {limits}, not {sizes}")
     return prod(rest)
 

@@ -206,3 +206,16 @@ def test_wild_coordinates_stay_inside_the_image():
     samplers = [clq.Sampler(*s) for s in product([False, True], MODES[1:], ["nearest", "linear"])]
     launches = [(len(at), buffer(at), image(np.ones((3, 5), "f4")), sampler) for sampler in samplers]
     assert np.all(np.array(trio.run(launch_each, source, launches)) == 1)
+
+
+async def test_a_released_image_is_named_as_an_image(ctx, queue):
+    released = ctx.image(np.zeros((2, 2), "f4"))
+    released.release()
+    with pytest.raises(clq.Error, match=r"<clq\.Image 2d: .* has been released"):
+        await queue.read(released)
+
+
+async def test_the_widest_image_is_what_the_device_says(ctx):
+    width = ctx.devices[0].image2d_max_width
+    with pytest.raises(clq.Error, match=f"1 to {width} pixels"):
+        ctx.image(np.broadcast_to(np.uint8(0), (1, width + 1)))
