@@ -110,7 +110,7 @@ class Scheduler:
         self.gates[event] = None
         return event
 
-    def set_user_event(self, event: UserEvent, result: Any, error: Error | None) -> None:
+    def set_user_event(self, event: Event, result: Any, error: Error | None) -> None:
         if event._status > COMPLETE:
             event._result = result
             self.complete(event, error, 0, monotonic_ns())

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from clq.memory.storage import Access
 from clq.queue.command import Fence
@@ -89,4 +89,8 @@ class Dataflow(OutOfOrder[N]):
             self._ranges.forget(node, access)
 
 
-ORDERS = {"in_order": InOrder, "out_of_order": OutOfOrder, "dataflow": Dataflow}
+ORDERS: dict[str, Callable[[Callable[[Any], bool]], Order[Any]]] = {
+    "in_order": InOrder,
+    "out_of_order": OutOfOrder,
+    "dataflow": Dataflow,
+}

@@ -72,7 +72,7 @@ class Queue(Commands[Event]):
         launcher = kernel._launchers.get(engine) if type(kernel) is Kernel and self._is_plain else None
         accesses: list[Access] = []
         work = launcher and launcher.quickly(global_size, local_size, global_offset, args, accesses)
-        if work and not (wait_for and self._foreign(wait_for)):
+        if launcher and work and not (wait_for and self._foreign(wait_for)):
             may_go = now < scheduler.waits.turn_ends and len(lane.live) < MAX_PENDING
             task = scheduler.loop.uncancelled_task() if may_go else None
             if task is None:

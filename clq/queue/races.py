@@ -13,6 +13,8 @@ from clq.queue.ranges import Ranges
 class Numbered(Protocol):
     _number: int
 
+    def __hash__(self) -> int: ...
+
     def _describe(self) -> str: ...
 
 

@@ -7,6 +7,7 @@ from clq.devices.host import Heap
 from clq.events.scheduler import Scheduler
 from clq.events.tasks import ErrandRunner, TaskRunner
 from clq.events.trace import Trace
+from clq.memory.storage import Space
 from clq.program.workshop import Workshop
 from clq.queue.engine import Engine
 from clq.queue.placement import MappingRunner, Placement
@@ -37,6 +38,8 @@ class Site:
         for engine in self.engines.values():
             await engine.open()
             self.scheduler.spawn(engine.backend.serve)
-        movers = {engine.space: engine for engine in self.engines.values() if engine.space}
+        movers: dict[Space, Engine] = {
+            engine.space: engine for engine in self.engines.values() if engine.space
+        }
         if movers:
             self.placement = self.mappings.placement = Placement(self.scheduler, movers, self.mappings)

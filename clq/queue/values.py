@@ -67,7 +67,7 @@ def _pack_number(number: np.dtype[Any], value: Any) -> bytes:
             with np.errstate(over="ignore"):
                 return bytes(number.type(value).tobytes())
         except OverflowError:
-            return bytes(number.type(np.inf if value > 0 else -np.inf).tobytes())
+            return bytes(number.type(-np.inf if value < 0 else np.inf).tobytes())
     limits = np.iinfo(number)
     if not isinstance(value, int | np.integer | np.bool_) or not limits.min <= int(value) <= limits.max:
         raise Mismatch(ErrorCode.INVALID_ARG_VALUE, f"an integer from {limits.min} to {limits.max}", value)

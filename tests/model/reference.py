@@ -87,7 +87,9 @@ class Judge:
                 command.cause = owners[id(error.__cause__)] if error.code == SKIPPED else command
                 assert command.cause.event.status != SKIPPED, "a cause is a first failure"
         self.sightings = [(time, each.cause, task) for time, each, task, _ in sightings if each.cause]
-        self.raisings = [(time, each) for time, each, _, raised in sightings if raised]
+        # The event of a read that was given up is nobody's: only the test gets to look at it.
+        raised = [(time, each) for time, each, _, was_raised in sightings if was_raised]
+        self.raisings = [(t, each) for t, each in raised if not (each.withdrawn and each.status == CANCELLED)]
 
     def passes(self, failure, time, task, *, surely):
         seers = [seer for when, cause, seer in self.sightings if cause is failure and when < time]
