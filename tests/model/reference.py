@@ -98,7 +98,10 @@ class Judge:
         if not seers:
             return True
         victims = [each for each in self.commands if each.cause is failure and each.task == task]
-        owed = any((each.done_by if surely else each.time) < time for each in victims)
+        # One that named the failure in its wait_for after that was seen does not revive it on other paths.
+        first_seen = min(when for when, cause, _ in self.sightings if cause is failure)
+        certain = [each for each in victims if each.done_by < time and each.time < first_seen]
+        owed = bool(certain) if surely else any(each.time < time for each in victims)
         let_off = any(
             own.task == task and own.queue == victim.queue and when < time
             for when, own in self.raisings
