@@ -83,7 +83,7 @@ def describe(spec: str, handle: cl.Device) -> DriverDevice:
         image3d_max_height=handle.image3d_max_height,
         image3d_max_depth=handle.image3d_max_depth,
         image_max_array_size=handle.image_max_array_size,
-        printf_buffer_size=handle.printf_buffer_size,
+        printf_buffer_size=driver.printf_buffer_size(handle),
         host_unified_memory=bool(handle.host_unified_memory),
         address_bits=handle.address_bits,
         endian_little=bool(handle.endian_little),

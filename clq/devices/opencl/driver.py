@@ -3,7 +3,7 @@
 import ctypes
 import os
 import threading
-from ctypes import byref, c_int, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache
 
 import pyopencl as cl
@@ -46,6 +46,13 @@ def devices() -> list[cl.Device]:
         ):
             found += platform.get_devices()
     return found
+
+
+def printf_buffer_size(device: cl.Device) -> int:
+    """PyOpenCL cannot ask for this. It is 0 before OpenCL 1.2."""
+    size, what = c_size_t(), int(cl.device_info.PRINTF_BUFFER_SIZE)
+    API.clGetDeviceInfo(c_void_p(device.int_ptr), what, c_size_t(ctypes.sizeof(size)), byref(size), None)
+    return size.value
 
 
 def context_of(device: cl.Device) -> cl.Context:
