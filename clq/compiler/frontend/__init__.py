@@ -81,16 +81,19 @@ class Translation:
         return self._unit(result, module)
 
     def _translate(self, stopper: Stopper) -> tuple[clang.Output, Module, str]:
+        """Runs clang again where the headers, or a failure, show that it must be told more."""
         output = clang.run(self._command, self._text, stopper)
+        code = self._text + includes.contents(output.headers)
+        command = clang.command(code, self._options, self._target, self._folders)
+        if command != self._command:
+            output = clang.run(command, self._text, stopper)
         try:
             return output, *self._judge(output)
         except BuildError as first:
-            # The log shows the lines of headers that are involved.
-            code = self._text.decode(errors="replace") + output.log
-            builtins = shadows.hidden_builtins(code, self._options.version)
+            builtins = shadows.hidden_builtins(code.decode(errors="replace"), self._options.version)
             if not builtins:
                 raise
-            output = clang.run(self._command, builtins + self._text, stopper)
+            output = clang.run(command, builtins + self._text, stopper)
             try:
                 return output, *self._judge(output)
             except BuildError as second:

@@ -32,8 +32,6 @@ _ARGUMENTS = (
     *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
     *("-ftrivial-auto-var-init=zero", f"-ftrivial-auto-var-init-max-size={MAX_ZEROED_BYTES}"),
     "-fno-strict-return",
-    # Clang emits no body for an `inline` function that has this attribute, and clq inlines every call anyway.
-    *("-Dnoinline=__unused__", "-D__noinline__=__unused__"),
     "-disable-llvm-verifier",
     # Debug types give the layouts of structs without a second run.
     *("-cl-kernel-arg-info", "-debug-info-kind=limited", f"-fdebug-prefix-map={_LIBRARY}=<clq>"),
@@ -50,7 +48,7 @@ _TOLERATED = ("incompatible-pointer-types", "int-conversion", "implicit-int", "r
 _LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=unknown-warning-option")
 _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
-_INLINE_WITHOUT_BODY = re.compile(rb"inline\s+_*kernel\b|kernel\s+inline\b")
+_INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
 _BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
 

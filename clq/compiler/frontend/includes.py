@@ -2,7 +2,6 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -23,8 +22,7 @@ def record(headers: Sequence[str], folders: Sequence[str], started_ns: int) -> M
     manifest = {path: _digest(path) for path in _rivals(headers, folders)}
     for header in headers:
         try:
-            content = Path(header).read_bytes() if os.path.isfile(header) else None
-            status = os.stat(header)
+            content, status = _read(header), os.stat(header)
         except OSError:
             return None
         # A header that changed during the build may not be what the compiler saw.
@@ -32,6 +30,10 @@ def record(headers: Sequence[str], folders: Sequence[str], started_ns: int) -> M
             return None
         manifest[header] = sha256(content).hexdigest()
     return manifest
+
+
+def contents(headers: Sequence[str]) -> bytes:
+    return b"\n".join(filter(None, map(_read, headers)))
 
 
 def is_current(manifest: Manifest) -> bool:
@@ -48,7 +50,12 @@ def _rivals(headers: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
 
 
 def _digest(path: str) -> str | None:
+    content = _read(path)
+    return None if content is None else sha256(content).hexdigest()
+
+
+def _read(path: str) -> bytes | None:
     try:
-        return sha256(Path(path).read_bytes()).hexdigest() if stat.S_ISREG(os.stat(path).st_mode) else None
+        return Path(path).read_bytes() if os.path.isfile(path) else None
     except OSError:
         return None

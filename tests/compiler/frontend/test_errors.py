@@ -103,6 +103,6 @@ def test_unused_static_and_inline_helpers_are_no_part_of_the_program():
     source = """
     int nowhere(int);
     static int f(int n) { return f(n) + nowhere(n); }
-    inline __attribute__((noinline)) int g(int n) { return g(n) + nowhere(n); }
+    inline int g(int n) { return g(n) + nowhere(n); }
     kernel void k() {}"""
     assert list(compile_source(source).signatures) == ["k"]

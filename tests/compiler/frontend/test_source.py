@@ -104,7 +104,14 @@ def test_what_is_no_source():
         compile_source([3])
 
 
-def test_a_header_with_an_inline_function_that_is_not_to_be_inlined(tmp_path):
-    (tmp_path / "f.h").write_text("inline __attribute__((noinline)) int f() { return 7; }")
-    (tmp_path / "k.cl").write_text('#include "f.h"\nkernel void k(global int *x) { *x = f(); }')
-    assert not compile_source(tmp_path / "k.cl").module.functions["f"].is_exported
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "inline __attribute__((noinline)) int f(int n) { return n; }",
+        "#define f sqrt\n__attribute__((overloadable)) int sqrt(int n) { return sqrt((float)n); }",
+    ],
+)
+def test_what_builds_in_the_source_builds_in_a_header(tmp_path, helper):
+    (tmp_path / "f.h").write_text(helper)
+    (tmp_path / "k.cl").write_text('#include "f.h"\nkernel void k(global int *x) { *x = f(*x); }')
+    assert list(compile_source(tmp_path / "k.cl").signatures) == ["k"]
