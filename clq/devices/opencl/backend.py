@@ -20,7 +20,7 @@ import trio
 from clq.devices.backend import Backend, Completion, Halt, Report
 from clq.devices.opencl import driver
 from clq.devices.opencl.commands import Commands
-from clq.devices.opencl.executable import DriverExecutable
+from clq.devices.opencl.executable import Arguments, DriverExecutable
 from clq.devices.opencl.memory import OFFSET_BITS
 from clq.devices.work import Allocation, Launch, Work
 from clq.errors import Error, ErrorCode
@@ -36,7 +36,17 @@ _STATUS: Any = int(cl.event_info.COMMAND_EXECUTION_STATUS)
 
 
 class _Task:
-    __slots__ = ("after", "cost_ns", "events", "executable", "handed_ns", "outcome", "ticket", "work")
+    __slots__ = (
+        "after",
+        "arguments",
+        "cost_ns",
+        "events",
+        "executable",
+        "handed_ns",
+        "outcome",
+        "ticket",
+        "work",
+    )
 
     def __init__(self, ticket: int, work: Work, after: list["_Task"]) -> None:
         self.ticket, self.after = ticket, after
@@ -45,6 +55,7 @@ class _Task:
         self.handed_ns = self.cost_ns = 0
         self.outcome: Error | Halt | None = None
         self.executable: DriverExecutable | None = None
+        self.arguments: Arguments | None = None
 
     @property
     def subject(self) -> str:
@@ -161,7 +172,7 @@ class DriverBackend(Backend):
                 executable: Any = work.executable
                 task.executable = executable
                 task.cost_ns = _LEAD_NS if executable.last_ns is None else executable.last_ns
-                self._commands.launch(executable, work.block, task.events)
+                task.arguments = self._commands.launch(executable, work.block, task.events)
             else:
                 task.cost_ns = self._commands.transfer(work, task.events) // _BYTES_PER_NS
         except Error as error:
@@ -187,7 +198,7 @@ class DriverBackend(Backend):
             if task.executable and task.outcome is None:
                 task.executable.last_ns = ended - started
             self._lead_ns -= task.cost_ns
-            task.work = task.executable = None
+            task.work = task.executable = task.arguments = None
             task.events.clear()
             task.after.clear()
             over.append((task.ticket, task.outcome, started, ended))

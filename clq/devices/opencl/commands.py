@@ -5,6 +5,7 @@ from functools import partial
 from itertools import permutations
 from math import prod
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pyopencl as cl
@@ -29,7 +30,7 @@ class Commands:
         self._sizes: dict[int, int] = {}  # of each allocation, by number
         self._blocks: dict[int, Block] = {}
         self._samplers: dict[bytes, cl.Sampler] = {}
-        self._frees = 0  # so far. After each, a kernel's arguments may name what is gone.
+        self._with_arguments: WeakSet[DriverExecutable] = WeakSet()
         self.renew_queue()
 
     def renew_queue(self) -> None:
@@ -43,9 +44,10 @@ class Commands:
     def free(self, number: int) -> None:
         del self._sizes[number]
         if self._blocks.pop(number, None):
-            self._frees += 1
+            self._forget_arguments()  # They keep the buffer, and its number will come to mean another.
 
     def close(self) -> None:
+        self._forget_arguments()
         self._blocks.clear()
         self._samplers.clear()
         del self.queue
@@ -57,6 +59,10 @@ class Commands:
             return prod(work.extent)
         self._fill(work, events)
         return work.nbytes
+
+    def _forget_arguments(self) -> None:
+        while self._with_arguments:
+            self._with_arguments.pop().arguments = None
 
     def _block(self, address: int) -> Block:
         number = address >> OFFSET_BITS
@@ -112,26 +118,26 @@ class Commands:
             events.append(self._copy_row(buffer, start + done, buffer, start, min(done, fill.nbytes - done)))
             done *= 2
 
-    def launch(self, executable: DriverExecutable, block: bytes, events: list[cl.Event]) -> None:
+    def launch(self, executable: DriverExecutable, block: bytes, events: list[cl.Event]) -> Arguments:
+        """Keep the result until the events are over: PoCL does not retain every kind of argument."""
         arguments = executable.arguments
-        if arguments is None or arguments.block != block or arguments.frees != self._frees:
+        if arguments is None or arguments.block != block:
             executable.arguments = None
             arguments = self._set_arguments(executable, block, arguments)
             if arguments.is_reusable:
                 executable.arguments = arguments
+                self._with_arguments.add(executable)
         for step in arguments.before:
             events.append(step())
         events.append(cl.enqueue_nd_range_kernel(self.queue, executable.kernel.handle, *arguments.sizes))
         for step in arguments.after:
             events.append(step())
-        arguments.values.clear()  # The command has them now, and a freed buffer must not linger here.
+        return arguments
 
     def _set_arguments(self, executable: DriverExecutable, block: bytes, last: Arguments | None) -> Arguments:
         """Sets those that differ from the kernel's last."""
         same_sizes = last and block.startswith(last.block[: abi.HEADER.size])
-        arguments = Arguments(
-            block, last.sizes if last and same_sizes else _sizes(executable, block), self._frees
-        )
+        arguments = Arguments(block, last.sizes if last and same_sizes else _sizes(executable, block))
         kernel: Any = executable.kernel.handle
         for number, (parameter, slot) in enumerate(executable.slots):
             is_same = last is not None and last.block[slot] == block[slot]
@@ -162,7 +168,6 @@ class Commands:
         block, offset = self._block(address), address % (1 << OFFSET_BITS)
         arguments.slices.append(Slice(parameter, address, nbytes))
         if offset % self._alignment == 0:
-            self._frees += block.prune()
             return block.part(offset, nbytes)
         # A driver passes only aligned slices, so the kernel gets a copy of this one.
         stand_in = arguments.stand_ins.get((address, nbytes))

@@ -22,9 +22,9 @@ class Slice(NamedTuple):
 class Arguments:
     """A launch block, once it has been set in a driver's kernel."""
 
-    def __init__(self, block: bytes, sizes: tuple[Any, ...], frees: int) -> None:
-        self.block, self.sizes, self.frees = block, sizes, frees
-        self.values: list[Any] = []  # A driver does not keep them alive until the launch.
+    def __init__(self, block: bytes, sizes: tuple[Any, ...]) -> None:
+        self.block, self.sizes = block, sizes
+        self.values: list[Any] = []  # only to keep them alive
         self.slices: list[Slice] = []
         self.stand_ins: dict[tuple[int, int], cl.Buffer] = {}
         self.has_images = False

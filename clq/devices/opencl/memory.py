@@ -22,18 +22,13 @@ class Block:
         self.image_is_stale = True
         self._parts: dict[tuple[int, int], cl.Buffer] = {}
 
-    def prune(self) -> bool:
-        """Drops its sub-buffers if there are many; True if it did."""
-        if len(self._parts) < _MAX_SUB_BUFFERS:
-            return False
-        self._parts.clear()
-        return True
-
     def part(self, offset: int, nbytes: int) -> cl.Buffer:
         """From an offset that has the device's alignment."""
         if offset == 0 and nbytes == self.nbytes:
             return self.buffer
         if (offset, nbytes) not in self._parts:
+            if len(self._parts) == _MAX_SUB_BUFFERS:
+                self._parts.clear()
             self._parts[offset, nbytes] = self.buffer.get_sub_region(offset, nbytes)
         return self._parts[offset, nbytes]
 
