@@ -139,7 +139,7 @@ async def test_closing_a_context_kills_its_compiler(monkeypatch):
 async def test_a_failure_on_one_device_leaves_the_others_usable():
     async with clq.open_context(["amdgpu:gfx942", "cpu"]) as ctx:
         gpu, cpu = ctx.devices
-        program = ctx.program(f"#ifdef __AMDGCN__\n#error not here\n#endif\n{STORE}")
+        program = ctx.program(f"#ifndef __SPIR__\n#error not here\n#endif\n{STORE}")
         with pytest.raises(clq.BuildError, match="not here"):
             await program.build()
         assert [program.build_status(each) for each in (gpu, cpu)] == [BuildStatus.ERROR, BuildStatus.SUCCESS]
