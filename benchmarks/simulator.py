@@ -43,7 +43,7 @@ async def compare_saxpy(ctx: clq.Context) -> None:
 async def measure_memory(ctx: clq.Context) -> None:
     queue, kernel, last = ctx.queue(), ctx.program(SOURCE).kernel("last_group"), ctx.zeros(1, np.uint32)
     await (await queue.enqueue_nd_range(kernel, (256,), (256,), args=(last,)))
-    for groups in (1 << 8, 1 << 12, 1 << 16):
+    for groups in (1 << 8, 1 << 11, 1 << 14):
         tracemalloc.start()
         await (await queue.enqueue_nd_range(kernel, (256 * groups,), (256,), args=(last,)))
         _, peak = tracemalloc.get_traced_memory()

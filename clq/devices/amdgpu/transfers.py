@@ -13,7 +13,7 @@ _CHUNK = 4 << 20
 def run_copy(stream: Stream, copy: Copy) -> None:
     width, rows, planes = copy.extent
     pitch = max(copy.dst.row_pitch, copy.src.row_pitch, width)
-    together = _CHUNK // pitch if pitch <= _NEAR else 1
+    together = -(-_CHUNK // pitch) if pitch <= _NEAR else 1
     for plane in range(planes):
         for row in range(0, rows, together):
             dst, src = (_from_row(span, plane, row) for span in (copy.dst, copy.src))

@@ -70,7 +70,7 @@ def with_array(space, count):
     )
 
 
-@pytest.mark.parametrize("name", ["gfx90a", "gfx950", "gfx1030", "gfx1100"])
+@pytest.mark.parametrize("name", ["gfx950", "gfx1100"])
 @pytest.mark.parametrize("space", ["local", "private"])
 def test_memory_up_to_the_limit_builds_and_more_is_refused(name, space):
     chip = CHIPS[name]

@@ -57,10 +57,13 @@ class AnyGpu:
                 ]
             assert (await queues[1].read(x, wait_for=last)).tolist() == [*range(1, 7), *[7] * 94]
 
-    async def test_copies_and_fills_of_any_size_and_alignment(self):
-        data = np.random.default_rng(1).integers(0, 256, (9 << 20) + 5, np.uint8)
+    async def test_copies_and_fills_of_any_size_and_alignment(self, monkeypatch):
+        monkeypatch.setattr("clq.devices.amdgpu.transfers._CHUNK", 4096)
+        for module in ("stream", "gpu"):
+            monkeypatch.setattr(f"clq.devices.amdgpu.hsa.{module}.STAGING_BYTES", 8192)
+        data = np.random.default_rng(1).integers(0, 256, (19 << 10) + 5, np.uint8)
         async with clq.open_context([self.spec]) as ctx:
-            queue, x, y = ctx.queue(), ctx.buffer(data), ctx.empty((5 << 20) + 4, np.uint8)
+            queue, x, y = ctx.queue(), ctx.buffer(data), ctx.empty((9 << 10) + 4, np.uint8)
             await queue.enqueue_fill(y.view(np.int32), 0x01020304)
             await queue.enqueue_copy(y[3:1003], x[1:1001])
             await queue.enqueue_copy(x[7 : 7 + y.nbytes], y)

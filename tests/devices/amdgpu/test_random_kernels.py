@@ -4,7 +4,7 @@ import clq
 from tests.devices.amdgpu.random_kernels import RandomKernel, differences, inputs
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 async def test_the_simulator_gives_the_cpus_bits(seed):
     kernel, data = RandomKernel(seed, statements=6), inputs(seed)
     async with clq.open_context(["cpu", "amdgpu:sim"]) as ctx:

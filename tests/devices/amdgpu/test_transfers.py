@@ -8,6 +8,7 @@ from clq.devices.amdgpu.transfers import run_copy, run_fill
 from clq.devices.work import Copy, Fill, HostMemory, Span
 
 SIZE = 6 << 20
+CONTENTS = np.random.default_rng(1).integers(0, 256, (2, SIZE), np.uint8)
 
 
 @pytest.mark.parametrize(("dst_on_gpu", "src_on_gpu"), list(itertools.product([False, True], repeat=2)))
@@ -22,9 +23,9 @@ SIZE = 6 << 20
     ],
 )
 def test_a_copy_moves_its_rows_and_nothing_else(dst_on_gpu, src_on_gpu, extent, dst_pitches, src_pitches):
-    gpu, rng = SimulatedGpu(), np.random.default_rng(1)
+    gpu = SimulatedGpu()
     stream = gpu.open_stream()
-    dst, src = (np.frombuffer(rng.bytes(SIZE), np.uint8).copy() for _ in range(2))
+    dst, src = CONTENTS.copy()
 
     def place(data, on_gpu):
         if not on_gpu:

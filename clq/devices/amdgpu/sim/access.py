@@ -51,15 +51,20 @@ def flat_space(waves: Waves, addresses: Array, size: int) -> Iterator[Piece]:
         yield Piece(rest[which], data, offsets)
 
 
-def at_every_byte(data: Array, dtype: np.dtype[Any]) -> Array:
-    """Element n is the value that starts at byte n, so an access needs no alignment."""
-    return np.ndarray(len(data) - dtype.itemsize + 1, dtype, data, strides=(1,))
+def _elements(data: Array, offsets: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """An array and indices for these offsets. NumPy indexes an aligned array much faster."""
+    size = dtype.itemsize
+    if size.bit_count() > 1 or (np.bitwise_or.reduce(offsets) | len(data)) % size:
+        # Element n is the value that starts at byte n.
+        return np.ndarray(len(data) - size + 1, dtype, data, strides=(1,)), offsets
+    return data.view(dtype), offsets >> size.bit_length() - 1
 
 
 def gather(pieces: Iterable[Piece], count: int, dtype: np.dtype[Any]) -> Array:
     values = np.zeros(count, dtype)
     for which, data, offsets in pieces:
-        values[which] = at_every_byte(data, dtype)[offsets]
+        elements, indices = _elements(data, offsets, dtype)
+        values[which] = elements[indices]
     return values
 
 
@@ -71,7 +76,8 @@ def load(waves: Waves, space: Space, address: Array, dtype: np.dtype[Any]) -> Ar
 def store(waves: Waves, space: Space, address: Array, value: Array) -> None:
     values = waves.of_active(value)
     for which, data, offsets in space(waves, waves.of_active(address), value.itemsize):
-        at_every_byte(data, value.dtype)[offsets] = values[which]
+        elements, indices = _elements(data, offsets, value.dtype)
+        elements[indices] = values[which]
 
 
 def atomic(waves: Waves, space: Space, address: Array, update: Update, *operands: Array) -> Array:
@@ -81,5 +87,5 @@ def atomic(waves: Waves, space: Space, address: Array, update: Update, *operands
     rows = [waves.of_active(operand) for operand in operands]
     seen = np.zeros(len(addresses), dtype)
     for which, data, offsets in space(waves, addresses, dtype.itemsize):
-        seen[which] = update(at_every_byte(data, dtype), offsets, *[row[which] for row in rows])
+        seen[which] = update(*_elements(data, offsets, dtype), *[row[which] for row in rows])
     return waves.to_active(seen)

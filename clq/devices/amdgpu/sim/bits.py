@@ -59,15 +59,12 @@ def multiply_high(a: Array, b: Array) -> Array:
 
 
 def add_with_carry(a: Array, b: Array, carry: Array | None = None) -> tuple[Array, Array]:
-    exact = np.add(a, b, dtype=np.int64)
-    exact = exact if carry is None else exact + carry
-    return exact, exact > 0xFFFF_FFFF
+    total = a + b
+    return (total, total < a) if carry is None else (more := total + carry, (total < a) | (more < total))
 
 
 def subtract_with_borrow(a: Array, b: Array, borrow: Array | None = None) -> tuple[Array, Array]:
-    exact = np.subtract(a, b, dtype=np.int64)
-    exact = exact if borrow is None else exact - borrow
-    return exact, exact < 0
+    return (a - b, a < b) if borrow is None else (a - b - borrow, (a < b) | (a == b) & borrow)
 
 
 def pack(low: Array, high: Array) -> Array:

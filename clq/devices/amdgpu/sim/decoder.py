@@ -9,9 +9,9 @@ from attrs import evolve, frozen
 
 from clq.devices.amdgpu.sim import instructions as tables
 from clq.devices.amdgpu.sim.memory import SimulatorFault
-from clq.devices.amdgpu.sim.operands import LITERAL, SCC, V0, Operand
+from clq.devices.amdgpu.sim.operands import LITERAL, V0, Operand
 from clq.devices.amdgpu.sim.operations import Operation, Role, Slot
-from clq.devices.amdgpu.sim.waves import EXEC, M0, NULL, VCC
+from clq.devices.amdgpu.sim.waves import EXEC, M0, NULL, SCC, VCC
 
 MAX_BYTES = 12
 Fields = SimpleNamespace

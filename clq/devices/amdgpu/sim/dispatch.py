@@ -12,7 +12,7 @@ from clq.devices.amdgpu.sim.scheduler import Code, Scheduler
 from clq.devices.amdgpu.sim.waves import EXEC, LANES, Waves, to_mask
 
 # Enough waves to hide the cost of a NumPy call, and few enough for their registers to stay in a cache.
-_BATCH_WAVES = 512
+_BATCH_WAVES = 1024
 _BATCH_BYTES = 32 << 20
 _MAX_GROUP_SIZE = 1024
 _MAX_LOCAL_BYTES = 64 << 10
@@ -57,7 +57,8 @@ def _set_scalar_registers(
     for register in descriptor.user_registers:
         # The rest stay junk: nothing in a kernel for this chip has a use for them.
         if register in addresses:
-            waves.sgprs[index + 1][:], waves.sgprs[index][:] = divmod(addresses[register], 1 << 32)
+            for n, word in enumerate(reversed(divmod(addresses[register], 1 << 32))):
+                waves.write_scalar(index + n, np.full((1, 1), word, np.uint32))
         index += register.words
     wanted = [axis for axis, enabled in zip(ids, descriptor.group_ids, strict=True) if enabled]
     for index, axis in enumerate(wanted, descriptor.user_sgprs):

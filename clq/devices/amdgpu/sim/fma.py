@@ -16,9 +16,10 @@ def fma(a: Array, b: Array, c: Array) -> Array:
     if a.dtype == np.float32:
         wide = product + c
         rounded: Array = wide.astype(np.float32)
-        # Rounding twice goes wrong only on a tie, whose place differs for a subnormal result.
+        # Rounding twice goes wrong only if the first makes a tie, whose place differs for a subnormal.
         tie = wide.view(np.uint64).astype(np.uint32) << 3 == 1 << 31
-        if not (tie | ((rounded.view(np.uint32) << 1) - 1 < 1 << 24)).any():
+        suspect = tie | ((rounded.view(np.uint32) << 1) - 1 < 1 << 24)
+        if not suspect.any() or not (suspect & ((wide - product != c) | (wide - c != product))).any():
             return rounded
     return _sum_to_odd(product, c).astype(a.dtype)
 

@@ -10,16 +10,16 @@ from attrs import evolve, frozen
 from clq.devices.amdgpu.sim.memory import Array, SimulatorFault
 from clq.devices.amdgpu.sim.operations import Role
 from clq.devices.amdgpu.sim.waves import (
-    EXEC,
     LOCAL_APERTURE,
     NULL,
+    SCC,
     SCRATCH_APERTURE,
     Waves,
     to_lanes,
     to_mask,
 )
 
-ZERO, SCC, LITERAL, V0 = 128, 253, 255, 256
+ZERO, LITERAL, V0 = 128, 255, 256
 _INTEGERS = {ZERO + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)} | {NULL: 0}
 _FLOATS = dict(enumerate([0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, 0.5 / pi], 240))
 _APERTURES = {235: LOCAL_APERTURE << 32, 237: SCRATCH_APERTURE << 32}
@@ -67,7 +67,7 @@ def reader(operand: Operand) -> Reader:
     if operand.role in (Role.REGISTER, Role.TARGET):
         return lambda waves: operand.code % V0
     if operand.code == SCC:
-        return lambda waves: waves.scc[waves.rows].astype(dtype)
+        return lambda waves: waves.read_scalar(SCC).astype(dtype, copy=False)
     if dtype == np.bool_:
         mask = reader(evolve(operand, dtype=np.dtype(np.uint32)))
         return lambda waves: to_lanes(mask(waves))
@@ -94,7 +94,7 @@ def _bits_reader(operand: Operand, bits: np.dtype[Any]) -> Reader:
 
     def read(waves: Waves) -> Array:
         parts = [word(waves) for word in words]
-        joined = np.empty((*parts[0].shape, len(parts)), np.uint32)
+        joined = np.empty((*max(part.shape for part in parts), len(parts)), np.uint32)
         for n, part in enumerate(parts):
             joined[:, :, n] = part
         return joined.view(whole)[:, :, 0]
@@ -107,7 +107,7 @@ def _word_reader(code: int) -> Reader:
         index = code - V0
         return lambda waves: waves.vgprs[index][waves.rows]
     if code < ZERO:
-        return lambda waves: waves.sgprs[code][waves.rows]
+        return lambda waves: waves.read_scalar(code)
     raise SimulatorFault(f"unknown operand {code}")
 
 
@@ -116,7 +116,7 @@ def writer(operand: Operand) -> Writer:
     if operand.code == NULL:
         return lambda waves, value: None
     if operand.code == SCC:
-        return lambda waves, value: waves.scc.__setitem__(waves.rows, value)
+        return _word_writer(SCC)
     if dtype == np.bool_:
         return _mask_writer(_word_writer(operand.code))
     if dtype.itemsize == 2:
@@ -139,9 +139,7 @@ def writer(operand: Operand) -> Writer:
 
 def _mask_writer(word: Writer) -> Writer:
     def write(waves: Waves, lanes: Array) -> None:
-        if lanes.shape != waves.shape:
-            lanes = np.broadcast_to(lanes, waves.shape)
-        word(waves, to_mask(lanes) & waves.mask)
+        word(waves, waves.mask * lanes if lanes.shape[1] == 1 else waves.mask & to_mask(lanes))
 
     return write
 
@@ -150,10 +148,4 @@ def _word_writer(code: int) -> Writer:
     if code >= V0:
         index = code - V0
         return lambda waves, value: waves.write_lanes(waves.vgprs[index], value)
-
-    def write(waves: Waves, value: Array) -> None:
-        waves.sgprs[code][waves.rows] = value
-        if code == EXEC:
-            waves.exec_changed()
-
-    return write
+    return lambda waves, value: waves.write_scalar(code, value)

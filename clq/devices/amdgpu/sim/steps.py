@@ -104,10 +104,11 @@ def _with_output_modifiers(part: Part) -> Function:
         return np.where(value > 0, np.minimum(value, 1), 0) if part.clamp else value
 
     def saturated(*sources: Array) -> Any:
-        value = function(*[x.astype(np.int64) if x.dtype.kind in "iu" else x for x in sources])
-        exact, *carry = value if isinstance(value, tuple) else (value,)
-        clipped = np.clip(exact, np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return (clipped, *carry) if carry else clipped
+        exact = function(*[x.astype(np.int64) if x.dtype.kind in "iu" else x for x in sources])
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if len(part.results) == 1:
+            return np.clip(exact, low, high)
+        return np.clip(exact[0], low, high), function(*sources)[1]
 
     if dtype.kind == "f" and len(part.results) == 1:
         return scaled

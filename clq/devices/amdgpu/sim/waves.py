@@ -5,11 +5,12 @@ import numpy as np
 from clq.devices.amdgpu.sim.memory import Array, Memory
 
 LANES = 32
-VCC, NULL, M0, EXEC = 106, 124, 125, 126
+VCC, NULL, M0, EXEC, SCC = 106, 124, 125, 126, 253
 # The high words of the flat addresses that mean local memory and scratch.
 LOCAL_APERTURE, SCRATCH_APERTURE = 0x1000_0000, 0x2000_0000
 # What nothing has written yet. Zero would hide a missing initialization.
 _JUNK = 0x4BAD_F00D
+_EVERY_LANE = np.full((1, 1), 0xFFFF_FFFF, np.uint32)
 
 
 def to_lanes(mask: Array) -> Array:
@@ -38,9 +39,11 @@ class Waves:
         self.memory = memory
         self.total = groups * per_group
         self.per_group = per_group
-        self.sgprs: list[Array] = list(_junk(128, self.total, 1))
+        self.sgprs: dict[int, Array] = dict(enumerate(_junk(128, self.total, 1)))
+        self.sgprs[SCC] = np.zeros((self.total, 1), np.bool_)
+        # Those that are known to be the same in every wave, as (1, 1), which is cheaper to compute with.
+        self._uniform: dict[int, Array] = {}
         self.vgprs: list[Array] = list(_junk(vgprs, self.total, LANES))
-        self.scc = np.zeros((self.total, 1), np.bool_)
         self.local = _junk(groups, -(-local_bytes // 4)).view(np.uint8)
         self.scratch = _junk(self.total * LANES, -(-scratch_bytes // 4)).view(np.uint8)
         self.next_pc = 0
@@ -54,12 +57,31 @@ class Waves:
         # A slice reads and writes registers in place.
         first, last = int(numbers[0]), int(numbers[-1])
         self.rows = slice(first, last + 1) if last - first + 1 == len(numbers) else numbers
-        self.exec_changed()
+        self._is_everyone = 1 < len(numbers) == self.total
+        self._read_exec()
 
-    def exec_changed(self) -> None:
+    def read_scalar(self, register: int) -> Array:
+        value = self._uniform.get(register)
+        return self.sgprs[register][self.rows] if value is None else value
+
+    def write_scalar(self, register: int, value: Array) -> None:
+        self.sgprs[register][self.rows] = value
+        if self._is_everyone and len(value) == 1:
+            self._uniform[register] = value
+        elif self._uniform:
+            self._uniform.pop(register, None)
+        if register == EXEC:
+            self._read_exec()
+
+    def _read_exec(self) -> None:
         self.mask = self.sgprs[EXEC][self.rows]
-        # None says that every lane is active.
-        self.active = None if self.mask.min() == 0xFFFF_FFFF else to_lanes(self.mask)
+        self.active: Array | None = None  # None if every lane is
+        if self.mask.min() != 0xFFFF_FFFF:
+            self.active = to_lanes(self.mask)
+        else:
+            self.mask = _EVERY_LANE
+            if self._is_everyone:
+                self._uniform[EXEC] = _EVERY_LANE
 
     def write_lanes(self, register: Array, value: Array) -> None:
         if self.active is None:

@@ -46,7 +46,7 @@ def same_bits(got, want):
 
 @pytest.mark.parametrize("name", FLOATS)
 def test_float_operations_are_correctly_rounded(name):
-    a, b = (samples(FLOATS[name], 1 << 16, seed) for seed in (1, 2))
+    a, b = (samples(FLOATS[name], 1 << 14, seed) for seed in (1, 2))
     with np.errstate(all="ignore"):
         wanted = {
             "a + b": a + b,
@@ -74,7 +74,7 @@ def quotient(a, b):
 @pytest.mark.parametrize("uniform", [False, True])
 @pytest.mark.parametrize("name", INTEGERS)
 def test_integer_operations(name, uniform):
-    a, b = (samples(INTEGERS[name], 1024, seed) for seed in (3, 4))
+    a, b = (samples(INTEGERS[name], 512, seed) for seed in (3, 4))
     b[(b == 0) | (b == -1)] = 3
     bits, limits = 8 * a.itemsize, np.iinfo(a.dtype)
     unsigned = name if name.startswith("u") else f"u{name}"

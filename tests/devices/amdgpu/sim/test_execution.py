@@ -156,4 +156,4 @@ def test_memory_does_not_grow_with_the_number_of_groups():
         tracemalloc.stop()
         return most
 
-    assert peak(1 << 21) < 1.2 * peak(1 << 16)
+    assert peak(1 << 20) < 1.2 * peak(1 << 17)

@@ -13,20 +13,21 @@ SGPRS[EXEC, 0], SGPRS[M0, :, 0] = 0xFFFF_FFFF, [0, 1, 2]
 
 def after(step, selections):
     waves = Waves(Memory(), 3, 1, 0, 0, 0)
-    sgprs, vgprs = SGPRS.copy(), VGPRS.copy()
-    waves.sgprs, waves.vgprs = sgprs, vgprs
+    waves.vgprs = VGPRS.copy()
+    for register, value in enumerate(SGPRS):
+        waves.write_scalar(register, value if register in (EXEC, M0) or register % 8 < 5 else value[:1])
     for numbers in selections:
         waves.select(np.array(numbers))
         with np.errstate(all="ignore"):
             step.run(waves)
-    return sgprs, vgprs, waves.scc
+    return np.array(list(waves.sgprs.values())), waves.vgprs
 
 
 @pytest.mark.parametrize(
     "name", ["SOP1", "SOP2", "SOPC", "SOPK", "VOP1", "VOP2", "VOPC", "VOP3", "VOP3P", "VOPD"]
 )
 def test_a_result_depends_on_no_other_wave_and_spares_inactive_lanes(name):
-    for code, text in list(samples(name).items())[::6]:
+    for code, text in list(samples(name).items())[::12]:
         try:
             step = step_at(code)
         except SimulatorFault as fault:

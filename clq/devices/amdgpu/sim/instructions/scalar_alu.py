@@ -21,7 +21,7 @@ def _choosing(compare: Function) -> Function:
 
 
 def _shift_and_add(by: int) -> Function:
-    return lambda a, b: bits.add_with_carry(a.astype(np.int64) << by, b)
+    return lambda a, b: (exact := (a.astype(np.int64) << by) + b, exact > 0xFFFF_FFFF)
 
 
 def _extract(x: Array, field: Array) -> Array:
@@ -38,15 +38,15 @@ def _bit(x: Array, number: Array) -> Array:
 
 def _read_relative(waves: Waves, first: int, offsets: Array) -> Array:
     value = np.zeros_like(offsets)
-    for offset in np.unique(offsets[offsets < VCC - first]):
-        value = np.where(offsets == offset, waves.sgprs[first + offset][waves.rows], value)
+    for offset in np.unique(offsets[offsets < VCC - first]).tolist():
+        value = np.where(offsets == offset, waves.read_scalar(first + offset), value)
     return value
 
 
 def _write_relative(waves: Waves, first: int, value: Array, offsets: Array) -> None:
-    for offset in np.unique(offsets[offsets < VCC - first]):
-        register = waves.sgprs[first + offset]
-        register[waves.rows] = np.where(offsets == offset, value, register[waves.rows])
+    for offset in np.unique(offsets[offsets < VCC - first]).tolist():
+        register = first + offset
+        waves.write_scalar(register, np.where(offsets == offset, value, waves.read_scalar(register)))
 
 
 def _read_relative_pair(waves: Waves, first: int, offsets: Array) -> Array:

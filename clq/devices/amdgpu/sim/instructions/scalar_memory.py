@@ -13,6 +13,9 @@ def _load(opcode: int, bits: int) -> Row:
     dtype = dtype_of(raw_type(bits))
 
     def load(waves: Waves, base: Array, index: Array, offset: Array) -> Array:
+        if len(base) == len(index) == 1:
+            address = (base.item() + index.item() + offset.item()) & 2**64 - 4
+            return waves.memory.view(address, dtype.itemsize).copy().view(dtype)[:, None]
         addresses = (base + index + offset).reshape(-1) & ~np.uint64(3)
         return gather(waves.memory.locate(addresses, dtype.itemsize), len(addresses), dtype)[:, None]
 

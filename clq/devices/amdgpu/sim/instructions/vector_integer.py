@@ -42,7 +42,7 @@ def _align(high: Array, low: Array, by: Array) -> Array:
 def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
     """Selectors 0 to 7 pick a byte, 8 to 11 spread a half's sign, 12 gives zeros and the rest ones."""
     data = high.astype(np.uint64) << 32 | low
-    result = np.zeros((1, 1), np.uint64)
+    result: Array = np.zeros((1, 1), np.uint64)
     for shift in (0, 8, 16, 24):
         selector = selectors >> shift & 255
         sign = (data >> 16 * (selector & 3) + 15 & 1) * 255
