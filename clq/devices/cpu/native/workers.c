@@ -8,7 +8,7 @@
 #include "ring.h"
 
 enum {
-    STACK_BYTES = 9 << 20,  // STACK_BYTES of compiler/cpu/code.py, and our own frames
+    STACK_BYTES = 65 << 20, // STACK_BYTES of compiler/cpu/code.py, and our own frames
     KEPT_SCRATCH_BYTES = 16 << 20,
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
     BITE_NS = 1000000,          // how long a thread aims to go between two looks at the ring
