@@ -19,7 +19,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's p
 
 @pytest.fixture
 def pool():
-    pool = Pool(niceness=0)
+    pool = Pool()
     yield pool
     pool.close()
 

@@ -19,9 +19,16 @@ class Effort(IntEnum):
 
 
 @cache
-def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # Skylake and its heirs decode a loop anew each time if one of its jumps crosses such a boundary.
+    llvm.set_option("clq", "--x86-branches-within-32B-boundaries")
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
+    _initialize()
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 

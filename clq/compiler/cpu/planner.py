@@ -9,19 +9,22 @@ from clq.compiler import abi
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.interleave import Interleaver
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.rows import lane_axis, unroll_row_walks
+from clq.compiler.cpu.rows import along, is_far_apart, lane_axis, unroll_row_walks
 from clq.compiler.cpu.storage import private_bytes
 from clq.compiler.cpu.target import gathers_quickly, has_feature, is_x86
 from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, instructions_in
 from clq.compiler.ir.cfg import Loop
-from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
-from clq.compiler.ir.values import Value
+from clq.compiler.ir.values import Block, Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
 _HUGE_SIZE, _CHECK_SIZE = 2400, 16
 _SLOW_GATHER_COST = 3
+# The widest vectors lower the clock and close a port, which only arithmetic on them makes up for.
+_SERIAL_WIDTH, _STREAMING_WIDTH = 4, 8
+_LITTLE = 120  # instructions
 _MAX_GATHERS_BY_LANE = 48
 _STREAMED_BYTES = 24 << 20
 
@@ -69,6 +72,10 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     plan = Plan((target.width, 1), grouped=is_grouped(kernel), serial_loops=serial)
     if not thorough:
         return evolve(plan, is_huge=is_huge(kernel))
+    if serial and _is_mostly_serial(analysis, serial):
+        target = evolve(target, width=min(target.width, _SERIAL_WIDTH))
+    elif not plan.grouped and _only_streams(analysis):
+        target = evolve(target, width=min(target.width, _STREAMING_WIDTH))
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
     gathers = sum(bool(analysis.axes[load.args[1]] & DATA) for load in loads)
     by_lane = not gathers_quickly(target) and gathers <= _MAX_GATHERS_BY_LANE
@@ -86,6 +93,26 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))
     return plan if serial else interleaver.interleave((x, y))
+
+
+def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
+    loops = analysis.loops.all()
+    outside = analysis.function.size() - sum(loop.size() for loop in loops if not loop.parent)
+    return outside <= _LITTLE and all(loop.header in serial for loop in loops if not loop.children)
+
+
+def _only_streams(analysis: Analysis) -> bool:
+    """Whether it does little to each element of buffers that no cache holds."""
+    kernel, across = analysis.kernel, along(analysis.kernel, 0)
+    accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
+    buffers = {target_of(access) for access in accesses if target_of(access).space is Space.BUFFER}
+    is_large = sum(kernel.words.get(each.position + 8, 0) for each in buffers) >= 2 * _STREAMED_BYTES
+    is_light = not analysis.loops.by_header and kernel.function.size() <= sum(map(access_bytes, accesses)) * 2
+    return (
+        is_large
+        and is_light
+        and not any(is_far_apart(access, across) for access in accesses if access.attr.count == 1)
+    )
 
 
 def _lanes(kernel: Kernel, width: int, columns: int | None, rows: int | None) -> tuple[int, int]:

@@ -12,9 +12,9 @@ from clq.compiler.service.pool import Pool
 
 T = TypeVar("T")
 
-FOREGROUND = Pool(niceness=0)
+FOREGROUND = Pool()
 # Code that nothing waits for has helpers of its own, so it never stands in the way of a launch.
-BACKGROUND = Pool(niceness=10)
+BACKGROUND = Pool()
 
 
 def call(

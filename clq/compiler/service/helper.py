@@ -18,8 +18,7 @@ _RECURSION_LIMIT = 100_000
 _STACK_BYTES = 256 << 20
 
 
-def main(niceness: str, *preloads: str) -> None:
-    os.nice(int(niceness))
+def main(*preloads: str) -> None:
     # Collections slow a pass down, and free little before the job is over.
     gc.disable()
     sys.setrecursionlimit(_RECURSION_LIMIT)

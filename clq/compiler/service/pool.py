@@ -27,9 +27,9 @@ _PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
 
 
 class _Helper:
-    def __init__(self, niceness: int, preloads: Sequence[str] = ()) -> None:
+    def __init__(self, preloads: Sequence[str] = ()) -> None:
         path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
-        command = [sys.executable, "-S", "-P", "-c", _BOOTSTRAP, path, str(niceness), *preloads]
+        command = [sys.executable, "-S", "-P", "-c", _BOOTSTRAP, path, *preloads]
         self.process = Child(command, MAX_MEMORY_BYTES)
         self._usual_bytes = 0
 
@@ -54,8 +54,7 @@ class _Helper:
 class Pool:
     """Has at most as many helpers as there are calls at once. Its callers bound that."""
 
-    def __init__(self, niceness: int) -> None:
-        self._niceness = niceness
+    def __init__(self) -> None:
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self.close)
@@ -69,7 +68,7 @@ class Pool:
         """Starts the first helper, which imports these modules while the caller does something else."""
         with self._changed:
             if not self._idle and not self._busy:
-                self._idle.append(_Helper(self._niceness, preloads))
+                self._idle.append(_Helper(preloads))
 
     def call(self, request: bytes, stopper: Stopper) -> tuple[bool, bytes]:
         """Whether the pickled call succeeded, and its pickled result or error."""
@@ -92,7 +91,7 @@ class Pool:
             self._changed.wait_for(lambda: self._idle or not self._busy, _PATIENCE_SECONDS)
             while self._idle and self._idle[-1].process.poll() is not None:
                 self._idle.pop().process.close()
-            helper = self._idle.pop() if self._idle else _Helper(self._niceness)
+            helper = self._idle.pop() if self._idle else _Helper()
             self._busy += 1
             return helper
 
