@@ -78,6 +78,12 @@ class Error(Exception):
         # Subclasses take other arguments than the message, so skip their constructors.
         return _restore, (type(self), self.args), self.__dict__
 
+    def __copy__(self) -> "Error":
+        # Never with a traceback or context, though Dask makes every exception pickle those.
+        error = _restore(type(self), self.args)
+        error.__dict__.update(self.__dict__)
+        return error
+
 
 def _restore(kind: type[Error], args: tuple[Any, ...]) -> Error:
     error = kind.__new__(kind)

@@ -20,7 +20,7 @@ class TestMock(AnyGpu):
 
 
 def test_the_gpu_is_listed():
-    _, device = clq.get_devices()
+    (device,) = (each for each in clq.get_devices() if each.spec.startswith("amdgpu"))
     assert (device.spec, device.name, device.compute_units) == ("amdgpu:0", "Mock Radeon (gfx1100)", 12)
     assert device.global_mem_size == 1 << 30
 
