@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from clq.queue.queue import Queue
     from clq.queue.replay import Node
 
+__version__ = "0.1.0"
 __all__ = [
     "Buffer",
     "BuildError",
@@ -88,4 +89,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module 'clq' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return list(__all__)
+        return [*__all__, "__version__"]

@@ -70,6 +70,8 @@ class ErrorCode(IntEnum):
 class Error(Exception):
     """A failure. `code` is its ErrorCode, with whose name the message starts."""
 
+    code: ErrorCode
+
     def __init__(self, code: ErrorCode, detail: str) -> None:
         super().__init__(f"CL_{code.name} ({code.value}): {detail}")
         self.code = code
@@ -93,6 +95,8 @@ def _restore(kind: type[Error], args: tuple[Any, ...]) -> Error:
 
 class BuildError(Error):
     """A program did not build. `log` holds the diagnostics."""
+
+    log: str
 
     def __init__(self, log: str) -> None:
         super().__init__(ErrorCode.BUILD_PROGRAM_FAILURE, f"the build failed:\n{log}")

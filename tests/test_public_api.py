@@ -38,9 +38,9 @@ def describe(name, public):
     if public in (clq.Local, clq.Param, clq.Sampler):
         yield signature(name, public)
     inherited = dir(public.__mro__[[base.__name__ for base in public.__mro__].index(bases[0])])
-    for member in sorted(set(dir(public)).difference(inherited)):
+    for member in sorted({*dir(public), *inspect.get_annotations(public)}.difference(inherited)):
         if not member.startswith("_") or member in PROTOCOLS:
-            value = inspect.getattr_static(public, member)
+            value = inspect.getattr_static(public, member, None)
             yield signature(f"{name}.{member}", value) if inspect.isfunction(value) else f"{name}.{member}"
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from textwrap import dedent
+from typing import Any
 
 import clq
 
@@ -23,9 +24,10 @@ SECTIONS = {
 INTRODUCTION = """\
 # API reference
 
-`python -m tools.api_reference` writes this page from the docstrings. Only the names here are public, under
-`clq` itself; its other modules may change. [`clq.blocking`](loops.md#without-await) has the same classes
-without `await`. You construct only `Local`, `Param` and `Sampler`; other objects come from calls.
+The names on this page are all that is public, with `clq.__version__`. They stay in later releases. Any other
+module or attribute may change: write `clq.KernelFault`, though a traceback says `clq.errors.KernelFault`.
+You construct only `Local`, `Param` and `Sampler`; other objects come from calls.
+`python -m tools.api_reference` writes the page from the docstrings.
 
 | in a signature | stands for |
 | --- | --- |
@@ -36,6 +38,12 @@ without `await`. You construct only `Local`, `Param` and `Sampler`; other object
 | `SourceLike` | `str`, `bytes`, a `Path`, or a list of them |
 | `Size3` | a tuple of three integers |
 | `Lifetime` | what `async with` or `await` turns into a `Context` |
+"""
+BLOCKING = """\
+## Without await
+
+[`clq.blocking`](loops.md#without-await) has {names}.
+They are those above, with `with` for `async with` and no `await`. Only these differ:
 """
 _SHOWN_OPERATORS = ("__getitem__",)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -48,16 +56,30 @@ def page() -> str:
         for name in names.split():
             module, _, last = name.rpartition(".")
             parts += [f"### `clq.{name}`", *_describe(getattr(clq.dask if module else clq, last))]
+    names = ", ".join(f"`{name}`" for name in clq.blocking.__all__)
+    parts += [BLOCKING.format(names=names).strip(), "\n".join(_blocking_differences())]
     return "\n\n".join(parts) + "\n"
 
 
+def _blocking_differences() -> Iterator[str]:
+    for function in (clq.blocking.Context.close, clq.blocking.Event.wait):
+        node = _parsed(function)
+        yield _item(f"{function.__qualname__.partition('.')[0]}.{_signature(node)}", node)
+
+
+def _parsed(definition: Any) -> Any:
+    return ast.parse(dedent(inspect.getsource(definition))).body[0]
+
+
+def _item(signature: str, function: _Function) -> str:
+    return f"- `{signature}`\\\n  {' '.join(_docstring(function).split())}"
+
+
 def _describe(public: type) -> Iterator[str]:
-    source = dedent(inspect.getsource(public))
-    (node,) = ast.parse(source).body
+    node = _parsed(public)
     if isinstance(node, _Function):
         yield from (f"`{_signature(node)}`", _docstring(node))
         return
-    assert isinstance(node, ast.ClassDef)
     yield _docstring(node)
     if bases := [base.__name__ for base in public.__bases__ if base.__name__ in clq.__all__]:
         yield f"A subclass of `{bases[0]}`."
@@ -65,7 +87,7 @@ def _describe(public: type) -> Iterator[str]:
         yield "[Errors](errors.md) lists them."
     elif issubclass(public, Enum):
         yield ", ".join(f"`{member.name}` {member.value}" for member in public) + "."
-    elif members := [*_fields(node, source.splitlines()), *_methods(public)]:
+    elif members := [*_fields(node, inspect.getsource(public).splitlines()), *_methods(public)]:
         yield "\n".join(members)
 
 
@@ -85,13 +107,10 @@ def _methods(public: type) -> Iterator[str]:
     private = [base for base in bases if base.__name__ not in clq.__all__ and public is not clq.Graph]
     methods: dict[str, _Function] = {}
     for owner in (*private, public):
-        (node,) = ast.parse(inspect.getsource(owner)).body
-        assert isinstance(node, ast.ClassDef)
-        methods |= {each.name: each for each in node.body if isinstance(each, _Function)}
+        methods |= {each.name: each for each in _parsed(owner).body if isinstance(each, _Function)}
     for name, method in methods.items():
         if not name.startswith("_") or name in _SHOWN_OPERATORS:
-            signature = _signature(method).replace("[H]", "[Event]").replace("-> H", "-> Event")
-            yield f"- `{signature}`\\\n  {' '.join(_docstring(method).split())}"
+            yield _item(_signature(method).replace("[H]", "[Event]").replace("-> H", "-> Event"), method)
 
 
 def _signature(function: _Function) -> str:

@@ -2,22 +2,15 @@
 
 import re
 import shlex
-from argparse import Action, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+import clq
 
 # argparse would take these for clusters of one-letter options.
 _BUILD_FLAG = re.compile(r"-(clq?-.*|W.+|w|g|O\d)")
 _BUILD_FLAGS_HELP = "The build options -cl-*, -clq-*, -W* and -w may also be given as they are."
-
-
-class _ShowVersion(Action):
-    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        print(f"clq {version('clq')}")
-        parser.exit()
 
 
 def parse(words: Sequence[str]) -> Namespace:
@@ -45,7 +38,7 @@ def _with_options_joined(words: Sequence[str]) -> list[str]:
 
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="clq", description="Check, build and inspect OpenCL C kernels.")
-    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show clq's version and exit")
+    parser.add_argument("--version", action="version", version=f"clq {clq.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:

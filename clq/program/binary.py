@@ -2,7 +2,6 @@
 
 import json
 import struct
-from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -31,15 +30,13 @@ class Binary:
     options: CodeOptions
     eager: bool
     signatures: dict[str, Signature]
-    bitcode: bytes
+    code: bytes  # bitcode, or a driver's own binary
 
 
-def saver(unit: Unit, device: Device) -> Callable[[Stopper], bytes]:
-    if compiler := device._own_compiler:
-        return lambda _: encode(unit, device._binary_kind, compiler.save(unit))
-    return lambda stopper: encode(
-        unit, device._binary_kind, service.call(bitcode.from_text, [unit.ir], stopper)
-    )
+def save(unit: Unit, device: Device, stopper: Stopper) -> bytes:
+    compiler = device._own_compiler
+    code = compiler.save(unit) if compiler else service.call(bitcode.from_text, [unit.ir], stopper)
+    return encode(unit, device._binary_kind, code)
 
 
 def encode(unit: Unit, target: str, code: bytes) -> bytes:

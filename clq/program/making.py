@@ -10,8 +10,8 @@ from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 from clq.program import binary
 from clq.program.origins import FromBinary, FromLink, FromSource
-from clq.program.program import Program, results_of
-from clq.program.shared import Shared
+from clq.program.program import Program
+from clq.program.shared import Shared, results_of
 from clq.program.workshop import Workshop
 
 __all__ = ["SourceLike", "from_binaries", "from_source", "link"]

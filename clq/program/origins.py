@@ -52,8 +52,8 @@ class FromBinary:
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
         binary = self.binary
         if compiler := device._own_compiler:
-            return compiler.restore(binary.bitcode, binary.kind, binary.signatures)
-        module = Module(service.call(bitcode.to_text, [binary.bitcode], stopper))
+            return compiler.restore(binary.code, binary.kind, binary.signatures)
+        module = Module(service.call(bitcode.to_text, [binary.code], stopper))
         if module.kernels.keys() != binary.signatures.keys():
             raise Error(
                 ErrorCode.INVALID_BINARY, "the binary's code and its signatures name different kernels"

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -16,17 +17,18 @@ from clq.program import binary
 from clq.program.builds import BuildStatus, DeviceBuild
 from clq.program.dtypes import struct_dtype
 from clq.program.origins import FromBinary, Origin
-from clq.program.shared import Shared
+from clq.program.shared import Shared, results_of
 from clq.program.workshop import Workshop
-
-T = TypeVar("T")
 
 # `build` generates the code of up to this many kernels. Of a larger library, most are never launched.
 _MAX_WARMED_KERNELS = 4
 
 
 class Program:
-    """OpenCL C source, a binary, or the result of a link. It is built for a device when first needed."""
+    """OpenCL C source, a binary, or the result of a link. It is built for a device when first needed.
+
+    Here and in its kernels, `device=None` means the first of its `devices`.
+    """
 
     def __init__(self, workshop: Workshop, origins: Mapping[Device, Origin]) -> None:
         self._workshop = workshop
@@ -67,7 +69,7 @@ class Program:
         await results_of([build.unit(UnitKind.OBJECT) for build in builds])
 
     async def kernel_names(self, device: Device | None = None) -> list[str]:
-        """The kernels' names, in the order of the source. None means the program's first device."""
+        """The kernels' names, in the order of the source."""
         return list((await self._unit(device)).signatures)
 
     async def dtype(self, struct_name: str, device: Device | None = None) -> np.dtype[np.void]:
@@ -75,20 +77,19 @@ class Program:
         unit = await self._unit(device)
         return struct_dtype(struct_name, unit.signatures.values())
 
-    async def binary(self, device: Device) -> bytes:
+    async def binary(self, device: Device | None = None) -> bytes:
         """Bytes for `Context.program_from_binary`: the object or library if it is one, else an executable."""
-        origin = self._on(device).origin
-        if isinstance(origin, FromBinary):
-            return origin.binary.data
-        unit = await self._unit(device)
-        saving = Shared(self._workshop.spawn, lambda: self._workshop.run(binary.saver(unit, device)))
-        return await saving.result()
+        build = self._on(device)
+        if isinstance(build.origin, FromBinary):
+            return build.origin.binary.data
+        save = partial(binary.save, await self._unit(device), build.device)
+        return await Shared(self._workshop.spawn, partial(self._workshop.run, save)).result()
 
-    def build_status(self, device: Device) -> BuildStatus:
+    def build_status(self, device: Device | None = None) -> BuildStatus:
         """How far the build for this device has come, whether `build` or a launch started it."""
         return self._on(device).status
 
-    def build_log(self, device: Device) -> str:
+    def build_log(self, device: Device | None = None) -> str:
         """The errors and warnings so far, and notes on the code of the kernels that have been generated."""
         return self._on(device).log
 
@@ -97,17 +98,16 @@ class Program:
         return f"<clq.Program ({states})>"
 
     async def _unit(self, device: Device | None) -> Unit:
-        build = self._on_or_first(device)
+        build = self._on(device)
         return await build.unit(build.kind).result()
-
-    def _on_or_first(self, device: Device | None) -> DeviceBuild:
-        return self._on(self.devices[0] if device is None else device)
 
     def _chosen(self, devices: Device | Iterable[Device] | None) -> list[DeviceBuild]:
         given = [devices] if isinstance(devices, Device | str) else list(devices or ())
         return [self._on(device) for device in given or self.devices]
 
-    def _on(self, device: Device | str, code: ErrorCode = ErrorCode.INVALID_DEVICE) -> DeviceBuild:
+    def _on(self, device: Device | str | None, code: ErrorCode = ErrorCode.INVALID_DEVICE) -> DeviceBuild:
+        if device is None:
+            return self._builds[self.devices[0]]
         if not isinstance(device, Device):
             raise Error(code, f"{device!r} is not a clq.Device; use one of program.devices")
         if device not in self._builds:
@@ -161,8 +161,8 @@ class Kernel:
         self._arguments = dict(enumerate(values))
 
     async def info(self, device: Device | None = None) -> KernelInfo:
-        """Builds the kernel if need be. None means the program's first device."""
-        build = self._program._on_or_first(device)
+        """Builds the kernel if need be."""
+        build = self._program._on(device)
         signature = await build.signature(self._name)
         code = await build.executable(self._name).result()
         return KernelInfo(
@@ -176,14 +176,14 @@ class Kernel:
         )
 
     async def assembly(self, device: Device | None = None) -> str:
-        """The code of a first launch, as text. None means the program's first device."""
-        build = self._program._on_or_first(device)
+        """The code of a first launch, as text."""
+        build = self._program._on(device)
         await build.signature(self._name)
         return await build.assembly(self._name).result()
 
     async def object_file(self, device: Device | None = None) -> bytes:
         """The code of a first launch, for disassemblers: on an AMD GPU, its HSA code object."""
-        build = self._program._on_or_first(device)
+        build = self._program._on(device)
         await build.signature(self._name)
         return (await build.executable(self._name).result()).object_file
 
@@ -197,11 +197,3 @@ class Kernel:
     def _executable(self, device: Device) -> Shared[Executable]:
         """Starts code generation, unless it has been. Only for a kernel whose `_signature` has come."""
         return self._program._builds[device].executable(self._name)
-
-
-async def results_of(steps: list[Shared[T]]) -> list[T]:
-    """Waits for all, so that every device's status is final when the first error is raised."""
-    for step in steps:
-        with suppress(Error):
-            await step.result()
-    return [await step.result() for step in steps]

@@ -1,6 +1,7 @@
 """A step of a build, which runs once however many tasks need it."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from copy import copy
 from traceback import format_exception
 from typing import Generic, Protocol, TypeVar, cast
@@ -52,3 +53,11 @@ class Shared(Generic[T]):
         finally:
             self.done = True
             self._finished.set()
+
+
+async def results_of(steps: list[Shared[T]]) -> list[T]:
+    """Waits for all, so that every device's status is final when the first error is raised."""
+    for step in steps:
+        with suppress(Error):
+            await step.result()
+    return [await step.result() for step in steps]

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -143,6 +144,12 @@ def test_usage(words, status, capsys):
         main(words)
     assert caught.value.code == status
     assert "clq" in capsys.readouterr()[status > 0]
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"clq {version('clq')}\n"
 
 
 def test_the_module_runs_and_a_terminal_gets_colour(tmp_path):

@@ -64,7 +64,8 @@ async def test_no_device_list_means_the_programs_devices(spec):
         loaded = ctx.program_from_binary({second: await source.binary(first)})
         await loaded.build()
         assert list(loaded.devices) == [second]
-        assert loaded.build_status(second) is BuildStatus.SUCCESS
+        assert loaded.build_status(second) is loaded.build_status() is BuildStatus.SUCCESS
+        assert (await loaded.binary(), loaded.build_log()) == (await source.binary(), "")
         with pytest.raises(clq.Error, match=r"\(-33\)"):
             await loaded.build([first])
         with pytest.raises(clq.Error, match=r"\(-45\)"):
