@@ -29,6 +29,10 @@ def queue(ctx):
     return {}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--driver", metavar="SPEC", help="the device for tests/devices/opencl, in PoCL's place")
+
+
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_loop: runs under trio, under asyncio and through clq.blocking")
 

@@ -311,8 +311,8 @@ class Scheduler:
             self.trace.retire(event, dependents)
         if event._trail is not None:
             self._pass_on(event)
-        elif lane.forget is not None:
-            lane.forget(event, event._accesses)
+        elif lane.forget is not None and not (lane.in_order and len(lane.live) > 1):
+            lane.forget(event, event._accesses)  # An in-order queue remembers only its last command.
         for dependent in dependents:
             del dependent._after[event]
             if dependent._ticket is None:

@@ -11,8 +11,10 @@ from clq.devices.work import Allocation, Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.event import SUBMITTED, Event
 from clq.events.runner import Runner
+from clq.events.scheduler import IMPLICIT
 from clq.memory.storage import Space
 from clq.queue.deferred import Deferred
+from clq.queue.placement import admit_in_place
 
 if TYPE_CHECKING:
     from clq.queue.site import Site
@@ -62,6 +64,31 @@ class Engine(Runner):
         self._taken[ticket] = event
         event._ticket = ticket
         event._status = SUBMITTED
+
+    def follow(self, event: Event, last: Event) -> bool:
+        """`Scheduler.add` and `start` at half their cost, for a launch that is behind `last` alone.
+
+        False, with nothing done, unless the device has `last` and no failure or transfer is involved.
+        """
+        after, placement = last._ticket, self.site.placement
+        if (
+            after is None
+            or last._runner is not self
+            or last._failure
+            or last._trail
+            or not self.backend.skips
+        ):
+            return False
+        if placement and not admit_in_place(event, self.space):
+            return False
+        try:
+            ticket = event._ticket = self.backend.submit(event._work, (after,))
+        except Error:
+            return False
+        self._taken[ticket], event._status = event, SUBMITTED
+        last._dependents[event] = IMPLICIT  # type: ignore[index]
+        event._after[last] = event._lane.live[event] = None
+        return True
 
     def stop(self, event: Event) -> bool:
         return self.backend.cancel(event._ticket)

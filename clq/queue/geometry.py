@@ -22,6 +22,7 @@ class Geometry:
     def __init__(self, signature: Signature, device: Device) -> None:
         self._signature = signature
         self._max_items, self._max_sizes = device.max_work_group_size, device.max_work_item_sizes
+        self._driver_chooses = device._own_compiler is not None and not signature.required_local_size
         self._headers: dict[tuple[Sizes, Sizes | None, Sizes | None], bytes | None] = {}
 
     def header(self, global_size: Any, local_size: Any, global_offset: Any) -> bytes | None:
@@ -68,11 +69,13 @@ class Geometry:
                 f"global_offset {offset} is negative, or takes global_size {size} past the range of size_t"
             )
             raise self._error(ErrorCode.INVALID_GLOBAL_OFFSET, problem)
-        if local is None:
-            local = self._signature.required_local_size or _default_local(
-                size, self._max_items, self._max_sizes
-            )
-        self._check_local(size, local)
+        if local is None and self._driver_chooses:
+            local = (0, 0, 0)  # Only the driver knows how many work-items its code for the kernel allows.
+        else:
+            if local is None:
+                required = self._signature.required_local_size
+                local = required or _default_local(size, self._max_items, self._max_sizes)
+            self._check_local(size, local)
         if 0 in size:
             return None
         return abi.HEADER.pack(*_padded(size), *_padded(local), *_padded(offset, 0), len(size), 0, 0, 0)

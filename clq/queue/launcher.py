@@ -38,7 +38,7 @@ class Launcher:
         self._shortcut = self._packer.shortcut
         self._geometry = Geometry(signature, engine.device)
         self.executable: Executable | None = None
-        self._ready: Executable | None = None  # the same, unless each launch has more to check
+        self._latest: Launch | None = None  # None until it is built, and if each launch has more to check
         self.unforeseen_writes: set[int] = set()  # const parameters that the code may write through
         self._last: tuple[Any, Any, Any, bytes | None] = (object(), None, None, None)
         self._build: Shared[None] | None = None
@@ -46,8 +46,8 @@ class Launcher:
 
     def quickly(self, size: Any, local: Any, offset: Any, args: Any, accesses: list[Access]) -> Launch | None:
         """The usual launch, at the least cost. None for any other, which `command` then sees to."""
-        executable = self._ready
-        if executable is None or (type(args) is not tuple and type(args) is not list):
+        latest = self._latest
+        if latest is None or (type(args) is not tuple and type(args) is not list):
             return None
         last_size, last_local, last_offset, header = self._last
         try:
@@ -65,7 +65,9 @@ class Launcher:
                 self.check_local_memory(local_bytes)
         except (Error, Mismatch, *REFUSALS):
             return None
-        return Launch(executable, block)
+        if block != latest.block:
+            latest = self._latest = Launch(latest.executable, block)
+        return latest
 
     def command(
         self, kernel: Kernel, sizes: Sequence[Any], args: Sequence[Any] | Mapping[Any, Any]
@@ -84,8 +86,8 @@ class Launcher:
         if header is None:
             return Command(self.name)
         block = header + block[len(header) :]
-        if self._ready is not None:
-            return Command(self.name, self._engine, Launch(self._ready, block), accesses)
+        if self._latest is not None:
+            return Command(self.name, self._engine, Launch(self._latest.executable, block), accesses)
         writable = {
             n: each._write for n, each in enumerate(values) if isinstance(each, Buffer) and each._write
         }
@@ -134,7 +136,7 @@ class Launcher:
                 n for n in executable.written if not self._signature.parameters[n].writable
             }
         if executable.local_bytes <= self._engine.device.local_mem_size and not self.unforeseen_writes:
-            self._ready = executable
+            self._latest = Launch(executable, block)
 
 
 class PendingLaunch(Deferred):

@@ -21,7 +21,7 @@ class Placement:
 
     def admit(self, event: Event, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it is given what to wait for."""
-        if _admit_in_place(event, space):
+        if admit_in_place(event, space):
             return True
         touched: dict[Storage, bool] = {}
         for access in event._accesses:
@@ -85,7 +85,7 @@ class Placement:
         return event
 
 
-def _admit_in_place(event: Event, space: Space) -> bool:
+def admit_in_place(event: Event, space: Space) -> bool:
     """The usual case, at less cost: nothing has to move, and no copy elsewhere becomes stale."""
     written = []
     for storage, _, _, writes in event._accesses:

@@ -79,7 +79,9 @@ class Queue(Commands[Event]):
                 await self._wait_for_turn(wait_for, 0)
                 task = scheduler.loop.current_task()
             event = Event(lane, launcher.name, label, engine, work, accesses, task, now)
-            scheduler.add(event, wait_for, self._order.place(event, accesses))
+            earlier = self._order.place(event, accesses)
+            if wait_for or not (lane.in_order and earlier and engine.follow(event, *earlier)):
+                scheduler.add(event, wait_for, earlier)
             if engine.space and engine.site.placement:
                 engine.site.placement.write_back(event)
             return event

@@ -27,8 +27,6 @@ _COMPLETION = struct.Struct("4Q")
 _HAS_NOTES, _HAS_FAILURES, _HAS_MORE_TO_RUN, _COUNT_SHIFT = 1, 2, 4, 3
 _NO_MEMORY = 4
 _OUTCOMES = (None, Halt.SKIPPED, Halt.STOPPED, Halt.STOPPED, Halt.STOPPED)
-_AFTER_NOTHING = encoding.after(())
-_after_one = struct.Struct("2Q").pack
 
 
 class CpuBackend(Backend):
@@ -37,13 +35,14 @@ class CpuBackend(Backend):
     def __init__(self, threads: int, report: Report) -> None:
         self._report = report
         self._native = native = library.load()
-        self._submit, self._collect, self._linger = native.clq_submit, native.clq_collect, native.clq_linger
+        self._collect, self._linger = native.clq_collect, native.clq_linger
         self._alarm, self._alarm_writer = os.pipe()
         os.set_blocking(self._alarm, False)
         self._ring = ctypes.c_void_p(native.clq_open(threads, self._alarm_writer))
         if not self._ring:
             self._close_alarm()
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{threads} threads could not be started")
+        self._submit: Callable[..., int] = native.clq_bind_submit(self._ring.value)
         self._completions = ctypes.create_string_buffer(_MAX_COMPLETIONS * _COMPLETION.size)
         self._completions_view = memoryview(self._completions)
         self._errors: dict[int, Error] = {}  # by ticket
@@ -58,22 +57,20 @@ class CpuBackend(Backend):
         return Heap().allocate(nbytes)
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
-        edges = (
-            _after_one(1, after[0]) if len(after) == 1 else encoding.after(after) if after else _AFTER_NOTHING
-        )
         if type(work) is Launch:
-            ticket = self._submit(self._ring, edges + work.executable.head + work.block)  # type: ignore[attr-defined]
+            ticket = self._submit(work.executable.head, work.block, *after)  # type: ignore[attr-defined]
         elif isinstance(work, Batch):
             if work not in self._batches:
                 self._batches[work] = encoding.EncodedBatch(
                     list(map(_encode, work.works)), work.steps, work.count
                 )
-            ticket = self._native.clq_submit_batch(self._ring, edges, self._batches[work].head)
+            head = self._batches[work].head
+            ticket = self._native.clq_submit_batch(self._ring, encoding.after(after), len(after), head)
         else:
-            ticket = self._submit(self._ring, edges + _encode(work))
+            ticket = self._submit(_encode(work), b"", *after)
         if not ticket:
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "there is no memory for the command")
-        return ticket  # type: ignore[no-any-return]
+        return ticket
 
     def cancel(self, ticket: int) -> bool:
         return bool(self._native.clq_cancel(self._ring, ticket))
@@ -98,7 +95,7 @@ class CpuBackend(Backend):
                     await trio.lowlevel.checkpoint()  # Those who waited go first.
         finally:
             self._native.clq_close(self._ring)
-            del self._ring  # A later use must raise, and not touch freed memory.
+            del self._ring, self._submit  # A later use must raise, and not touch freed memory.
             self._close_alarm()
 
     async def _collect_in_batches(self) -> None:

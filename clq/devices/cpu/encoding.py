@@ -88,7 +88,7 @@ class EncodedBatch:
 
 
 def after(tickets: Sequence[int]) -> bytes:
-    return _words(len(tickets), *tickets)
+    return _words(*tickets)
 
 
 def _words(*values: int) -> bytes:

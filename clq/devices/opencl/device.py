@@ -13,9 +13,9 @@ from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.opencl import driver
 from clq.devices.opencl.backend import DriverBackend
-from clq.devices.opencl.commands import Commands
 from clq.devices.opencl.compiler import DriverCompiler, DriverJob
 from clq.devices.opencl.executable import DriverExecutable
+from clq.devices.opencl.feeder import Feeder
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -42,10 +42,10 @@ class DriverDevice(Device):
     async def _open(self, report: Report) -> Backend:
         driver.check_process()
         try:
-            commands = await trio.to_thread.run_sync(Commands, self._handle, limiter=trio.CapacityLimiter(1))
+            feeder = await trio.to_thread.run_sync(Feeder, self._handle, limiter=trio.CapacityLimiter(1))
         except cl.Error as error:
-            raise driver.refusal(error, f"opening {self.name}") from None
-        return DriverBackend(commands, self.max_mem_alloc_size, report)
+            raise driver.explained(error, f"opening {self.name}") from None
+        return DriverBackend(feeder, self.max_mem_alloc_size, report)
 
 
 def describe(spec: str, handle: cl.Device) -> DriverDevice:

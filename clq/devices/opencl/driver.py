@@ -78,7 +78,12 @@ def failure(status: int, what: str) -> Error:
         return Error(ErrorCode.OUT_OF_RESOURCES, f"{what}, with the driver's own code {status}")
 
 
-def refusal(error: cl.Error, subject: str) -> Error:
+def explained(error: Exception, subject: str) -> Error:
+    """The Error for whatever a call into PyOpenCL has raised."""
+    if isinstance(error, Error):
+        return error.with_traceback(None)
+    if not isinstance(error, cl.Error):
+        return Error(ErrorCode.OUT_OF_RESOURCES, f"{subject}: PyOpenCL raised {error!r}")
     if isinstance(error.args[0], str):  # PyOpenCL's own checks give no status.
         return Error(ErrorCode.INVALID_VALUE, f"{subject}: {error}")
     return failure(error.code, f"{subject}: the driver refused {error.routine}")

@@ -1,40 +1,13 @@
 """A kernel inside a driver."""
 
-from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, NamedTuple
-
-import pyopencl as cl
 
 from clq.compiler import abi
-from clq.compiler.signature import Parameter, Signature
+from clq.compiler.signature import Signature
 from clq.devices.executable import Executable, ProgramState
+from clq.devices.opencl import driver
 from clq.devices.opencl.programs import DriverKernel
-from clq.errors import BuildError
-
-
-class Slice(NamedTuple):
-    parameter: Parameter
-    address: int
-    nbytes: int
-
-
-class Arguments:
-    """A launch block, once it has been set in a driver's kernel."""
-
-    def __init__(self, block: bytes, sizes: tuple[Any, ...]) -> None:
-        self.block, self.sizes = block, sizes
-        self.values: list[Any] = []  # only to keep them alive
-        self.slices: list[Slice] = []
-        self.stand_ins: dict[tuple[int, int], cl.Buffer] = {}
-        self.has_images = False
-        # Copies that go with the launch.
-        self.before: list[Callable[[], cl.Event]] = []
-        self.after: list[Callable[[], cl.Event]] = []
-
-    @property
-    def is_reusable(self) -> bool:
-        return not (self.has_images or self.stand_ins)
+from clq.errors import BuildError, Error, ErrorCode
 
 
 class DriverExecutable(Executable):
@@ -51,8 +24,17 @@ class DriverExecutable(Executable):
                 f"{signature.name}: error: the driver finds {kernel.parameters} parameters, and clq finds"
                 f" {len(signature.parameters)}; they must not depend on a vendor's macros"
             )
-        self.signature, self.kernel = signature, kernel
+        self.name, self.kernel = signature.name, kernel
         slots = [slice(*ends) for ends in pairwise(abi.slot_offsets(signature))]
         self.slots = list(zip(signature.parameters, slots, strict=True))
-        self.arguments: Arguments | None = None  # what the driver's kernel has now
-        self.last_ns: int | None = None  # how long its latest launch ran
+        self.last_ns = 0  # how long its latest launch ran
+
+    def refusal(self, status: int) -> Error:
+        """The error for a launch that the driver did not take."""
+        problem = f"{self.name}: the driver refused the launch"
+        # Only a hint: NVIDIA's driver takes larger groups than it says.
+        if status in (ErrorCode.INVALID_WORK_GROUP_SIZE, ErrorCode.OUT_OF_RESOURCES):
+            problem += (
+                f"; it promises groups of up to {self.kernel.max_group_items} work-items for this kernel"
+            )
+        return driver.failure(status, problem)

@@ -1,10 +1,14 @@
 """A driver's memory. The event loop only hands out numbers; the device's thread makes what they stand for."""
 
+from collections import deque
+from ctypes import c_void_p
 from functools import cached_property
+from itertools import count
 
 import pyopencl as cl
 
 from clq.compiler import abi
+from clq.devices.opencl import driver
 
 # An address is an allocation's number, and then this many bits for an offset.
 OFFSET_BITS = 42
@@ -31,6 +35,47 @@ class Block:
                 self._parts.clear()
             self._parts[offset, nbytes] = self.buffer.get_sub_region(offset, nbytes)
         return self._parts[offset, nbytes]
+
+
+class Blocks:
+    """A device's allocations, by their addresses."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self._context = context
+        self._numbers = count(1)
+        self._spare_numbers: deque[int] = deque()
+        self._sizes: dict[int, int] = {}
+        self._blocks: dict[int, Block] = {}
+
+    def reserve(self, nbytes: int) -> int:
+        """The only method for the event loop. Returns the address."""
+        number = self._spare_numbers.popleft() if self._spare_numbers else next(self._numbers)
+        self._sizes[number] = nbytes
+        return number << OFFSET_BITS
+
+    def at(self, address: int) -> Block:
+        number = address >> OFFSET_BITS
+        if number not in self._blocks:
+            self._blocks[number] = Block(self._context, self._sizes[number])
+        return self._blocks[number]
+
+    def free(self, address: int) -> None:
+        number = address >> OFFSET_BITS
+        self._release(number)
+        del self._sizes[number]
+        self._spare_numbers.append(number)
+
+    def close(self) -> None:
+        for number in list(self._blocks):
+            self._release(number)
+
+    def _release(self, number: int) -> None:
+        """The last reference goes without the GIL, since a driver may wait for its device to be idle."""
+        if number in self._blocks:
+            handle = c_void_p(self._blocks[number].buffer.int_ptr)
+            driver.API.clRetainMemObject(handle)
+            del self._blocks[number]
+            driver.API.clReleaseMemObject(handle)
 
 
 class ImageShape:

@@ -51,10 +51,8 @@ class DriverProgram:
             if self._made is None:
                 try:
                     self._made = self._make()
-                except Error as error:
-                    self._made = error
-                except cl.Error as error:
-                    self._made = driver.refusal(error, "the program")
+                except (Error, cl.Error) as error:
+                    self._made = driver.explained(error, "the program")
         if isinstance(self._made, Error):
             raise self._made.with_traceback(None)
         return self._made
@@ -70,7 +68,7 @@ class DriverProgram:
             figures = (ask.LOCAL_MEM_SIZE, ask.PRIVATE_MEM_SIZE, ask.WORK_GROUP_SIZE)
             local, private, items = (kernel.get_work_group_info(each, self.device) for each in figures)
         except cl.Error as error:
-            raise driver.refusal(error, name) from None
+            raise driver.explained(error, name) from None
         return DriverKernel(kernel, kernel.num_args, local, private, items, self.log)  # type: ignore[arg-type]
 
     def binary(self) -> bytes:

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 import anyio
+import attrs
 import numpy as np
 import pytest
 
@@ -23,6 +24,7 @@ __kernel void everything(
     barrier(CLK_LOCAL_MEM_FENCE);
     out[get_global_id(0)] = shared[1 - get_local_id(0)] + one.tag + one.weight + triple.z + small + !absent;
 }
+__kernel void group(__global int *items) { *items = get_local_size(0) * get_local_size(1); }
 __kernel void both(__global int *a, __global int *b) { a[0] = 1; b[0] = 2; }
 __kernel void shift(__read_only image2d_t from, __write_only image2d_t to, sampler_t sampler) {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
@@ -64,8 +66,8 @@ def held_driver():
             release.set()
 
 
-def test_random_graphs_on_the_cpu_and_pocl_obey_the_model(pocl):
-    check(lambda: [pocl, "cpu"], 12, faults=False)
+def test_random_graphs_on_the_cpu_and_a_driver_obey_the_model(driver):
+    check(lambda: [driver, "cpu"], 12, faults=False)
 
 
 @pytest.mark.every_loop
@@ -215,6 +217,34 @@ async def test_a_command_that_fails_in_the_driver_fails_only_what_depends_on_it(
             await behind
         assert_failed(bad, -5, "-9999")
     assert list(await queue.read(y, wait_for=[beside])) == [2] * 4
+
+
+async def test_a_launch_that_the_driver_refuses_stops_only_what_depends_on_it(ctx):
+    # A device that claims too much lets the mistake get as far as the driver.
+    boastful = attrs.evolve(ctx.devices[0], max_work_group_size=1 << 20, max_work_item_sizes=(1 << 20,) * 3)
+    async with clq.open_context(boastful) as own:
+        queue, kernel = own.queue(order="out_of_order"), own.program(MIX).kernel("mix_in")
+        ones, xs = own.buffer(np.ones(8, np.uint32)), [own.zeros(8, np.uint32) for _ in range(4)]
+
+        async def launch(x, size=8, **options):
+            return await queue.enqueue_nd_range(kernel, size, size, args=(x, ones, 0, 0), **options)
+
+        await clq.wait_all([await launch(x) for x in xs])
+        with held_driver() as entered:  # so that they reach it together
+            await queue.enqueue_fill(own.empty(1, np.int32), 0)
+            await anyio.to_thread.run_sync(entered.wait)
+            before, bad = await launch(xs[0]), await launch(xs[1], 1 << 20)
+            behind, beside = await launch(xs[2], wait_for=[bad]), await launch(xs[3])
+        with fails_with(-14):
+            await behind
+        assert "mix_in: the driver refused" in str(bad.exception())
+        assert [(await queue.read(x, wait_for=[before, beside]))[0] for x in xs] == [32, 1, 1, 32]
+
+
+async def test_the_driver_chooses_the_local_size(ctx, queue):
+    x, kernel = ctx.zeros(1, np.int32), ctx.program(SOURCE).kernel("group")
+    await queue.enqueue_nd_range(kernel, (6, 10), args=[x])
+    assert 60 % (await queue.read(x))[0] == 0
 
 
 async def test_nothing_behind_a_failure_reaches_the_driver(ctx, queue):

@@ -150,12 +150,6 @@ static void link_jobs(struct job *from, struct job *to, struct edge *edge) {
     to->unfinished++;
 }
 
-// Tickets, after their count.
-struct after {
-    uint64_t count;
-    struct job *jobs[];
-};
-
 // The host has changed something, and no worker knows yet.
 static void stir(struct ring *ring) {
     if (ring->ready.first)
@@ -164,15 +158,15 @@ static void stir(struct ring *ring) {
         sound_alarm(ring, ALARM_WHEN_IDLE);
 }
 
-static void admit(struct ring *ring, struct job *job, const struct after *after, struct edge *edges) {
+static void admit(struct ring *ring, struct job *job, struct job *const *after, size_t count, struct edge *edges) {
     note_cpu(&ring->host_cpu);
     lock(ring);
     ring->host_sleeps = false;
     if (ring->jobs_in_a_row < STREAM_JOBS) ring->jobs_in_a_row++;
-    for (uint64_t i = 0; i < after->count; i++) {
-        if (!after->jobs[i]->finished)
-            link_jobs(after->jobs[i], job, &edges[i]);
-        else if (after->jobs[i]->outcome)
+    for (size_t i = 0; i < count; i++) {
+        if (!after[i]->finished)
+            link_jobs(after[i], job, &edges[i]);
+        else if (after[i]->outcome)
             job->outcome = SKIPPED;
     }
     if (!job->unfinished) {
@@ -185,14 +179,15 @@ static void admit(struct ring *ring, struct job *job, const struct after *after,
     unlock(ring);
 }
 
-// The work follows `after`. Returns the ticket, or NULL if there is no memory.
-struct job *clq_submit(struct ring *ring, const struct after *after) {
-    const struct work *work = (const void *)(after->jobs + after->count);
-    struct job *job = malloc(sizeof *job + after->count * sizeof(struct edge) + work->bytes);
+struct job *submit(struct ring *ring, struct job *const *after, size_t count, const struct work *head,
+                   const char *tail, size_t tail_bytes) {
+    struct job *job = malloc(sizeof *job + count * sizeof(struct edge) + head->bytes);
     if (!job) return NULL;
     struct edge *edges = (void *)(job + 1);
-    *job = (struct job){.root = job, .work = memcpy(edges + after->count, work, work->bytes)};
-    admit(ring, job, after, edges);
+    size_t head_bytes = head->bytes - tail_bytes;
+    *job = (struct job){.root = job, .work = memcpy(edges + count, head, head_bytes)};
+    memcpy((char *)job->work + head_bytes, tail, tail_bytes);
+    admit(ring, job, after, count, edges);
     return job;
 }
 
@@ -209,9 +204,9 @@ static const struct work *work_of(const struct batch *batch, const uint32_t *ste
 }
 
 // The steps lie between a job that waits for `after` and the root, all in one allocation.
-struct job *clq_submit_batch(struct ring *ring, const struct after *after, const struct batch *batch) {
+struct job *clq_submit_batch(struct ring *ring, struct job *const *after, size_t count, const struct batch *batch) {
     const uint32_t *step, *end = batch->steps + batch->words;
-    size_t work_bytes = 0, edge_count = after->count + batch->words + 1;
+    size_t work_bytes = 0, edge_count = count + batch->words + 1;
     for (step = batch->steps; step < end; step += 2 + step[1]) work_bytes += work_of(batch, step)->bytes;
     struct job *root = malloc((batch->count + 2) * sizeof *root + edge_count * sizeof(struct edge) + work_bytes);
     if (!root) return NULL;
@@ -228,7 +223,7 @@ struct job *clq_submit_batch(struct ring *ring, const struct after *after, const
     }
     while (job-- > entry)
         if (!job->successors) link_jobs(job, root, edge++);
-    admit(ring, entry, after, edge);
+    admit(ring, entry, after, count, edge);
     return root;
 }
 

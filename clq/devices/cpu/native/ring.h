@@ -7,9 +7,9 @@
 
 #include "work.h"
 
-// How long a thread that has nothing to do spins before it sleeps. A host that has to be woken first
-// takes longer to send the next job.
-enum { SPIN_NS = 60000, SPIN_FOR_WAKING_HOST_NS = 300000 };
+// How long a thread that has nothing to do spins before it sleeps. A host takes longer to send the next
+// job if it has to be woken first, or has a stream's completions to see to.
+enum { SPIN_NS = 60000, LONG_SPIN_NS = 300000 };
 
 // After this many jobs with no wait between them, the host is taken to be sending a stream.
 enum { STREAM_JOBS = 8 };
@@ -85,6 +85,10 @@ void note_cpu(_Atomic int *cpu);
 void give_way(int others_cpu);
 void lock(struct ring *);
 void unlock(struct ring *);
+
+// Adds the work that `head` and `tail` make up. Returns its ticket, or NULL if there is no memory.
+struct job *submit(struct ring *, struct job *const *after, size_t count, const struct work *head, const char *tail,
+                   size_t tail_bytes);
 
 // These need the lock.
 struct job *take_ready(struct ring *);

@@ -231,7 +231,7 @@ static void spin(struct ring *ring, uint64_t until) {
     bool watcher = !ring->watched, host_wakes = ring->host_sleeps;
     uint32_t calls = ring->calls_for_help;
     // Each look takes the ring's cache lines from the host, so a stream is taken a few jobs at a time.
-    uint64_t look_at = ring->jobs_in_a_row == STREAM_JOBS && !host_wakes ? until - SPIN_NS / 3 : 0;
+    uint64_t look_at = ring->jobs_in_a_row == STREAM_JOBS && !host_wakes ? now_ns() + SPIN_NS * 2 / 3 : 0;
     ring->watched = true;
     ring->spinning++;
     unlock(ring);
@@ -250,7 +250,7 @@ static void spin(struct ring *ring, uint64_t until) {
 
 static void rest(struct worker *self) {
     struct ring *ring = self->ring;
-    uint64_t until = self->clock + (ring->host_sleeps ? SPIN_FOR_WAKING_HOST_NS : SPIN_NS);
+    uint64_t until = self->clock + (ring->host_sleeps || ring->jobs_in_a_row == STREAM_JOBS ? LONG_SPIN_NS : SPIN_NS);
     bool spins = now_ns() < until;
     // A host that is awake will most likely collect the news before the spin is over.
     if (ring->host_sleeps || !spins) sound_alarm(ring, ALARM_WHEN_IDLE);
