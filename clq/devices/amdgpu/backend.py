@@ -9,12 +9,12 @@ from itertools import count
 import trio
 from attrs import define
 
-from clq.devices.amdgpu.gpu import Gpu, Stream
+from clq.devices.amdgpu.gpu import Gpu, Stream, as_failure
 from clq.devices.amdgpu.launcher import Launcher
 from clq.devices.amdgpu.transfers import run_copy, run_fill
 from clq.devices.backend import Backend, Completion, Halt, Report
 from clq.devices.work import Allocation, Copy, Fill, Launch, Work
-from clq.errors import Error, ErrorCode
+from clq.errors import Error
 
 
 @define(eq=False)
@@ -160,10 +160,8 @@ class AmdBackend(Backend):
                 return
             if outcome is None:
                 self._transfer(task.work)
-        except Error as error:
-            outcome = error
-        except MemoryError:
-            outcome = Error(ErrorCode.OUT_OF_HOST_MEMORY, "the host has no memory left for a transfer")
+        except Exception as raised:
+            outcome = as_failure(raised)
         if alone:
             self._finish(outcome)
         else:

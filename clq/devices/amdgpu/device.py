@@ -13,7 +13,7 @@ from clq.compiler.service import tasks
 from clq.compiler.toolchain import AMDGCN
 from clq.devices.amdgpu.backend import AmdBackend
 from clq.devices.amdgpu.executable import AmdExecutable, Resident
-from clq.devices.amdgpu.gpu import Gpu
+from clq.devices.amdgpu.gpu import Gpu, as_failure
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
@@ -23,8 +23,12 @@ T = TypeVar("T")
 
 
 async def _in_thread(function: Callable[..., T], *args: Any) -> T:
-    # Host functions may have taken all of trio's threads.
-    return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+    try:
+        # Host functions may have taken all of trio's threads.
+        return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+    except Exception as raised:
+        failure = as_failure(raised)
+    raise failure
 
 
 @frozen(eq=False, repr=False, kw_only=True)

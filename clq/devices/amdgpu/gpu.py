@@ -8,12 +8,25 @@ from numpy.typing import NDArray
 
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.work import Allocation
+from clq.errors import Error, ErrorCode
 
 Bytes = NDArray[np.uint8]
 
 
 class Stopped(Exception):
     """A kernel was halted on request."""
+
+
+def as_failure(raised: Exception) -> Error:
+    """The error of a command during which a GPU or its stream raised this, expected or not."""
+    # Frames would keep the launch's buffers, and the simulator's registers, for as long as the event lives.
+    raised.__traceback__ = raised.__context__ = None
+    if isinstance(raised, Error):
+        return raised
+    code = ErrorCode.OUT_OF_HOST_MEMORY if isinstance(raised, MemoryError) else ErrorCode.OUT_OF_RESOURCES
+    error = Error(code, f"clq's AMD back end raised {raised!r}")
+    error.__cause__ = raised
+    return error
 
 
 class Shared(Allocation):

@@ -12,7 +12,7 @@ from clq.compiler import abi, printf
 from clq.compiler.amdgpu.code import ATTENTION, PREAMBLE, STOP, STOPPED
 from clq.compiler.faults import MAX_READS, REPORT_BYTES, REPORT_HEAD
 from clq.devices.amdgpu.executable import AmdExecutable, Resident
-from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream
+from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream, as_failure
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.backend import Halt
 from clq.devices.work import Launch
@@ -73,11 +73,11 @@ class Launcher:
                 return None
             self._flights.popleft()
             landing = self._investigate(flight) if flight.arguments.data[ATTENTION] else Landing(None, False)
-        except (Error, Stopped) as error:
+        except Exception as raised:
             self._flights.clear()
             self._report.reset()
             flight.executable.seen.reset()
-            landing = Landing(error if isinstance(error, Error) else Halt.STOPPED, True)
+            landing = Landing(Halt.STOPPED if isinstance(raised, Stopped) else as_failure(raised), True)
         if flight.executable.code.prints and (unprinted := self._print(flight.executable)):
             landing = landing._replace(outcome=landing.outcome or unprinted)
         if flight.arguments.nbytes == _PAGE:
@@ -120,9 +120,12 @@ class Launcher:
     def _print(self, executable: AmdExecutable) -> Error | None:
         assert self._printed is not None
         data = self._printed.data
-        error = executable.emit(data.data)
-        data[: printf.COUNTER.size + printf.COUNTER.unpack_from(data.data)[0]] = 0
-        return error
+        try:
+            return executable.emit(data.data)
+        except Exception as raised:  # An unchecked kernel may have written anything there.
+            return as_failure(raised)
+        finally:
+            data[: printf.COUNTER.size + printf.COUNTER.unpack_from(data.data)[0]] = 0
 
 
 def _executable(launch: Launch) -> AmdExecutable:

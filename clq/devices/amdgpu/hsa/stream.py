@@ -31,8 +31,9 @@ class HardwareStream(Stream):
         self._runtime.check_usable()
         if self._ring is None:
             self._ring = self._agent.rings.take(2 * self.depth)
-        self._in_flight.append(signal := self._take_signal())
+        signal = self._take_signal()
         self._ring.push(evolve(packet, completion_signal=signal).pack())
+        self._in_flight.append(signal)
 
     def wait(self, should_stop: Callable[[], bool]) -> bool:
         assert self._ring is not None

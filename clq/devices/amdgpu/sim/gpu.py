@@ -67,10 +67,6 @@ class _SimulatedStream(Stream):
             run_dispatch(self._memory, self._packet.address, should_stop)
         except SimulatorFault as fault:
             raise KernelFault(f"the simulator stopped: {fault}") from None
-        except MemoryError:
-            raise Error(
-                ErrorCode.OUT_OF_HOST_MEMORY, "the simulator has no memory for a work-group"
-            ) from None
         return True
 
     def upload(self, address: int, data: Bytes) -> None:
