@@ -23,17 +23,19 @@ def target() -> Any:
     return llvm.Target.from_triple(AMDGCN)
 
 
-def machine_code(text: str, chip: Chip, *, as_text: bool = False) -> bytes:
+@cache
+def _machine(chip: Chip) -> Any:
     features = f"+wavefrontsize{chip.wave_size}"
-    with (
-        target().create_target_machine(chip.name, features, opt=2, reloc="pic", codemodel="small") as machine,
-        llvm.create_context() as context,
-    ):
-        header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{AMDGCN}"\n{_VERSION}'
-        with llvm.parse_assembly(header + text, context) as module:
-            module.verify()
-            _optimize(module, machine)
-            return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
+    return target().create_target_machine(chip.name, features, opt=2, reloc="pic", codemodel="small")
+
+
+def machine_code(text: str, chip: Chip, *, as_text: bool = False) -> bytes:
+    machine = _machine(chip)
+    header = f'target datalayout = "{machine.target_data}"\ntarget triple = "{AMDGCN}"\n{_VERSION}'
+    with llvm.create_context() as context, llvm.parse_assembly(header + text, context) as module:
+        module.verify()
+        _optimize(module, machine)
+        return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
 
 
 def _optimize(module: Any, machine: Any) -> None:
