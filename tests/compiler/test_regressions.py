@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import clq
 from tests.compiler.cpu.paths import PATHS
 
 pytestmark = pytest.mark.parametrize("path", PATHS, ids=str)
@@ -61,3 +62,14 @@ async def test_joined_stores_that_overlap_keep_their_order(path):
         global int *own = out + 16 * get_global_id(0); own[2] = 1; vstore4(7, 0, own); }"""
     await path.run(source, (64,), out)
     assert out.tolist() == [[7] * 4 + [0] * 12] * 64
+
+
+async def test_a_test_that_does_not_end_its_loop_does_not_bound_the_accesses(path):
+    body = "int t = 0; do { if (t < 9) out[t] = 1; else out[t] = 2; } while (++t < n);"
+    with pytest.raises(clq.KernelFault, match=f"index {ITEMS} of"):
+        await results(path, body, ITEMS + 1)
+
+
+async def test_clamp_gives_the_same_zero_whether_or_not_its_bounds_are_known(path):
+    body = "out[i] = as_uint(clamp(as_float(i << 31), as_float(n), 1.0f));"
+    assert await results(path, body) == [0] * ITEMS

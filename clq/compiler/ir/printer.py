@@ -24,7 +24,9 @@ CASTS = frozenset(
     {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "bitcast"}
     | {"ptrtoint", "inttoptr", "addrspacecast"}
 )
-_ALL_OPERANDS = {"select": "select", "fneg": "fneg", "extract": "extractelement", "insert": "insertelement"}
+_ALL_OPERANDS = {op: op for op in ("select", "fneg", "freeze")} | {
+    op: f"{op}element" for op in ("extract", "insert")
+}
 _WEIGHTS = {
     True: ', !prof !{!"branch_weights", i32 4000, i32 1}',
     False: ', !prof !{!"branch_weights", i32 1, i32 4000}',

@@ -8,7 +8,8 @@ family = Family("#pragma OPENCL FP_CONTRACT ON")
 # `$P` marks the parameters that may also be scalars beside a vector.
 _WITH_SCALAR_FORMS = {
     "$T clamp($T x, $P low, $P high)": """
-        return __builtin_elementwise_minnum(__builtin_elementwise_maxnum(x, ($T)low), ($T)high);
+        x = x > low ? x : ($T)low;
+        return x < high ? x : ($T)high;
     """,
     "$T max($T x, $P y)": "return x < y ? ($T)y : x;",
     "$T min($T x, $P y)": "return y < x ? ($T)y : x;",

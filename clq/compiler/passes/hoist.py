@@ -95,7 +95,9 @@ class _Ends:
     def of(cls, kernel: Kernel, loop: Loop) -> "_Ends | None":
         """For `while (counter < end)` with a counter that goes up by a constant."""
         header, ends = loop.header, cls(kernel.builder(loop.preheader), loop)
-        test = header.operands[0] if len(header.succs) == 2 and header.succs[0] in loop.members else None
+        test = (
+            header.operands[0] if [succ in loop.members for succ in header.succs] == [True, False] else None
+        )
         if test is None or test.op != "icmp" or test.attr not in ("slt", "ult"):
             return None
         counter, end = test.args

@@ -155,10 +155,11 @@ class RandomKernel:
         self._names += 1
         return f"t{self._names}"
 
-    def _region(self, type):
+    def _region(self, type, per_item=4):
         """A part of the output that nothing else touches."""
-        self._regions += 1
-        return f"((global {type} *)(out + {(self._regions - 1) * self._region_words}))"
+        start = self._regions * self._region_words
+        self._regions += per_item // 4
+        return f"((global {type} *)(out + {start}))"
 
     def _store(self, value, type=None):
         type = type or self._random.variables[value]
@@ -188,7 +189,7 @@ class RandomKernel:
             self._atomic,
         ]
         kinds += [self._branch, self._branch, self._loop, self._loop, self._switch] * (control.depth > 0)
-        kinds += [self._walk, self._fields]
+        kinds += [self._walk, self._fields] * 2
         kinds += [self._exchange] * 4 * control.together + [self._jump] * (3 if control.loop else 1)
         return self.rng.choice(kinds)(control)
 
@@ -221,11 +222,25 @@ class RandomKernel:
         rows = self._random.indices + self._random.uniform_indices
         row = rng.choice([each for each in rows if each.high * pitch < 3700 and each.low >= 0])
         start, end = rng.choice(["0", "1", "x & 3"]), rng.choice(["64", "n + 21", "j / 4", "in[n] % 64"])
-        header = (
-            f"for ({rng.choice(['int', 'uint', 'size_t'])} t = {start}; t < {end}; t += {rng.choice('1123')})"
+        index = rng.choice(["t", "t", "t * 2 + 1", "70 - t"])
+        element = f"((global {type} *)in)[{row.text} * {pitch} + {index}]"
+        own = f"{self._region(type, 72)}[id * 72 + {rng.choice(['t', '70 - t'])}]"
+        body = rng.choice(
+            [
+                f"v0 = v0 * 3 + {element};",
+                f"v0 += {element};",
+                f"{own} = {element};",
+                f"{own} += v1 ^= {element};",
+            ]
         )
-        element = f"((global {type} *)in)[{row.text} * {pitch} + {rng.choice(['t', 't * 2 + 1', '70 - t'])}]"
-        return [f"{header} {rng.choice(['', '', 'if (v1 & 1)'])} v0 = v0 * 3 + {element};"]
+        guard = rng.choice(["", "", "", "if (v1 & 1)", "if (t < n) v1++; else", "if (v0 % 9 == 0) break;"])
+        first, step = f"{rng.choice(['int', 'uint', 'size_t', 'short'])} t = {start}", rng.choice("1123")
+        loops = [
+            f"for ({first}; t {test} {end}; t += {step}) {{ {guard} {body} }}" for test in ("<", "<", "<=")
+        ]
+        return [
+            rng.choice([*loops, f"{{ {first}; do {{ {guard} {body} }} while ((t += {step}) < {end}); }}"])
+        ]
 
     def _fields(self, control):
         """Neighbouring accesses, which the widener joins."""

@@ -189,7 +189,8 @@ class Lanes:
         """No vector unit divides integers, but doubles do it exactly."""
         to_float, to_integer = ("sitofp", "fptosi") if op[0] == "s" else ("uitofp", "fptoui")
         ratio = self.apply("fdiv", "double", [self.apply(to_float, "double", (each,)) for each in (a, b)])
-        quotient = self.on_vectors(to_integer, type, (ratio,))
+        # A lane that is off may divide by zero.
+        quotient = self.on_vectors("freeze", type, (self.on_vectors(to_integer, type, (ratio,)),))
         return (
             quotient if op[1] == "d" else self.vector(self.binary("sub", a, self.binary("mul", quotient, b)))
         )

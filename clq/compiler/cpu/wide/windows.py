@@ -78,7 +78,9 @@ class Windows:
             [found.get(self._places.get((element, lane))) for lane in range(lanes.width)]
             for element in range(self._count)
         ]
-        return regroup(lanes, concatenate(lanes, pieces), picks)
+        vectors = regroup(lanes, concatenate(lanes, pieces), picks)
+        # A lane that is not picked is poison, which no mask could switch off in a later condition.
+        return [build.emit("freeze", each.type, (each,)) for each in vectors] if None in picks[0] else vectors
 
     def store(
         self,
@@ -102,7 +104,7 @@ class Windows:
                 value = lanes.shuffle(value, value, range(first, first + length))
             if mask is TRUE:
                 write(value, at)
-            elif owned:
+            elif owned and not self._known:  # else the window may reach past the array
                 write(
                     build.select(
                         mask, value, build.emit("read", vector_type(width, self._type), (at,), Raw())
