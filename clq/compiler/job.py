@@ -4,6 +4,8 @@ from attrs import frozen
 
 from clq.compiler.signature import Signature
 
+PROGRAM_VARIABLE = "addrspace(1) global"  # in its definition
+
 
 @frozen
 class CodeOptions:
@@ -20,3 +22,7 @@ class Job:
     ir: str  # clang's unoptimized text with line tables, linked, with the built-ins still undefined
     signature: Signature
     options: CodeOptions = CodeOptions()
+
+    @property
+    def has_variables(self) -> bool:
+        return PROGRAM_VARIABLE in self.ir

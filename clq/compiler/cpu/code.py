@@ -1,7 +1,5 @@
 """A kernel's machine code for the CPU, and what the device must know to run it."""
 
-from math import prod
-
 from attrs import frozen
 
 from clq.compiler.abi import Size3
@@ -33,21 +31,9 @@ class CpuCode:
     private_bytes: int  # of one work-item's arrays
     chunk: Size3  # the work-items that run together
     fixed_scratch_bytes: int
-    scratch_bytes_per_chunk: int
+    scratch_bytes_per_chunk: int  # for each chunk of a group, after the __local arguments
     sites: Sites
     written: frozenset[int]  # the parameters that it may write through, const or not
     prints: bool
     width: int
     notes: tuple[str, ...]  # for the build log, such as why it was not widened
-
-    def tasks(self, global_size: Size3, local_size: Size3) -> int:
-        return _tiles(global_size, self.tile or local_size)
-
-    def scratch_bytes(self, local_size: Size3, local_argument_bytes: int) -> int:
-        """`local_argument_bytes` is the end of the last __local argument, rounded up to its alignment."""
-        chunks = 1 if self.tile else _tiles(local_size, self.chunk)
-        return self.fixed_scratch_bytes + local_argument_bytes + chunks * self.scratch_bytes_per_chunk
-
-
-def _tiles(size: Size3, tile: Size3) -> int:
-    return prod(-(-whole // part) for whole, part in zip(size, tile, strict=True))

@@ -82,8 +82,7 @@ class CpuModule:
     def _scalar_copy(self, pure: Kernel) -> Function:
         lowered = Function(pure.function.name, pure.function.params)
         chunk = self._chunk_of(pure, Plan(), lowered)
-        for block, results in ScalarLowering(chunk.build, OneItem(chunk)).function(pure.function).items():
-            block.operands = results
+        ScalarLowering(chunk.build, OneItem(chunk)).pure_function(pure.function)
         return lowered
 
     def _wide_copy(self, pure: Kernel) -> Function:

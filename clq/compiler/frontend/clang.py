@@ -11,6 +11,7 @@ from attrs import frozen
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
 from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
+from clq.compiler.reader.lines import NAME
 from clq.compiler.toolchain import MAX_ZEROED_BYTES, ZIG
 
 MAX_SECONDS = 60
@@ -50,6 +51,8 @@ _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
 _INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
+_ALIAS = re.compile(rf"\n(@{NAME}) = (?:\w+ )*alias [^@\n]*(@{NAME}).*")
+_SYMBOL_OR_STRING = re.compile(rf'@{NAME}|"[^"]*"')
 _BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
 
 
@@ -118,5 +121,15 @@ def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
 
 
 def _tidy(ir: str) -> str:
+    ir = _without_aliases(_VARIABLE_RECORD.sub("", ir))
     # C99 leaves a plain `inline` function for another file to define, but kernels expect it to just work.
-    return _VARIABLE_RECORD.sub("", ir).replace("\ndefine available_externally ", "\ndefine internal ")
+    return ir.replace("\ndefine available_externally ", "\ndefine internal ")
+
+
+def _without_aliases(ir: str) -> str:
+    targets = dict(_ALIAS.findall(ir))
+
+    def resolved(name: str) -> str:
+        return resolved(targets[name]) if name in targets else name
+
+    return _SYMBOL_OR_STRING.sub(lambda match: resolved(match[0]), _ALIAS.sub("", ir)) if targets else ir

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from operator import attrgetter
 
-from attrs import frozen
-
 from clq.compiler.faults import Place
+from clq.compiler.reader.functions import Definition, index_functions
 from clq.compiler.reader.lines import NAME
 from clq.compiler.reader.metadata import Metadata, unquote
 
@@ -16,45 +15,18 @@ KERNEL_BODY_PREFIX = "__clang_ocl_kern_imp_"
 
 _NAME = f"@({NAME})"
 _SYMBOL = re.compile(_NAME)
-_FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*){_NAME}\(.*")
 _VARIABLE = re.compile(rf"\n{_NAME} = (\w+)")
 _FOOTER = re.compile(r"\n(?:attributes #|![a-z]).*")
 _SIFTED_FROM = 4
 _LOCATION = re.compile(r"!dbg (!\d+)")
 
 
-@frozen
-class Function:
-    name: str  # as the text spells it, so maybe quoted
-    qualifiers: str
-    header: str
-    start: int
-    end: int
-
-    @property
-    def is_kernel(self) -> bool:
-        return "_kernel " in self.qualifiers
-
-    @property
-    def is_exported(self) -> bool:
-        return not self.qualifiers.startswith(("internal", "private", "linkonce", "weak"))
-
-
 class Module:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.functions: dict[str, Function] = {}
-        self._prototypes: dict[str, str] = {}
-        at = 0
-        while match := _FUNCTION.search(text, at):
-            at = match.end()
-            if match[1] == "declare":
-                self._prototypes[match[3]] = match[0]
-            else:
-                at = text.index("\n}\n", at) + 2
-                self.functions[match[3]] = Function(match[3], match[2], match[0], match.start(), at)
+        self.functions, self._prototypes = index_functions(text)
         self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
-        self._code_end = at
+        self._code_end = max((each.end for each in self.functions.values()), default=0)
         self.metadata = Metadata(text)
 
     @property
@@ -67,12 +39,12 @@ class Module:
         """Each variable's first word, which is its linkage if it has an unusual one."""
         return dict(_VARIABLE.findall(self.text))
 
-    def references(self, function: Function) -> Iterator[tuple[str, int]]:
+    def references(self, function: Definition) -> Iterator[tuple[str, int]]:
         """The symbols that a function's body names, and where in the text."""
         for match in _SYMBOL.finditer(self.text, function.start + len(function.header), function.end):
             yield match[1], match.start()
 
-    def reachable(self, root: Function) -> set[str]:
+    def reachable(self, root: Definition) -> set[str]:
         found, pending = {root.name}, [root]
         while pending:
             for name, _ in self.references(pending.pop()):
@@ -99,7 +71,7 @@ class Module:
         """The groups of attributes and the named metadata."""
         return _FOOTER.findall(self.text, self._code_end, self.metadata.start)
 
-    def attributes(self, function: Function) -> str:
+    def attributes(self, function: Definition) -> str:
         group = re.findall(r" (#\d+) ", function.header)[-1]
         return next(line for line in self._footer if line.startswith(f"\nattributes {group} "))
 

@@ -6,7 +6,8 @@ from itertools import islice
 
 from attrs import evolve
 
-from clq.compiler.frontend.module import Function, Module
+from clq.compiler.frontend.module import Module
+from clq.compiler.reader.functions import Definition
 from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
 from clq.errors import BuildError
 
@@ -41,7 +42,7 @@ class Signatures(Mapping[str, Signature]):
             self._read[name] = self._signature(name, self._module.kernels[name])
         return self._read[name]
 
-    def _signature(self, name: str, kernel: Function) -> Signature:
+    def _signature(self, name: str, kernel: Definition) -> Signature:
         metadata = self._metadata
         attached = dict(_ATTACHMENT.findall(kernel.header))
         prototype = metadata.fields(metadata.fields(attached["dbg"])["type"])

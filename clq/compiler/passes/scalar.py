@@ -1,11 +1,11 @@
 """Lowers a kernel to plain loads and stores, with their checks, for one work-item at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
-from clq.compiler.ir.kernel import IDS, Kernel, access_bytes, accessible_bytes, offset_limit
+from clq.compiler.ir.kernel import IDS, access_bytes, accessible_bytes, offset_limit
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, accessed_type, target_of
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
@@ -59,6 +59,10 @@ class ScalarLowering:
         source.reorder()
         ends = self.blocks(Dominators(source), source.blocks)
         return {end: list(map(self.value, block.operands)) for block, end in ends.items() if not block.succs}
+
+    def pure_function(self, source: Function) -> None:
+        for block, results in self.function(source).items():
+            block.operands = results
 
     def blocks(
         self, dominators: Dominators, blocks: Iterable[Block], outside: dict[Block, Block] | None = None
@@ -140,15 +144,3 @@ class ScalarLowering:
         for value, address in zip(operands, addresses, strict=True):
             build.emit("write", "void", (value, address), raw)
         return []
-
-
-def lower_pure_function(
-    kernel: Kernel, source: Function, machine_for: Callable[[Builder], Machine]
-) -> Function:
-    """One of `kernel.functions`, which touch no memory but constant tables."""
-    lowered = Function(source.name, source.params)
-    build = kernel.builder(lowered.entry, share=True)
-    for block, results in ScalarLowering(build, machine_for(build)).function(source).items():
-        block.operands = results
-    lowered.reorder()
-    return lowered

@@ -6,6 +6,7 @@ import re
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import OFFSET_BITS, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, size_of
+from clq.compiler.job import PROGRAM_VARIABLE
 from clq.compiler.reader.lines import unescape
 from clq.compiler.reader.module import Cursor, Module
 from clq.compiler.reader.operands import ZEROS, Operands
@@ -38,7 +39,7 @@ class Globals:
 
     def variables(self) -> list[MemoryObject]:
         """The program-scope variables, each at its place in their block."""
-        names = [name for name, text in self.module.globals.items() if "addrspace(1) global" in text]
+        names = [name for name, text in self.module.globals.items() if PROGRAM_VARIABLE in text]
         found, position = [self.find(name) for name in names], 0
         for variable in found:
             variable.position = position

@@ -31,7 +31,7 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
     kernel = Kernel(signature, job.options, Function(signature.name), words)
     module = Module(job.ir)
     linker = Linker(kernel, module, fused, _SPARE_LINES if thorough else 0)
-    name = next(name for name in (signature.name, _quoted(signature.name)) if name in module.starts)
+    name = next(name for name in (signature.name, _quoted(signature.name)) if name in module.functions)
     linker.load_builtins(name)
     kernel.variables = linker.globals_of(module).variables()
     body = module.body(name)
@@ -99,14 +99,16 @@ class Linker:
             missing = wanted - self._builtins.keys()
             for text in library.definitions(missing, self.program.triple, self.kernel.options.relaxed_math):
                 part = _library_module(text)
-                self._builtins = dict.fromkeys(filter(library.is_builtin, part.starts), part) | self._builtins
+                self._builtins = (
+                    dict.fromkeys(filter(library.is_builtin, part.functions), part) | self._builtins
+                )
             pending = [(self._builtins[name], name) for name in wanted if name in self._builtins]
 
     @staticmethod
     def _undefined(pending: list[tuple[Module, str]], seen: set[tuple[Module, str]]) -> Iterable[str]:
         while pending:
             module, name = function = pending.pop()
-            if name not in module.starts:
+            if name not in module.functions:
                 yield name
             elif function not in seen:
                 seen.add(function)
@@ -115,7 +117,7 @@ class Linker:
     def call(self, caller: Module, name: str, call: Call) -> Parts:
         if name.startswith("llvm."):
             return intrinsic(name, call, fused=self.fused)
-        module = caller if name in caller.starts else self._builtins.get(name)
+        module = caller if name in caller.functions else self._builtins.get(name)
         if module is None:
             primitive = self._primitives.find(name)
             if primitive is None:

@@ -10,13 +10,13 @@ from attrs import frozen
 
 from clq.compiler.faults import Place
 from clq.compiler.reader import types
+from clq.compiler.reader.functions import index_functions
 from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks, unescape
 from clq.compiler.reader.metadata import Metadata
 from clq.compiler.reader.registers import register_variables
 from clq.compiler.reader.types import Type
 from clq.compiler.toolchain import AMDGCN
 
-_DEFINE = re.compile(rf"^define [^@\n]*@({NAME})", re.M)
 _GLOBAL = re.compile(rf"^(@{NAME}) = (.*)", re.M)
 _NAMED_TYPE = re.compile(rf"^(%{NAME}) = type (.*)", re.M)
 _POSITION = re.compile(r"line: (\d+)(?:, column: (\d+))?, scope: (![0-9]+)")
@@ -47,8 +47,8 @@ class Module:
         triple = re.search(r'^target triple = "(.*)"', text, re.M)
         assert triple is not None
         self.triple = triple[1]
-        self.starts = {match[1]: match.start() for match in _DEFINE.finditer(text)}
-        preamble = text[: min(self.starts.values(), default=len(text))]
+        self.functions, _ = index_functions(text)
+        preamble = text[: min((each.start for each in self.functions.values()), default=len(text))]
         self.globals: dict[str, str] = dict(_GLOBAL.findall(preamble))
         self._type_texts: dict[str, str] = dict(_NAMED_TYPE.findall(preamble))
         self.types: dict[str, Type] = {"void": types.VOID}
@@ -63,8 +63,8 @@ class Module:
         return self._bodies[name]
 
     def function_text(self, name: str) -> str:
-        start = self.starts[name]
-        return self.text[start : self.text.index("\n}", start)]
+        function = self.functions[name]
+        return self.text[function.start : function.end].strip()
 
     def named_type(self, name: str) -> Type:
         type = self.types.get(name)

@@ -166,3 +166,14 @@ def test_a_long_switch_with_gaps_negative_cases_and_fall_through():
     x = np.arange(-64, 64, dtype="i4")
     expected = [n * n + 1 + (n % 2 == 0) * ((n + 3) ** 2 + 1) if n in cases else -1 for n in x]
     assert_same(run(source, x, size=x.shape)[0], expected)
+
+
+def test_aliases_of_functions_and_constants():
+    source = """
+    __constant char name[] = "@double_it";
+    extern __constant char title[11] __attribute__((alias("name")));
+    int twice(int x) { return 2 * x; }
+    int double_it(int x) __attribute__((alias("twice")));
+    int again(int x) __attribute__((alias("double_it")));
+    __kernel void k(__global int *x) { x[0] = double_it(3) + again(10); x[1] = title[1]; }"""
+    assert_same(run(source, np.zeros(2, "i4"))[0], [26, ord("d")])
