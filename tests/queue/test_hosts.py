@@ -3,6 +3,7 @@ import threading
 
 import anyio
 import pytest
+import trio
 
 import clq
 from tests.helpers import assert_failed, fails_with, ints
@@ -42,6 +43,18 @@ async def test_a_host_function_has_the_context_variables_of_its_enqueuer(ctx, qu
     request.set("another")
     gate.complete()
     assert await event == "mine"
+
+
+async def test_more_sync_functions_than_usual_threads_can_wait_for_each_other(ctx):
+    queue, meeting = ctx.queue(order="out_of_order"), threading.Barrier(50, timeout=60)
+    events = [await queue.enqueue_host(meeting.wait) for _ in range(50)]
+    assert sorted(await clq.wait_all(events)) == list(range(50))
+
+
+async def test_sync_functions_run_while_the_application_has_all_of_trios_threads(queue):
+    trio.to_thread.current_default_thread_limiter().total_tokens = 1
+    async with trio.to_thread.current_default_thread_limiter():
+        assert await (await queue.enqueue_host(int, "3")) == 3
 
 
 async def test_an_async_function_can_be_cancelled(ctx, queue):
