@@ -1,7 +1,9 @@
 """What is particular to asyncio. The tests marked `every_loop` cover what it shares."""
 
 import asyncio
+import contextvars
 import signal
+import sys
 import threading
 from functools import wraps
 
@@ -10,6 +12,7 @@ import pytest
 import trio
 
 import clq
+from clq.events.loop import guest
 from tests.helpers import assert_failed, fails_with, ints, invalid, kernel, spinning
 from tests.scripts import run_script
 
@@ -65,10 +68,12 @@ async def test_repeated_cancellation_still_waits_for_a_host_function(ctx, queue)
         async with queue:
             await queue.enqueue_host(lambda: (started.set(), release.wait()))
 
-    task = asyncio.create_task(request())
+    variables = contextvars.copy_context()  # which tasks may share
+    task = asyncio.create_task(request(), context=variables)
     await asyncio.to_thread(started.wait)
     for _ in range(5):
         task.cancel()
+        await asyncio.create_task(ctx.queue().read(ints(ctx)), context=variables)
         await asyncio.sleep(0.001)
     was_done = task.done()
     release.set()
@@ -103,7 +108,7 @@ async def test_an_async_host_function_is_an_asyncio_task(ctx, queue):
 
 @under_asyncio
 async def test_another_threads_loop_is_refused(ctx, queue):
-    with pytest.raises(RuntimeError, match="another thread's loop"):
+    with pytest.raises(RuntimeError, match="belongs to another"):
         await asyncio.to_thread(asyncio.run, queue.read(ints(ctx)))
 
 
@@ -133,6 +138,8 @@ def test_a_context_stays_open_between_runs_of_one_loop():
     assert loop.run_until_complete(ctx.queue().read(ctx.buffer(np.int32([4])))) == 4
     with pytest.raises(RuntimeError, match="another asyncio loop"):
         asyncio.run(use_a_context())
+    with pytest.raises(RuntimeError, match="belongs to another"):
+        asyncio.run(ctx.user_event().wait())
     loop.run_until_complete(ctx.aclose())
     loop.close()
     trio.run(use_a_context)
@@ -166,3 +173,20 @@ def test_ctrl_c_stops_a_kernel_and_comes_out_as_itself():
             print("interrupted")
     """)
     assert (output, errors) == ("interrupted\n", "")
+
+
+def test_the_loop_keeps_its_own_hooks_for_async_generators():
+    async def main():
+        hooks = sys.get_asyncgen_hooks()
+        async with clq.open_context():
+            assert sys.get_asyncgen_hooks() == hooks
+
+    asyncio.run(main())
+
+
+def test_it_needs_none_of_trios_private_names_until_a_loop_is_abandoned(monkeypatch):
+    monkeypatch.delattr(trio, "_core")
+    asyncio.run(use_a_context())
+    monkeypatch.setattr(guest._thread, "guest", object())
+    guest._abandon()
+    assert guest._thread.guest is None

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,6 @@ from contextvars import Context
 from functools import partial
 
 import trio
-from trio._core._run import GLOBAL_RUN_CONTEXT
 
 from clq.events.loop.on_trio import TRIO
 
@@ -22,18 +22,18 @@ class _Guest:
         self.retired = trio.Event()
         self.afterwards: list[Callable[[], None]] = []
         self._over = host.create_future()
-        self._sentinel = self._end_with_the_host()
-        self._step_sentinel()
         # With the opener's context variables, Jupyter would send all printf output to the opener's cell.
         self._context = Context()
         self._context.run(self._start)
+        self._sentinel = self._end_with_the_host()
+        self._step_sentinel()
 
     def serve(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
         self.services += 1
         TRIO.start_service(service, partial(self._service_ended, ended))
 
     def _start(self) -> None:
-        handler = signal.getsignal(signal.SIGINT)
+        handler, hooks = signal.getsignal(signal.SIGINT), sys.get_asyncgen_hooks()
         trio.lowlevel.start_guest_run(
             self.retired.wait,
             run_sync_soon_threadsafe=self._call_from_thread,
@@ -43,6 +43,8 @@ class _Guest:
         )
         if signal.getsignal(signal.SIGINT) is not handler:
             signal.signal(signal.SIGINT, handler)  # Ctrl-C is the host's.
+        # So are async generators: trio would keep the address of each that the application exhausts.
+        sys.set_asyncgen_hooks(*hooks)
 
     def _call_from_thread(self, function: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The host was closed with a context open.
@@ -110,10 +112,12 @@ def start_service(service: Callable[[], Awaitable[None]], ended: Callable[[], No
 def _abandon() -> None:
     """Frees this thread for another trio run, for which trio has no public way."""
     if _thread.guest:
-        state = vars(GLOBAL_RUN_CONTEXT)
-        _abandoned.append((_thread.guest, dict(state)))
+        _abandoned.append(_thread.guest)
         _thread.guest = None
-        state.clear()
+        with suppress(AttributeError):  # Should trio move this, it will refuse the next run itself.
+            state = vars(trio._core._run.GLOBAL_RUN_CONTEXT)
+            _abandoned.append(dict(state))
+            state.clear()
 
 
 os.register_at_fork(after_in_child=_abandon)

@@ -21,37 +21,37 @@ _PACKAGE = f"{Path(__file__).parents[2]}/"
 
 class _AsyncioTask(Caller):
     def __init__(self, task: "asyncio.Task[Any]") -> None:
-        self.task = weakref.ref(task)  # whose context refers to this
-
-    def has_ended(self) -> bool:
-        task = self.task()
-        return task is None or task.done()
-
-
-# A new task inherits these from the one that made it.
-_own: ContextVar[_AsyncioTask | None] = ContextVar("clq_task", default=None)
-_principal: ContextVar[_AsyncioTask | None] = ContextVar("clq_principal", default=None)
-
-
-def _own_task() -> _AsyncioTask:
-    task, known = asyncio.current_task(), _own.get()
-    if known is None or known.task() is not task:
-        if task is None:
-            raise RuntimeError("clq's async API works in a task of trio or of asyncio; or use clq.blocking")
-        known = _AsyncioTask(task)
-        _own.set(known)
+        self._task = weakref.ref(task)
         # `wait_for(queue.read(x))` and `gather` give a call a task of its own. That acts for its maker,
         # or the maker could read stale data behind a failure that it never learns of.
         code = getattr(task.get_coro(), "cr_code", None)
-        if _principal.get() is None or not (code and code.co_filename.startswith(_PACKAGE)):
-            _principal.set(known)
+        self.acts_for = _maker.get() if code and code.co_filename.startswith(_PACKAGE) else None
+        _maker.set(self.acts_for or self)
+
+    def has_ended(self) -> bool:
+        task = self._task()
+        return task is None or task.done()
+
+
+_tasks: "weakref.WeakKeyDictionary[asyncio.Task[Any], _AsyncioTask]" = weakref.WeakKeyDictionary()
+# A new task inherits this from the one that made it.
+_maker: ContextVar[_AsyncioTask | None] = ContextVar("clq_maker", default=None)
+
+
+def _own_task() -> _AsyncioTask:
+    task = asyncio.current_task()
+    if task is None:
+        raise RuntimeError("clq's async API works in a task of trio or of asyncio; or use clq.blocking")
+    known = _tasks.get(task)
+    if known is None:
+        known = _tasks[task] = _AsyncioTask(task)
     return known
 
 
 class AsyncioLoop(Loop):
     def current_task(self) -> Caller:
         own = _own_task()
-        return _principal.get() or own
+        return own.acts_for or own
 
     def running_task(self) -> Caller | None:
         try:
@@ -104,9 +104,21 @@ class AsyncioLoop(Loop):
             raise outcome
         return outcome[0]
 
+    def home(self) -> Callable[[], bool]:
+        # A thread's other loops cannot wait for the graph, which moves only while its own runs.
+        in_thread, host = super().home(), asyncio.get_running_loop()
+        return lambda: in_thread() and _running_loop() in (host, None)
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
 
 async def _capture(function: Callable[[], Awaitable[T]]) -> tuple[T] | BaseException:
-    _principal.set(None)  # A host function is a task in its own right.
+    _maker.set(None)  # A host function is a task in its own right.
     try:
         return (await function(),)
     except asyncio.CancelledError:
