@@ -18,6 +18,7 @@ import trio.testing
 
 import clq
 from clq import blocking
+from clq.blocking.facade import Facade
 from clq.events.loop.on_threads import THREADS
 
 LOOPS = ("trio", "asyncio", "blocking")
@@ -105,7 +106,7 @@ class _Bridge:
         return partial(function, *self._undress(args), **{k: self._undress(v) for k, v in options.items()})
 
     def _dress(self, value):
-        if isinstance(value, blocking._Facade):
+        if isinstance(value, Facade):
             return self._stand_ins.setdefault(value, _StandIn(self, value))
         return _Block(self, lambda: value) if isinstance(value, AbstractContextManager) else value
 

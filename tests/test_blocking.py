@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +27,7 @@ def context():
 def test_it_has_all_of_the_async_api(name):
     theirs, ours = getattr(clq, name), getattr(blocking, name)
     for member in (each for each in dir(theirs) if not each.startswith("_") and each != "aclose"):
-        assert hasattr(ours, member)
+        assert getattr(ours, member).__doc__
         if callable(getattr(theirs, member)) and member != "wait":
             assert parameters(getattr(ours, member)) == parameters(getattr(theirs, member))
 
@@ -92,6 +93,8 @@ def test_it_works_inside_a_loop_that_has_a_context_of_its_own(run):
             with blocking.open_context() as other:
                 assert other.queue().enqueue_host(lambda: 1).wait() == 1
             await ctx.queue().read(ints(ctx))
+            with pytest.raises(TypeError, match="its own events"):
+                blocking.wait_all([ctx.user_event()])
 
     run(main)
 
@@ -107,6 +110,28 @@ def test_closing_raises_what_is_unseen_once_and_leaves_nothing_behind():
     with pytest.raises(RuntimeError, match="closed"):
         queue.enqueue_marker()
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_objects_stay_in_their_process_and_their_attributes_are_read_only(context):
+    with pytest.raises(TypeError, match="opens a context of its own"):
+        pickle.dumps(context)
+    with pytest.raises(AttributeError, match="read-only"):
+        context.queue().order = "dataflow"
+
+
+def test_a_signal_handler_may_make_calls_while_another_waits(context):
+    gate = context.user_event()
+
+    def handler(*_):
+        gate.complete("set")
+        context.close()
+
+    previous = signal.signal(signal.SIGUSR1, handler)
+    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+    try:
+        assert gate.wait() == "set"
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
 
 
 def test_reprs_say_what_things_are(context):
@@ -145,6 +170,22 @@ def test_ctrl_c_stops_a_kernel_and_never_breaks_the_graph():
             except KeyboardInterrupt:
                 assert event.status == clq.ErrorCode.CANCELLED
     """)
+
+
+def test_trio_still_handles_ctrl_c_while_a_context_is_open():
+    async def main():
+        try:
+            trio.lowlevel.current_trio_token().run_sync_soon(signal.raise_signal, signal.SIGINT)
+            await trio.sleep_forever()
+        except KeyboardInterrupt:
+            return "in the main task"
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with blocking.open_context():
+            assert trio.run(main) == "in the main task"
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_the_end_of_a_script_closes_what_is_open():

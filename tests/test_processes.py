@@ -75,6 +75,24 @@ def test_pools_work_with_every_start_method():
     """)
 
 
+def test_opening_with_no_file_descriptor_left_raises():
+    output, errors = run_script(f"""{COMPUTE}
+    import resource
+
+    async def main():
+        assert await compute() == compute_blocking(7)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        for opening in (clq.open_context, clq.blocking.open_context):
+            try:
+                await opening()
+            except OSError as error:
+                print(error.strerror)
+
+    asyncio.run(main())
+    """)
+    assert (output, errors) == ("Too many open files\n" * 2, "")
+
+
 def test_extras_are_imported_only_when_used_and_say_what_to_install():
     output, _ = run_script(f"""{COMPUTE}
     assert compute_blocking(1) == 1 and not {{"dask", "pyopencl"}} & set(sys.modules)

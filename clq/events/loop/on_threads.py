@@ -9,6 +9,7 @@ import signal
 import threading
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
@@ -28,7 +29,7 @@ _lock = threading.RLock()
 class _Thread(Caller):
     def __init__(self) -> None:
         self._thread = threading.current_thread()
-        self.is_calling = False
+        self.calls = 0  # under way; a signal handler can make one while another waits
         self.interruption: BaseException | None = None  # to be raised at its next wait
         self._alarm = threading.Lock()  # which is unlocked to wake it
 
@@ -54,9 +55,10 @@ class _Thread(Caller):
             return TimeoutError("the wait timed out")
         return self._take_interruption()
 
-    def end_call(self) -> None:
-        self.is_calling = False
-        if self.interruption and (interruption := self._take_interruption()):
+    def after_call(self) -> None:
+        if self.calls:
+            self.wake()  # This call may have taken the alarm that was meant for the other.
+        elif self.interruption and (interruption := self._take_interruption()):
             raise interruption
 
     def _take_interruption(self) -> BaseException | None:
@@ -77,11 +79,12 @@ def call(function: Callable[..., T], /, *args: Any) -> T:
     if here.loop or here.trio_entry:
         return function(*args)
     thread = _local.thread
+    thread.calls += 1
     try:
-        thread.is_calling = True
         return _step(function, *args)
     finally:
-        thread.end_call()
+        thread.calls -= 1
+        thread.after_call()
 
 
 def run(coroutine: Coroutine[bool, None, T], timeout: float | None = None) -> T:
@@ -94,24 +97,25 @@ def run(coroutine: Coroutine[bool, None, T], timeout: float | None = None) -> T:
         )
     thread, interruption = _local.thread, None
     deadline = None if timeout is None else monotonic() + timeout
+    thread.calls += 1
     try:
-        thread.is_calling = True
         while True:
             sleeps = _step(coroutine.throw, interruption) if interruption else _step(coroutine.send, None)
             interruption = thread.pause(sleeps, deadline)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     finally:
-        thread.end_call()
+        thread.calls -= 1
+        thread.after_call()
 
 
 def _step(function: Callable[..., T], /, *args: Any) -> T:
-    try:
-        here.loop = THREADS
-        with _lock:
+    with _lock:
+        try:
+            here.loop = THREADS
             return function(*args)
-    finally:
-        here.loop = None
+        finally:
+            here.loop = None
 
 
 @types.coroutine
@@ -124,21 +128,32 @@ def _pause(sleeps: bool) -> Generator[bool, None, None]:
         _local.thread.raise_or_defer(interruption)
 
 
-def _on_ctrl_c(number: int, frame: types.FrameType | None) -> None:
+class _CtrlC:
     """Python's own handler, but for not landing between two steps of a change to the graph."""
-    thread = _local.thread
-    if not thread.is_calling:
-        raise KeyboardInterrupt
-    thread.interruption = KeyboardInterrupt()
-    thread.wake()
+
+    def __call__(self, number: int, frame: types.FrameType | None) -> None:
+        thread = _local.thread
+        if not thread.calls:
+            raise KeyboardInterrupt
+        thread.interruption = KeyboardInterrupt()
+        thread.wake()
+
+    def __eq__(self, other: object) -> bool:
+        # `trio.run` needs a handler of its own, which it puts only in the place of Python's.
+        return other is self or other is signal.default_int_handler
+
+
+_on_ctrl_c = _CtrlC()
 
 
 def handle_ctrl_c() -> None:
     """Has our handler stand in for Python's while a context is open. An application's own stays."""
     if threading.current_thread() is threading.main_thread():
-        old, new = (signal.default_int_handler, _on_ctrl_c)[:: 1 if _services else -1]
-        if signal.getsignal(signal.SIGINT) is old:
-            signal.signal(signal.SIGINT, new)
+        handler = signal.getsignal(signal.SIGINT)
+        if _services and handler is signal.default_int_handler:
+            signal.signal(signal.SIGINT, _on_ctrl_c)
+        elif not _services and handler is _on_ctrl_c:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class _Service(trio.abc.Instrument):
@@ -147,18 +162,27 @@ class _Service(trio.abc.Instrument):
     def __init__(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
         self._service, self._ended = service, ended
         self._calls: list[Callable[[], object]] = []
+        self._started: Future[trio.lowlevel.TrioToken] = Future()
+        threading.Thread(target=self._run, name="clq context", daemon=True).start()
+        self._token = self._started.result()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         here.trio_entry = self._enter
-        with _lock:
-            try:
-                trio.run(self._service, instruments=[self])
-            finally:
-                _services.remove(self)
-                self._ended()
+        try:
+            trio.run(self._service, instruments=[self])
+        except BaseException as error:
+            if self._started.done():
+                raise
+            self._started.set_exception(error)  # trio found no file descriptor, say.
 
     def before_run(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
+        self._started.set_result(trio.lowlevel.current_trio_token())
+        _lock.acquire()
+
+    def after_run(self) -> None:
+        _services.discard(self)
+        self._ended()
+        _lock.release()
 
     def before_io_wait(self, timeout: float) -> None:
         _lock.release()
@@ -201,9 +225,7 @@ class ThreadLoop(Loop):
             del wakers[wake]
 
     def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        started = _Service(service, ended)
-        threading.Thread(target=started.run, name="clq context", daemon=True).start()
-        _services.add(started)
+        _services.add(_Service(service, ended))
         handle_ctrl_c()
 
     def home(self) -> Callable[[], bool]:
