@@ -1,5 +1,7 @@
 """From what users hand over to arrays and bytes."""
 
+from contextlib import suppress
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
 
 _DLPACK_HOST_DEVICES = (1, 3, 11, 13)  # the CPU, and the pinned and managed memory of CUDA and ROCm
+_REFUSALS = (ValueError, BufferError, TypeError, RuntimeError)
 
 
 def plain_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -24,7 +27,7 @@ def as_array(source: Any, *, borrow: bool = False) -> NDArray[Any]:
         source = memoryview(source)  # NumPy would make one string of it.
     try:
         array = source if type(source) is np.ndarray else _through_a_protocol(source, borrow)
-    except (ValueError, BufferError, TypeError, RuntimeError) as error:
+    except _REFUSALS as error:
         wanted = "an array whose memory can be used as it is" if borrow else "an array"
         raise Error(
             ErrorCode.INVALID_VALUE, f"the {type(source).__name__} is not {wanted}: {error}"
@@ -43,18 +46,26 @@ def as_array(source: Any, *, borrow: bool = False) -> NDArray[Any]:
 
 
 def _through_a_protocol(source: Any, borrow: bool) -> NDArray[Any]:
+    if not hasattr(source, "__dlpack__"):
+        return _through_numpy(source, borrow)
+    if hasattr(source, "__array__"):  # first, since DLPack has no structs, and before 1.0 only lets us read
+        with suppress(*_REFUSALS):
+            return _through_numpy(source, borrow)
+    if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
+        raise ValueError("its memory is not the CPU's; copy it there first")
+    return np.from_dlpack(source)
+
+
+def _through_numpy(source: Any, borrow: bool) -> NDArray[Any]:
+    if not borrow:
+        return np.asarray(source)
     if not hasattr(source, "__array__"):
-        if hasattr(source, "__dlpack__"):
-            if source.__dlpack_device__()[0] not in _DLPACK_HOST_DEVICES:
-                raise ValueError("its memory is not the CPU's; copy it there first")
-            return np.from_dlpack(source)
-    elif borrow and not isinstance(source, np.ndarray | np.generic):
-        # Many, PyTorch's among them, cannot be told not to copy. A copy is elsewhere each time.
-        first, second = np.asarray(source), np.asarray(source)
-        if first.size and first.ctypes.data != second.ctypes.data:
-            raise ValueError("it gives only copies of itself")
-        return first
-    return np.asarray(source, copy=False if borrow else None)
+        return np.asarray(source, copy=False)
+    # Many, PyTorch's among them, cannot be told not to copy. A copy is elsewhere each time.
+    first, second = np.asarray(source), np.asarray(source)
+    if first.size and first.ctypes.data != second.ctypes.data:
+        raise ValueError("it gives only copies of itself")
+    return first
 
 
 def bytes_of(array: NDArray[Any]) -> HostMemory:
@@ -64,10 +75,11 @@ def bytes_of(array: NDArray[Any]) -> HostMemory:
 
 def as_values(source: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """An array that can be assigned to one of `dtype` with no loss but a float's rounding."""
-    if isinstance(source, bytes | bytearray):
-        if len(source) % dtype.itemsize:
-            raise Error(ErrorCode.INVALID_VALUE, f"{len(source)} bytes are not a whole number of {dtype}")
-        return np.frombuffer(source, dtype)
+    if isinstance(source, bytes | bytearray | mmap) or (type(source) is memoryview and source.format == "B"):
+        raw = as_array(source).ravel()
+        if raw.size % dtype.itemsize:
+            raise Error(ErrorCode.INVALID_VALUE, f"{raw.size} bytes are not a whole number of {dtype}")
+        return raw.view(dtype)
     if isinstance(source, int | list | tuple) and (dtype.fields or dtype.kind in "iub"):
         return _from_python(source, dtype)
     array = as_array(source)

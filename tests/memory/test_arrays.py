@@ -31,6 +31,11 @@ class DLPack:
         self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, lambda: (device, 0)
 
 
+class DLPackAndCopies(DLPack):
+    def __init__(self, values):
+        self.__dlpack__, self.__array__ = values.__dlpack__, values.copy
+
+
 class Interface:
     def __init__(self, values):
         self.values, self.__array_interface__ = values, values.__array_interface__
@@ -43,6 +48,7 @@ SHARING = {
     "old __array__": WithoutCopyKeyword,
     "__array_interface__": Interface,
     "DLPack": DLPack,
+    "DLPack and a copying __array__": DLPackAndCopies,
 }
 
 
@@ -67,6 +73,15 @@ async def test_the_standard_librarys_buffers_keep_their_types(ctx, queue):
         assert buffer.dtype == code and list(source) == [7, 7]
     assert ctx.buffer(mmap.mmap(-1, 16), copy=False).shape == (16,)
     assert_failed(await queue.enqueue_fill(ctx.buffer(b"\1\2", copy=False), 7), -59)
+
+
+async def test_plain_bytes_are_written_as_they_are_whatever_holds_them(ctx, queue):
+    raw, pages = np.int32([1, -2]).tobytes(), mmap.mmap(-1, 8)
+    pages[:] = raw
+    for source in (raw, bytearray(raw), memoryview(b"head" + raw)[4:], pages):
+        x = ctx.zeros(8, np.int32)
+        await queue.enqueue_write(x, source)
+        assert list(await queue.read(x[:3])) == [1, -2, 0]
 
 
 async def test_what_cannot_be_shared_is_refused_with_the_reason(ctx, queue):
