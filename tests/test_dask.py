@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 
 import dask
@@ -66,6 +67,36 @@ def test_tables_vectors_and_unknown_sizes():
         assert list(look_up(x[x < 3], given).compute()) == [2.5, 0.5, 1.5, 2.5]
 
 
+def test_a_table_is_captured_and_is_in_the_graph_once():
+    table = np.ones(1 << 14)
+    result = look_up(da.zeros(8, chunks=1, dtype=np.int32), table)
+    table[:] = 2
+    assert sum(len(pickle.dumps(task)) for task in result.dask.values()) < 2 * table.nbytes
+    assert list(result.compute()) == [1] * 8
+
+
+def test_structs_delayed_values_and_a_type_whose_name_starts_with_const():
+    source = """
+    typedef struct { float a; int b; } constants;
+    __kernel void k(__global constants *out, __global constants *x, constants y, int2 z) {
+        out[get_global_id(0)].a = x[get_global_id(0)].b++ + y.b + z.y;
+    }"""
+    x = np.array([(0, 1), (0, 2), (0, 3)], [("a", "f4"), ("b", "i4")])
+    result = clq.dask.map_blocks(source, "k", da.from_array(x, 2), x[2], dask.delayed(divmod)(21, 11))
+    assert result.compute().tolist() == [(14, 0), (15, 0), (16, 0)]
+
+
+def test_headers_are_found_from_the_callers_folder_and_never_stale(tmp_path, monkeypatch):
+    (tmp_path / "headers").mkdir()
+    source = '#include "n.h"\n__kernel void k(__global float *out, __global float *x) { *out = N; }'
+    for number in (1, 2):
+        (tmp_path / "headers/n.h").write_text(f"#define N {number}")
+        monkeypatch.chdir(tmp_path)
+        result = clq.dask.map_blocks(source, "k", da.ones(1, dtype=np.float32), options="-I headers")
+        monkeypatch.chdir("/")
+        assert result.compute() == number
+
+
 def test_a_reduction_passes_as_a_scalar():
     x = da.from_array(X, 5)
     assert np.array_equal(clq.dask.map_blocks(SOURCE, "below", x, x.max()).compute(), 69 - X)
@@ -80,8 +111,9 @@ def test_it_is_lazy_and_reads_a_file_at_once(tmp_path):
         result.compute()
 
 
-def test_different_arguments_give_different_tasks():
+def test_the_arguments_decide_the_names_of_tasks():
     x = da.from_array(X, 5)
+    assert saxpy(1, x, X).name == saxpy(1, x, X.copy()).name != saxpy(1, x, -X).name
     twice, thrice = dask.compute(saxpy(1, x, x), saxpy(2, x, x))
     assert np.array_equal(twice, 2 * X) and np.array_equal(thrice, 3 * X)
 
@@ -91,6 +123,10 @@ def test_misuse_is_named():
         saxpy(1, X, X)
     with pytest.raises(ValueError, match="argument 2 has the shape"):
         saxpy(1, da.from_array(X, 5), da.ones(9, chunks=3))
+    with pytest.raises(TypeError, match="structured dtype"):
+        clq.dask.map_blocks(SOURCE, "below", da.from_array(X), 1, dtype=(np.float32, 2))
+    with pytest.raises(ValueError, match="mask of `__global const float"):
+        saxpy(1, da.ma.masked_equal(X, 3), X).compute()
     with fails_with(-52, "float *y"):
         saxpy(1, da.from_array(X, 5)).compute()
 
