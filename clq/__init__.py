@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from clq.memory.image import Image, Sampler
     from clq.program import BuildStatus, Kernel, KernelInfo, Program
     from clq.queue.arguments import Local
-    from clq.queue.commands import Param
+    from clq.queue.makers import Param
     from clq.queue.graph import Graph
     from clq.queue.queue import Queue
     from clq.queue.replay import Node
@@ -73,6 +73,7 @@ _HOMES = (
     "memory.image",
     "queue.arguments",
     "program",
+    "queue.makers",
     "queue.graph",
     "context",
 )

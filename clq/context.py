@@ -1,5 +1,6 @@
 """The context, which owns all work, and the tasks that serve it."""
 
+import logging
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from operator import index
@@ -22,6 +23,8 @@ from clq.memory.image import Image, ImageKind, image_from_array
 from clq.program import Program, making
 from clq.queue.queue import Queue
 from clq.queue.site import Site
+
+_log = logging.getLogger("clq")
 
 
 class Context:
@@ -123,7 +126,7 @@ class Lifetime:
         self._devices, self._schedule, self._check_races = devices, schedule, check_races
         self._trace_path = trace
         self._trace: Trace | None = None
-        self._entered = False
+        self._entered = self._is_abandoned = False
         self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), loop.Signal()
         self._opening_error: Exception | None = None
 
@@ -153,6 +156,7 @@ class Lifetime:
         scheduler = self._site.scheduler
         if scheduler.inherited:
             return
+        scheduler.check_caller()
         if error is None and scheduler.waits.current_host():
             raise RuntimeError("a context cannot be closed by one of its own commands")
         try:
@@ -204,14 +208,18 @@ class Lifetime:
             self._opened.set()
             await self._closing.wait()
             await closing.stop(scheduler)
+            if self._is_abandoned and (unseen := closing.first_unseen(scheduler)):
+                _log.error("the loop ended with a context open, and nobody saw this failure", exc_info=unseen)
             self._site.heap.close()
             tasks.cancel_scope.cancel()
 
     async def _close_with_the_loop(self) -> None:
         try:
             await self._closing.wait()
-        finally:
+        except trio.Cancelled:
+            self._is_abandoned = True
             self._closing.set()
+            raise
 
 
 def open_context(

@@ -14,7 +14,7 @@ from clq.blocking.events import Event
 from clq.blocking.facade import Attribute, Facade, P, all_behind, awaited, behind, like, locked
 from clq.blocking.programs import Kernel
 from clq.events.loop.on_threads import run
-from clq.queue.commands import Commands, Size
+from clq.queue.enqueue import Commands, Size
 
 
 def _enqueued(
@@ -132,9 +132,10 @@ class Queue(Facade[clq.Queue]):
         *,
         offset: int = 0,
         wait_for: Iterable[Event] = (),
+        label: str | None = None,
     ) -> NDArray[Any]:
         """`enqueue_read`, then the wait. After Ctrl-C, the read has stopped before this raises."""
-        return run(self._async.read(buffer, out, offset=offset, wait_for=all_behind(wait_for)))
+        return run(self._async.read(buffer, out, offset=offset, wait_for=all_behind(wait_for), label=label))
 
     @contextmanager
     def map(

@@ -31,9 +31,9 @@ class Backend(ABC):
     # Whether it takes a Batch.
     batches = False
 
-    @abstractmethod
     def allocate(self, nbytes: int) -> Allocation:
-        """At least one byte. Raises Error (-4)."""
+        """At least one byte, on a device that does not share the host's memory. Raises Error (-4)."""
+        raise NotImplementedError
 
     @abstractmethod
     def submit(self, work: Work, after: Sequence[int]) -> int:

@@ -15,6 +15,8 @@ async def drain(scheduler: Scheduler) -> None:
 
     while True:
         await scheduler.waits.until(drain, stalled)
+        if scheduler.closed:  # by another who left it meanwhile
+            return
         scheduler.poll()
         if not stalled():
             continue

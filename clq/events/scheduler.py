@@ -81,9 +81,7 @@ class Scheduler:
         """For a task that is about to wait."""
         self.check_process()
         if not (self.closed or self._is_home()):
-            raise RuntimeError(
-                "the context belongs to another thread's loop; clq.blocking works in any thread"
-            )
+            raise RuntimeError("the context belongs to another loop or thread; clq.blocking works in any")
 
     def spawn(self, function: Callable[..., Awaitable[None]], /, *args: Any) -> None:
         """Starts a trio task that is cancelled when the context closes. It must not raise."""

@@ -66,3 +66,7 @@ class Access(NamedTuple):
     start: int
     stop: int
     writes: bool
+
+    def conflicts_with(self, other: "Access") -> bool:
+        overlaps = self.storage is other.storage and max(self.start, other.start) < min(self.stop, other.stop)
+        return overlaps and (self.writes or other.writes)

@@ -5,8 +5,8 @@ from typing import Any
 
 from clq.events import dot
 from clq.queue.command import Command
-from clq.queue.commands import Param, attempt, name_of
 from clq.queue.engine import Engine
+from clq.queue.makers import Param, attempt, name_of
 from clq.queue.order import ORDERS, Order
 from clq.queue.replay import Node, parents_of
 
@@ -20,7 +20,7 @@ def to_dot(engine: Engine, order_name: str, nodes: Sequence[Node], params: Mappi
         details = [f"{command.name} (node {node._number})", *(f"Param {name}" for name in names)]
         status = command.error.code.name if command.error else "RECORDED"
         after = [parent._number for parent in parents_of(node, command, order)]
-        boxes.append(dot.Box(node._number, node.label, details, status, bool(command.error), after))
+        boxes.append(dot.Box(node._number, node.label, details, status, after))
     return dot.digraph(boxes)
 
 

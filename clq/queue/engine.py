@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from clq.devices.backend import Backend, Completion
 from clq.devices.device import Device
-from clq.devices.work import Allocation, Launch, Work
+from clq.devices.work import Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.event import SUBMITTED, Event
 from clq.events.runner import Runner
@@ -118,9 +118,6 @@ class _BuildsOnly(Backend):
 
     def __init__(self, device: Device) -> None:
         self._problem = f"{device.spec!r} only builds programs, and runs no commands"
-
-    def allocate(self, nbytes: int) -> Allocation:
-        raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, self._problem)
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
         raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, self._problem)

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from clq.errors import Error, ErrorCode
-from clq.queue import drawing, hosts, rectangles, transfers
-from clq.queue.arguments import capture
+from clq.queue import drawing
 from clq.queue.command import Command
-from clq.queue.commands import Commands, Maker, Param, attempt
 from clq.queue.engine import Engine
+from clq.queue.enqueue import Commands
+from clq.queue.makers import Maker, attempt, captured, varies
 from clq.queue.replay import Node, Recording
 
 
@@ -60,8 +60,8 @@ class Graph(Commands[Node]):
                 Command("command", error=Error(ErrorCode.INVALID_EVENT_WAIT_LIST, problem)),
                 (),
             )
-        elif _varies(make, operands):
-            operands = _captured(make, operands)
+        elif varies(make, operands) or isinstance(getattr(make, "__self__", None), Recording):
+            operands = captured(make, operands)
         else:
             command = attempt(make, self._engine, operands)
         await self._engine.site.scheduler.waits.pace()
@@ -69,20 +69,3 @@ class Graph(Commands[Node]):
         self._nodes.append(node)
         self._latest = None
         return node
-
-
-def _varies(make: Maker, operands: Sequence[Any]) -> bool:
-    """Whether each replay needs a command of its own."""
-    needs_an_array = make in (transfers.read, rectangles.read) and operands[1] is None
-    is_replay = isinstance(getattr(make, "__self__", None), Recording)
-    return needs_an_array or is_replay or any(isinstance(operand, Param) for operand in operands)
-
-
-def _captured(make: Maker, operands: Sequence[Any]) -> Sequence[Any]:
-    if make is hosts.call:
-        return operands
-    is_write = make in (transfers.write, rectangles.write)
-    borrows = make in (transfers.read, rectangles.read) or (is_write and not operands[-1])
-    return [
-        operand if borrows and number == 1 else capture(operand) for number, operand in enumerate(operands)
-    ]

@@ -19,10 +19,11 @@ from clq.memory.image import Memory
 from clq.memory.storage import Access
 from clq.program import Kernel
 from clq.queue.command import Command, Fence, commit
-from clq.queue.commands import Commands, Maker, Size, attempt
 from clq.queue.deferred import Deferred
 from clq.queue.engine import Engine
+from clq.queue.enqueue import Commands, Size
 from clq.queue.graph import Graph
+from clq.queue.makers import Maker, attempt
 from clq.queue.mapping import Mapped
 from clq.queue.order import ORDERS, Order
 
@@ -103,9 +104,10 @@ class Queue(Commands[Event]):
         *,
         offset: int = 0,
         wait_for: Iterable[Event] = (),
+        label: str | None = None,
     ) -> NDArray[Any]:
         """`enqueue_read`, then the wait. If that is cancelled, the read has stopped before this returns."""
-        event = await self.enqueue_read(buffer, out, offset=offset, wait_for=wait_for)
+        event = await self.enqueue_read(buffer, out, offset=offset, wait_for=wait_for, label=label)
         try:
             array: NDArray[Any] = await event.wait()
         except BaseException:
@@ -198,9 +200,8 @@ class Queue(Commands[Event]):
         else:
             earlier = self._order.place(event, command.accesses)
         if site.races:
-            host = (
-                self._scheduler.waits.current_host()
-            )  # What it enqueues comes after all that it waited for.
+            # What a host function enqueues comes after all that it waited for.
+            host = self._scheduler.waits.current_host()
             parents = [*earlier, *wait_for, *([host] if host else [])]
             error = site.races.check(event, () if error else command.accesses, parents) or error
         if command.staged_bytes:

@@ -1,6 +1,6 @@
 """`check_races=True`: finds commands that touch the same bytes with nothing to order them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, Protocol, TypeVar
 
 from clq.errors import RaceError
@@ -27,22 +27,40 @@ class Races(Generic[N]):
     def __init__(self) -> None:
         # The commands that the host has not waited for, with the edges that they were enqueued with.
         self._parents: dict[N, Sequence[N]] = {}
+        # What each of those touches, and whose places it took among the last to touch those bytes.
+        self._touches: dict[N, tuple[Sequence[Access], Sequence[N]]] = {}
         self._ranges: Ranges[N] = Ranges(lambda node: node not in self._parents)
 
     def check(self, node: N, accesses: Iterable[Access], parents: Iterable[N]) -> RaceError | None:
         self._parents[node] = [parent for parent in parents if parent in self._parents]
-        rivals = {
-            other: (access, writes)
-            for access in accesses
-            for other, writes in self._ranges.conflicts(access)
-            if other in self._parents and self._may_run(other)
-        }
+        touched = list(accesses)
+        rivals = {other: (access, writes) for access in touched for other, writes in self._rivals(access)}
         if unordered := self._not_before(node, set(rivals)):
             other = min(unordered, key=lambda each: each._number)
             return _race(node, other, *rivals[other])
-        for access in accesses:
+        self._touches[node] = (touched, list(rivals))
+        for access in touched:
             self._ranges.record(node, access)
         return None
+
+    def _rivals(self, access: Access) -> Iterator[tuple[N, bool]]:
+        """The last commands that conflict with it. One that never runs stands for those that it displaced."""
+        pending = list(self._ranges.conflicts(access))
+        visited = set(pending)
+        while pending:
+            other, writes = pending.pop()
+            if other in self._parents and self._may_run(other):
+                yield other, writes
+            elif other in self._parents:
+                displaced = [each for each in self._touches[other][1] if each in self._parents]
+                found = {
+                    (each, theirs.writes)
+                    for each in displaced
+                    for theirs in self._touches[each][0]
+                    if theirs.conflicts_with(access)
+                }
+                pending += found - visited
+                visited |= found
 
     def _may_run(self, node: N) -> bool:
         return True
@@ -78,7 +96,9 @@ class RaceWitness(Races[Event]):
     def _settle(self, events: Iterable[Event]) -> None:
         pending = list(events)
         while pending:
-            pending += self._parents.pop(pending.pop(), ())
+            event = pending.pop()
+            self._touches.pop(event, None)
+            pending += self._parents.pop(event, ())
 
 
 def _race(node: Numbered, other: Numbered, access: Access, other_writes: bool) -> RaceError:

@@ -20,9 +20,9 @@ from clq.memory.buffer import Buffer
 from clq.memory.storage import Access
 from clq.queue.arguments import Local
 from clq.queue.command import Command, Fence, commit
-from clq.queue.commands import Maker, Param, attempt, launch
 from clq.queue.deferred import Deferred
 from clq.queue.engine import Engine
+from clq.queue.makers import Maker, Param, attempt, launch
 from clq.queue.order import ORDERS, Order
 from clq.queue.races import Races
 

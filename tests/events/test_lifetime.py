@@ -296,3 +296,26 @@ async def test_a_refused_command_lets_go_of_its_buffers(ctx, queue):
     gc.collect()
     assert alive() is None
     assert_failed(event, -50)
+
+
+def test_several_tasks_may_close_a_context_at_once():
+    async def main():
+        ctx = await clq.open_context()
+        nap = await ctx.queue().enqueue_host(anyio.sleep, 0.01)
+        async with anyio.create_task_group() as group:
+            for _ in range(5):
+                group.start_soon(ctx.aclose)
+        assert ctx.closed and nap.status == 0
+
+    for backend in ("trio", "asyncio"):
+        anyio.run(main, backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["trio", "asyncio"])
+def test_a_loop_that_ends_with_a_context_open_logs_its_unseen_failure(backend, caplog):
+    async def main():
+        ctx = await clq.open_context()
+        await ctx.queue().enqueue_fill(None, 0)
+
+    anyio.run(main, backend=backend)
+    assert "CL_INVALID_MEM_OBJECT" in caplog.text

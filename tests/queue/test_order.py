@@ -109,6 +109,14 @@ class TestRaces:
         await began
         assert_failed(await ctx.queue().enqueue_read(x), -9003)
 
+    async def test_a_cancelled_writer_hides_no_race_with_the_one_before_it(self, ctx, queue):
+        x, gate = ints(ctx), ctx.user_event()
+        await queue.enqueue_fill(x[:2], 1, label="producer")
+        for writer in [await queue.enqueue_fill(x, 2, wait_for=[gate]) for _ in range(2)]:
+            writer.cancel()
+        assert not (await ctx.queue().enqueue_read(x[2:])).exception()
+        assert_failed(await ctx.queue().enqueue_read(x), -9003, "producer")
+
     async def test_other_bytes_and_dataflow_do_not_race(self, ctx):
         x, dataflow = ints(ctx), ctx.queue(order="dataflow")
         await ctx.queue().enqueue_fill(x[:2], 1)

@@ -14,8 +14,7 @@ from clq.compiler.abi import Facts
 from clq.devices.backend import Backend, Halt, Report
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
-from clq.devices.host import Heap
-from clq.devices.work import Allocation, Batch, Copy, Fill, Launch, Work
+from clq.devices.work import Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.loop import trio_entry
 
@@ -52,9 +51,6 @@ class CpuBackend(Backend):
         self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
             math.inf
         )
-
-    def allocate(self, nbytes: int) -> Allocation:
-        return Heap().allocate(nbytes)
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
         if type(work) is Launch:

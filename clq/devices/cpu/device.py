@@ -34,7 +34,7 @@ class CpuDevice(Device):
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         target = await self._target()
         code = await program.generate(tasks.cpu_code, job, target, None)
-        if program.variables is None and "addrspace(1) global" in job.ir:
+        if program.variables is None and job.has_variables:
             await _make_variables(job, program)
         return CpuExecutable(program, job, target, code)
 

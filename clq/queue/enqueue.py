@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from copy import copy
-from itertools import count
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
-from attrs import field, frozen, validators
 from numpy.typing import ArrayLike, NDArray
 
 from clq.errors import Error
 from clq.memory.image import Memory
 from clq.program import Kernel
-from clq.queue import hosts, rectangles, transfers
+from clq.queue import hosts, makers, rectangles, transfers
 from clq.queue.arguments import as_arguments, capture
-from clq.queue.command import Command, Fence
+from clq.queue.command import Fence
 from clq.queue.engine import Engine
-from clq.queue.launcher import Launcher, launcher_for
+from clq.queue.launcher import launcher_for
+from clq.queue.makers import Maker, Param
 
 if TYPE_CHECKING:
     from clq.queue.graph import Graph
@@ -27,15 +24,6 @@ if TYPE_CHECKING:
 H = TypeVar("H")  # what an enqueue hands out
 Size: TypeAlias = int | Sequence[int]
 Region: TypeAlias = slice | tuple[slice, ...]
-# Validates its operands, which follow the engine, and captures them. Raises Error.
-Maker: TypeAlias = Callable[..., Command]
-
-
-@frozen
-class Param:
-    """In a recorded graph, a scalar or buffer that each replay gives."""
-
-    name: str = field(validator=validators.instance_of(str))
 
 
 class Commands(ABC, Generic[H]):
@@ -74,9 +62,9 @@ class Commands(ABC, Generic[H]):
             try:
                 launcher = await launcher_for(kernel, self._engine)
             except Error as error:
-                refusal = _refusal(f"kernel {kernel.name}", error, self._engine, values)
+                refusal = makers.refusal(f"kernel {kernel.name}", error, self._engine, values)
                 return await self._enqueue(lambda _: refusal, (), wait_for, label)
-        return await self._enqueue(launch, (launcher, kernel, keys, *sizes, *values), wait_for, label)
+        return await self._enqueue(makers.launch, (launcher, kernel, keys, *sizes, *values), wait_for, label)
 
     async def enqueue_write(
         self,
@@ -160,11 +148,11 @@ class Commands(ABC, Generic[H]):
 
     async def enqueue_marker(self, *, wait_for: Iterable[H] = (), label: str | None = None) -> H:
         """Completes after `wait_for` or, if that is empty, after all earlier commands."""
-        return await self._enqueue(_fence, (Fence.MARKER,), wait_for, label)
+        return await self._enqueue(makers.fence, (Fence.MARKER,), wait_for, label)
 
     async def enqueue_barrier(self, *, wait_for: Iterable[H] = (), label: str | None = None) -> H:
         """A marker that all later commands wait for."""
-        return await self._enqueue(_fence, (Fence.BARRIER,), wait_for, label)
+        return await self._enqueue(makers.fence, (Fence.BARRIER,), wait_for, label)
 
     async def enqueue_host(
         self, function: Callable[..., Any], *args: Any, wait_for: Iterable[H] = (), label: str | None = None
@@ -191,47 +179,3 @@ class Commands(ABC, Generic[H]):
         return await self._enqueue(
             graph._recording().replay, (list(params), *params.values()), wait_for, label
         )
-
-
-def launch(
-    engine: Engine, launcher: Launcher, kernel: Kernel, keys: Sequence[Any] | None, *rest: Any
-) -> Command:
-    """`rest` is the three sizes, then the arguments, which `keys` names if they came from `set_arg`."""
-    args = rest[3:]
-    return launcher.command(kernel, rest[:3], args if keys is None else dict(zip(keys, args, strict=True)))
-
-
-def _fence(engine: Engine, fence: Fence) -> Command:
-    return Command(fence.value, work=fence)
-
-
-def attempt(make: Maker, engine: Engine, operands: Sequence[Any]) -> Command:
-    """The command, or one that holds what is wrong with it."""
-    try:
-        return make(engine, *operands)
-    except Error as error:
-        return _refusal(name_of(make, operands), error, engine, _targets(make, operands))
-
-
-def _refusal(name: str, error: Error, engine: Engine, targets: Iterable[Any]) -> Command:
-    """It counts as a writer of its targets, or a dataflow queue would hand out their stale values."""
-    accesses = []
-    for target in targets:
-        if isinstance(target, Memory):
-            with suppress(Error):
-                accesses.append(target._access(engine.site.heap, True, ""))
-    # A copy has no traceback or context, whose frames would keep the operands alive.
-    return Command(name, accesses=accesses, error=copy(error))
-
-
-def _targets(make: Maker, operands: Sequence[Any]) -> Iterable[Any]:
-    """The operands that a command was meant to write to."""
-    if make is launch:
-        launcher, _, keys, _, _, _, *args = operands
-        return [each for key, each in zip(keys or count(), args, strict=False) if launcher.may_write(key)]
-    return () if make in (transfers.read, rectangles.read) else operands[:1]
-
-
-def name_of(make: Maker, operands: Sequence[Any]) -> str:
-    """For a command that cannot be made."""
-    return operands[0].name if make is launch else make.__name__
