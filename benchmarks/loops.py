@@ -1,5 +1,6 @@
 """A launch's cost under asyncio and clq.blocking beside trio's, and on a driver beside PyOpenCL's own."""
 
+import argparse
 import asyncio
 import os
 import time
@@ -14,7 +15,7 @@ import clq
 from benchmarks.engines import PEERS, PEERS_HOME
 
 SOURCE = "__kernel void bump(__global int *x, int by) { x[get_global_id(0)] += by; }"
-SIZE, POCL = (64,), "opencl:portable"
+SIZE = (64,)
 CHAINED, TRIPS, ROUNDS = 20_000, 1_000, 5
 
 Costs = tuple[float, float]  # seconds for a chained launch, and for a launch and its wait
@@ -55,10 +56,13 @@ def blocking() -> Costs:
         return _costs(partial(queue.enqueue_nd_range, kernel, SIZE, SIZE, args=(x, 1)))
 
 
-def pyopencl() -> Costs:
+def pyopencl(spec: str) -> Costs:
     import pyopencl as cl
 
-    context = cl.Context(cl.get_platforms()[0].get_devices())
+    with clq.blocking.open_context(spec) as ctx:
+        name = ctx.devices[0].name
+    devices = (device for platform in cl.get_platforms() for device in platform.get_devices())
+    context = cl.Context([next(device for device in devices if device.name.strip() == name)])
     kernel = cl.Kernel(cl.Program(context, SOURCE).build(), "bump")
     kernel.set_scalar_arg_dtypes([None, np.int32])
     x = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(SIZE, np.int32))
@@ -66,16 +70,20 @@ def pyopencl() -> Costs:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--driver", metavar="SPEC", help="an opencl: device, in PoCL's place")
+    driver = parser.parse_args().driver
     # Each with the row that it is measured against, and the most that a chained launch may take of that.
     rows: dict[str, tuple[Callable[[], Costs], str, float]] = {
         "trio": (lambda: trio.run(awaiting, "cpu"), "trio", 1),
         "asyncio": (lambda: asyncio.run(awaiting("cpu")), "trio", 1.5),
         "clq.blocking": (blocking, "trio", 3),
     }
-    if "pocl" in PEERS:
-        os.environ["OCL_ICD_VENDORS"] = str(PEERS_HOME / "icd/pocl")
-        rows["PyOpenCL"] = (pyopencl, "PyOpenCL", 1)
-        rows[POCL] = (lambda: trio.run(awaiting, POCL), "PyOpenCL", 3)
+    if driver is None and "pocl" in PEERS:
+        os.environ["OCL_ICD_VENDORS"], driver = str(PEERS_HOME / "icd/pocl"), "opencl:portable"
+    if driver:
+        rows["PyOpenCL"] = (partial(pyopencl, driver), "PyOpenCL", 1)
+        rows[driver] = (partial(trio.run, awaiting, driver), "PyOpenCL", 3)
     rounds = [{name: measure() for name, (measure, _, _) in rows.items()} for _ in range(ROUNDS)]
     chained, trip = ({name: median(each[name][n] for each in rounds) for name in rows} for n in (0, 1))
     print(f"{'':<16}{'round trip':>12}{'chained':>12}")

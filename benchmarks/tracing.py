@@ -1,5 +1,6 @@
 """What a trace adds to a launch, the memory of a long trace, and the time of `import clq`."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -44,16 +45,18 @@ async def long_trace(path: Path) -> None:
     )
 
 
-def import_seconds(statement: str) -> float:
+def import_seconds(statement: str, bytecode: str) -> float:
     script = (
         f"import sys, time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)\n"
         "assert 'llvmlite' not in sys.modules, 'LLVM was loaded'"
     )
-    return float(subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, check=True).stdout)
+    # pip compiles what it installs, but a checkout may have no bytecode.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+    return float(subprocess.check_output([sys.executable, "-c", script], env=environment))
 
 
-def imports() -> None:
-    rounds = [[import_seconds(statement) for statement in IMPORTS] for _ in range(9)]
+def imports(bytecode: str) -> None:
+    rounds = [[import_seconds(statement, bytecode) for statement in IMPORTS] for _ in range(9)]
     base, *ours = map(median, zip(*rounds, strict=True))
     print(f"{IMPORTS[0]}: {base * 1e3:.0f} ms")
     for statement, seconds in zip(IMPORTS[1:], ours, strict=True):
@@ -64,7 +67,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         trio.run(overhead, Path(folder, "trace.json"))
         trio.run(long_trace, Path(folder, "trace.json"))
-    imports()
+        imports(folder)
 
 
 if __name__ == "__main__":

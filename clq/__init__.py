@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from clq.memory.image import Image, Sampler
     from clq.program import BuildStatus, Kernel, KernelInfo, Program
     from clq.queue.arguments import Local
-    from clq.queue.makers import Param
     from clq.queue.graph import Graph
+    from clq.queue.makers import Param
     from clq.queue.queue import Queue
     from clq.queue.replay import Node
 
