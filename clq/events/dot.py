@@ -7,15 +7,23 @@ from typing import NamedTuple
 MAX_LINE = 1000
 
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"}
-_FILLS = {"QUEUED": "white", "SUBMITTED": "lightblue", "RUNNING": "gold", "COMPLETE": "palegreen"}
+SKIPPED = "SKIPPED (-14)"
+# By status. Any other is the name of an error.
+_FILLS = {
+    "RECORDED": "white",
+    "QUEUED": "white",
+    "SUBMITTED": "lightblue",
+    "RUNNING": "gold",
+    "COMPLETE": "palegreen",
+    SKIPPED: "gainsboro",
+}
 
 
 class Box(NamedTuple):
     number: int
     label: str | None
     details: Sequence[str]
-    status: str  # the name of an EventStatus or of an ErrorCode, or what stands in for one
-    failed: bool
+    status: str
     after: Iterable[int]  # the numbers of the boxes with an arrow to it
 
 
@@ -24,7 +32,7 @@ def digraph(boxes: Iterable[Box]) -> str:
     for box in boxes:
         texts = [*([] if box.label is None else [str(box.label)]), *box.details, box.status]
         text = "\\n".join(map(_escaped, texts))
-        fill = "lightpink" if box.failed else _FILLS.get(box.status, "white")
+        fill = _FILLS.get(box.status, "lightpink")
         lines.append(f'  n{box.number} [label="{text}", fillcolor={fill}];')
         lines += (f"  n{earlier} -> n{box.number};" for earlier in box.after)
     return "\n".join([*lines, "}\n"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from clq.errors import Error, ErrorCode
 from clq.events import dot, loop
 from clq.events.event import COMPLETE, Event
-from clq.events.scheduler import Scheduler
+from clq.events.scheduler import SKIPPED, Scheduler
 
 
 @loop.uninterrupted
@@ -47,4 +47,5 @@ def _box(event: Event, shown: dict[int, Event]) -> dot.Box:
     runner = event._runner or event._lane.home
     details = [f"{event._name} #{event._number}", *([f"on {runner.name}"] if runner else [])]
     arrows = [number for number in dict.fromkeys(after) if number in shown]
-    return dot.Box(event._number, event._label, details, event._status_name(), event._status < 0, arrows)
+    status = dot.SKIPPED if event._status == SKIPPED else event._status_name()
+    return dot.Box(event._number, event._label, details, status, arrows)

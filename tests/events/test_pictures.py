@@ -67,7 +67,7 @@ async def test_a_live_graph_shows_statuses_and_what_a_failure_stopped(ctx, queue
         "gate": "SUBMITTED",
         "held": "QUEUED",
         "failed": "INVALID_MEM_OBJECT",
-        "skipped": "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
+        "skipped": "SKIPPED (-14)",
     }
     assert arrows == {("gate", "held"), ("failed", "skipped")}
     gate.complete()
