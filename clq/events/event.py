@@ -70,7 +70,7 @@ class Event:
     )
     _started: int
     _ended: int
-    _traced_at: str  # set on retiring, if there is a trace: where its arrows start
+    _traced_at: tuple[bytes, int]  # set on retiring, if there is a trace: where its arrows start
     _swept: int  # set on failure: the scheduler's count when that was last passed on
 
     def __init__(

@@ -6,80 +6,89 @@ Times are microseconds, written as nanoseconds with the exponent -3: that is exa
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from heapq import heappop, heappush
-from json.encoder import encode_basestring_ascii as quoted
 from time import monotonic_ns
-from typing import Any
 
 from clq.errors import Error
 from clq.events.event import Event, UserEvent
-from clq.events.failures import Failure
 from clq.events.runner import Runner
 from clq.events.scheduler import IMPLICIT
+from clq.events.trace_file import TraceFile, quoted
+
+Spot = tuple[bytes, int]  # where a slice starts: the members that name its row, and the time
 
 _RECORDS_PER_WRITE = 512
 
+_NAME = b',\n{"ph":"M","name":"%b",%b,"args":{"name":%b}}'
+_SORT_INDEX = b',\n{"ph":"M","name":"process_sort_index",%b,"args":{"sort_index":%d}}'
+_BUILD_STEP = b',\n{"ph":"X","name":%b,"cat":"build","args":{%b},%b,"ts":%de-3,"dur":%de-3}'
+_FLAG = b',\n{"ph":"i","s":"p","name":%b,"cat":"failure","args":{"error":%b},%b,"ts":%de-3}'
+_ARROW = (
+    b',\n{"ph":"s","name":"edge","cat":"edge","id":%d,%b,"ts":%de-3}'
+    b',\n{"ph":"f","name":"edge","cat":"edge","id":%d,%b,"ts":%de-3,"bp":"e"}'
+)
+
 
 class Track:
-    def __init__(self, number: int, name: str, category: str, records: list[str]) -> None:
-        self.category = category
-        self._number, self._name, self._records = number, name, records
-        self._note("process_name", 0, name=name)
-        self._note("process_sort_index", 0, sort_index=number)
+    def __init__(self, number: int, name: str, category: str, file: TraceFile) -> None:
+        self._number, self._name, self._category, self._file = number, quoted(name), quoted(category), file
         self._rows = 0
-        self._first_row, self._first_ends = self._add_row(), 0
-        self._other_rows: list[tuple[int, str]] = []  # a heap, by the end of each one's last slice
+        self.first_row, self.first_ends = self._add_row(), 0
+        self._other_rows: list[tuple[int, bytes]] = []  # a heap, by the end of each one's last slice
+        # The formats of the first row's commands, by their names.
+        self.plain = lru_cache(partial(self.format, self.first_row, False, b""))
+        self.labelled = lru_cache(partial(self.format, self.first_row, True, b""))
+        file.add(_NAME, b"process_name", self.first_row, self._name)
+        file.add(_SORT_INDEX, self.first_row, number)
 
-    def row(self, started: int, ended: int) -> str:
-        """Takes a row that is free for this time, and returns the JSON members that name it."""
-        if started >= self._first_ends:
-            self._first_ends = ended
-            return self._first_row
+    def row(self, started: int, ended: int) -> bytes:
+        """Takes a row that is free for this time."""
+        if started >= self.first_ends:
+            self.first_ends = ended
+            return self.first_row
         others = self._other_rows
         row = heappop(others)[1] if others and started >= others[0][0] else self._add_row()
         heappush(others, (ended, row))
         return row
 
-    def _add_row(self) -> str:
-        # Perfetto takes a thread's id for unique in the whole trace.
-        thread = self._rows * 1000 + self._number
-        self._rows += 1
-        self._note("thread_name", thread, name=self._name)
-        return f'"pid":{self._number},"tid":{thread}'
+    def format(self, row: bytes, has_label: bool, outcome: bytes, name: str) -> bytes:
+        """A command's record, with gaps for its label if it has one, its number, its start and its length."""
+        command, outcome = (text.replace(b"%", b"%%") for text in (quoted(name), outcome))
+        title, args = (b"%b", b'"command":%b,%b' % (command, outcome)) if has_label else (command, outcome)
+        start = b',\n{"ph":"X","name":%b,"cat":%b,%b,"args":{%b' % (title, self._category, row, args)
+        return start + b'"number":%d},"ts":%de-3,"dur":%de-3}'
 
-    def _note(self, kind: str, thread: int, **args: Any) -> None:
-        record = {"ph": "M", "name": kind, "pid": self._number, "tid": thread or self._number, "args": args}
-        self._records.append(f",\n{json.dumps(record)}")
+    def _add_row(self) -> bytes:
+        # Perfetto takes a thread's id for unique in the whole trace.
+        row = b'"pid":%d,"tid":%d' % (self._number, self._rows * 1000 + self._number)
+        self._rows += 1
+        self._file.add(_NAME, b"thread_name", row, self._name)
+        return row
 
 
 class Trace:
     def __init__(self, path: str) -> None:
         """Raises OSError."""
-        self.error: OSError | None = None  # what ended the writing early
-        self._path = path
-        try:
-            self._file = open(self._path, "w", encoding="ascii")  # noqa: SIM115
-        except OSError as error:
-            raise self._explained(error) from None
+        self._file = TraceFile(path)
         self._origin = monotonic_ns()
-        self._records: list[str] = []
+        self._quoted_label = lru_cache(quoted)
         self._track_count = self._arrow_count = 0
         self._tracks: dict[Runner | None, Track] = {}
-        self._tails: dict[Event, list[str]] = {}  # where the arrows to each unfinished command start
-        self._host = self.add_track("host", "host")
-        self._builds = self.add_track("builds", "build")
-        self._user_events = self.add_track("user events", "user event")
-        self._records[0] = f'{{"displayTimeUnit":"ns","traceEvents":[{self._records[0].removeprefix(",")}'
+        self._tails: dict[Event, list[Spot]] = {}  # where the arrows to each unfinished command start
+        self._host = self._add_track("host", "host")
+        self._builds = self._add_track("builds", "build")
+        self._user_events = self._add_track("user events", "user event")
 
-    def add_track(self, name: str, category: str) -> Track:
-        self._track_count += 1
-        return Track(self._track_count, name, category, self._records)
+    @property
+    def error(self) -> OSError | None:
+        """What ended the writing early."""
+        return self._file.error
 
     def add_device(self, runner: Runner, name: str) -> None:
-        self._tracks[runner] = self.add_track(name, "command")
+        self._tracks[runner] = self._add_track(name, "command")
 
     def add_builder(self, runner: Runner) -> None:
         self._tracks[runner] = self._builds
@@ -90,40 +99,32 @@ class Trace:
 
     def retire(self, event: Event, dependents: dict[Event, int]) -> None:
         """Records a command, and the arrows to it. Every launch comes through here, so it is written flat."""
-        runner, failure = event._runner, event._failure
-        track = self._tracks.get(runner or event._lane.home, self._host)
-        started = getattr(event, "_started", 0)
-        if started:
-            ended = event._ended
-        elif isinstance(event, UserEvent):
-            track, started, ended = self._user_events, event._queued, event._ended
+        file, track = self._file, self._tracks.get(event._runner)
+        if track and not event._status and track.first_ends <= event._started < event._ended:
+            # The usual case: it succeeded, and overlaps no other.
+            track.first_ends = event._ended
+            row, time = track.first_row, event._started - self._origin
+            if event._label is None:
+                file.formats.append(track.plain(event._name))
+            else:
+                file.formats.append(track.labelled(event._name))
+                file.values.append(self._quoted_label(str(event._label)))
+            file.values += event._number, time, event._ended - event._started
         else:
-            # It never ran. Here it is behind all that it waited for, so that no arrow points back in time.
-            started = ended = monotonic_ns()
-        if ended <= started:
-            ended = started + 1  # An arrow needs a slice to end in.
-        at = event._traced_at = f'{track.row(started, ended)},"ts":{started - self._origin}e-3'
-        if event._label is None:
-            name, more = quoted(event._name), ""
-        else:
-            name, more = quoted(str(event._label)), f',"command":{quoted(event._name)}'
-        if failure:
-            more += _failure_members(event, failure)
-        records = self._records
-        records.append(
-            f',\n{{"ph":"X","name":{name},"cat":"{track.category}",{at},'
-            f'"dur":{ended - started}e-3,"args":{{"number":{event._number}{more}}}}}'
-        )
+            row, time = self._add_command(event)
+        spot = event._traced_at = row, time
         if event in self._tails:
-            self._draw_arrows(self._tails.pop(event), at)
-        for dependent, kind in dependents.items():
-            # That a queue's commands follow one another on one track needs no arrow.
-            if kind != IMPLICIT or dependent._runner is not runner or not event._lane.in_order or failure:
-                self._tails.setdefault(dependent, []).append(at)
-        if failure and failure.number == event._number:
-            self._flag(failure.error, at)
-        if len(records) >= _RECORDS_PER_WRITE:
-            self._write()
+            for tail_row, tail_time in self._tails.pop(event):
+                arrow = self._arrow_count = self._arrow_count + 1
+                file.formats.append(_ARROW)
+                file.values += arrow, tail_row, tail_time, arrow, row, time
+        # That a queue's commands follow one another on one track needs no arrow.
+        plain = IMPLICIT if event._lane.in_order and not event._status else None
+        for dependent in dependents:
+            if dependents[dependent] != plain or dependent._runner is not event._runner:
+                self._tails.setdefault(dependent, []).append(spot)
+        if len(file.formats) >= _RECORDS_PER_WRITE:
+            file.write()
 
     @contextmanager
     def build_step(self, name: str) -> Iterator[None]:
@@ -136,49 +137,46 @@ class Trace:
             raise
         finally:
             ended = monotonic_ns()
-            at = f'{self._builds.row(started, ended)},"ts":{started - self._origin}e-3'
-            args = json.dumps({"status": error.code.name, "error": str(error)} if error else {})
-            self._records.append(
-                f',\n{{"ph":"X","name":{quoted(name)},"cat":"build",{at},'
-                f'"dur":{ended - started}e-3,"args":{args}}}'
-            )
+            spot = self._builds.row(started, ended), started - self._origin
+            args = b'"status":%b,"error":%b' % (quoted(error.code.name), quoted(str(error))) if error else b""
+            self._file.add(_BUILD_STEP, quoted(name), args, *spot, ended - started)
             if error:
-                self._flag(error, at)
-            self._write()
+                self._flag(error, spot)
+            self._file.write()
 
     def close(self) -> None:
-        self._records.append("\n]}\n")
-        self._write()
-        with suppress(OSError):  # Only what `_write` has already failed to flush is left.
-            self._file.close()
+        self._file.close()
 
-    def _draw_arrows(self, tails: list[str], head: str) -> None:
-        for tail in tails:
-            self._arrow_count += 1
-            arrow = f'"name":"edge","cat":"edge","id":{self._arrow_count}'
-            self._records.append(f',\n{{"ph":"s",{arrow},{tail}}},\n{{"ph":"f","bp":"e",{arrow},{head}}}')
+    def _add_track(self, name: str, category: str) -> Track:
+        self._track_count += 1
+        return Track(self._track_count, name, category, self._file)
 
-    def _flag(self, error: Error, at: str) -> None:
-        self._records.append(
-            f',\n{{"ph":"i","s":"p","name":"CL_{error.code.name}","cat":"failure",{at},'
-            f'"args":{{"error":{quoted(str(error))}}}}}'
-        )
+    def _add_command(self, event: Event) -> Spot:
+        track = self._tracks.get(event._runner or event._lane.home, self._host)
+        if started := getattr(event, "_started", 0):
+            ended = event._ended
+        elif isinstance(event, UserEvent):
+            track, started, ended = self._user_events, event._queued, event._ended
+        else:
+            # It never ran. Here it is behind all that it waited for, so that no arrow points back in time.
+            started = ended = monotonic_ns()
+        ended = max(ended, started + 1)  # An arrow needs a slice to end in.
+        row, time = track.row(started, ended), started - self._origin
+        label = () if event._label is None else (quoted(str(event._label)),)
+        format = track.format(row, bool(label), _outcome(event), event._name)
+        self._file.add(format, *label, event._number, time, ended - started)
+        if event._failure and event._failure.number == event._number:
+            self._flag(event._failure.error, (row, time))
+        return row, time
 
-    def _write(self) -> None:
-        """A full disk must not stop the commands, so its error waits for the context's end."""
-        try:
-            if self.error is None:
-                self._file.write("".join(self._records))
-                self._file.flush()  # or a forked process would write it again
-        except OSError as error:
-            self.error = self._explained(error)
-        self._records.clear()
-
-    def _explained(self, error: OSError) -> OSError:
-        return OSError(error.errno, f"the trace cannot be written: {error.strerror}", self._path)
+    def _flag(self, error: Error, spot: Spot) -> None:
+        self._file.add(_FLAG, quoted(f"CL_{error.code.name}"), quoted(str(error)), *spot)
 
 
-def _failure_members(event: Event, failure: Failure) -> str:
-    own = failure.number == event._number
-    why = f'"error":{quoted(str(failure.error))}' if own else f'"cause":{failure.number}'
-    return f',"status":"{event._status_name()}",{why}'
+def _outcome(event: Event) -> bytes:
+    failure = event._failure
+    if failure is None:
+        return b""
+    is_first = failure.number == event._number
+    why = b'"error":%b' % quoted(str(failure.error)) if is_first else b'"cause":%d' % failure.number
+    return b'"status":%b,%b,' % (quoted(event._status_name()), why)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from collections import defaultdict
 from decimal import Decimal
 from itertools import pairwise
@@ -14,14 +15,17 @@ from tests.manual import manual_device
 
 pytestmark = pytest.mark.every_loop
 
-AWKWARD = ['say "hi"', "C:\\new\\", "two\nlines", "<b>&amp;</b>", "nul\0 é 😀 \udc80", '"},{"ph":"X']
+AWKWARD = ['say "hi"', "C:\\new\\", "two\nlines", "<b>&amp;</b>", "nul\0 é 😀", '"},{"ph":"X', "5%d", '\\"']
 
 
 class Recorded:
     """A trace file, held to the rules of the format."""
 
     def __init__(self, path):
-        self.records = json.loads(path.read_text(encoding="ascii"), parse_float=Decimal)["traceEvents"]
+        text = path.read_text(encoding="utf-8")
+        # Perfetto's parser refuses a string that ends in an escaped backslash, and escaped surrogates.
+        assert not re.search(r'\\\\"[,}]|\\ud[89a-f]', text)
+        self.records = json.loads(text, parse_float=Decimal)["traceEvents"]
         self.slices = self.of("X")
         self.tracks = {r["pid"]: r["args"]["name"] for r in self.of("M") if r["name"] == "process_name"}
         rows = defaultdict(list)
@@ -114,9 +118,22 @@ async def test_commands_that_overlap_get_rows_of_their_own(path):
 
 async def test_labels_stay_text(path):
     async with clq.open_context(trace=path) as ctx:
-        for label in AWKWARD:
+        for label in [*AWKWARD, "lone \udc80", 7]:
             (await invalid(ctx.queue(), label=label)).exception()
-    assert [each["name"] for each in Recorded(path).slices] == AWKWARD
+            await (await ctx.queue().enqueue_fill(ints(ctx), 1, label=label))
+    names = [each["name"] for each in Recorded(path).slices]
+    assert names[::2] == names[1::2] == [*AWKWARD, "lone ?", "7"]
+
+
+async def test_names_and_messages_stay_text(path):
+    def half():
+        raise ValueError("50%d")
+
+    half.__name__ = half.__qualname__ = "50%s"
+    async with clq.open_context(trace=path) as ctx:
+        with pytest.raises(clq.HostError):
+            await (await ctx.queue().enqueue_host(half))
+    assert "50%d" in Recorded(path)["host function 50%s"]["args"]["error"]
 
 
 async def test_a_command_behind_an_old_failure_has_its_arrow(path):
