@@ -17,6 +17,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 def main(words: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 for success, 1 for a failure, 2 for a misuse."""
     arguments = parse(sys.argv[1:] if words is None else words)
+    sys.stdout = sys.stdout or io.StringIO()  # The shell may have closed it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

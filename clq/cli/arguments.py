@@ -1,9 +1,11 @@
 """The command line."""
 
+import os
 import re
 import shlex
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import clq
@@ -14,29 +16,29 @@ _BUILD_FLAGS_HELP = "The build options -cl-*, -clq-*, -W* and -w may also be giv
 
 
 def parse(words: Sequence[str]) -> Namespace:
-    parser = _parser()
-    builds = bool(words) and words[0] in ("build", "inspect")
-    arguments = parser.parse_args(_with_options_joined(words) if builds else words)
-    if builds:
-        macros = (f"-D{macro}" for macro in arguments.macros)
-        folders = (f"-I{folder}" for folder in arguments.folders)
-        arguments.options = " ".join([shlex.join([*macros, *folders]), *arguments.options])
+    parser, builders = _parsers()
+    if not words or words[0] not in builders:
+        return parser.parse_args(words)
+    # As with a C compiler, files and options come in any order. Only a parser without commands allows that.
+    arguments = builders[words[0]].parse_intermixed_args(list(_for_argparse(words[1:])))
+    arguments.command, arguments.options = words[0], " ".join(arguments.options)
     return arguments
 
 
-def _with_options_joined(words: Sequence[str]) -> list[str]:
-    joined, rest = [], iter(words)
+def _for_argparse(words: Sequence[str]) -> Iterator[str]:
+    """Spells the words that start with a dash, but are none of its options, so that it takes them."""
+    rest = iter(words)
     for word in rest:
         if word == "--":
-            joined += [word, *rest]
-        elif word == "--options":
-            joined.append(f"--options={next(rest, '')}")
+            yield from (os.path.join(os.curdir, name) for name in rest)
+        elif word == "--options" and (text := next(rest, None)) is not None:
+            yield f"--options={text}"
         else:
-            joined.append(f"--options={shlex.quote(word)}" if _BUILD_FLAG.fullmatch(word) else word)
-    return joined
+            yield f"--options={shlex.quote(word)}" if _BUILD_FLAG.fullmatch(word) else word
 
 
-def _parser() -> ArgumentParser:
+def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
+    """The whole command's, and those of the commands that take build options."""
     parser = ArgumentParser(prog="clq", description="Check, build and inspect OpenCL C kernels.")
     parser.add_argument("--version", action="version", version=f"clq {clq.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -65,15 +67,22 @@ def _parser() -> ArgumentParser:
 
     cache = command("cache", "show or clear the build cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
-    return parser
+    return parser, {"build": build, "inspect": inspect}
 
 
 def _add_build_options(parser: ArgumentParser) -> None:
     parser.epilog = _BUILD_FLAGS_HELP
     parser.add_argument("--device", metavar="SPEC", help="default: a binary's own, $CLQ_DEVICE, or cpu")
-    for flag, name, placeholder, meaning in (
-        ("-D", "macros", "NAME[=VALUE]", "define a macro"),
-        ("-I", "folders", "FOLDER", "search this folder for headers"),
-        ("--options", "options", "TEXT", "more build options, as --options '-cl-std=CL3.0 -Werror'"),
+    add = partial(parser.add_argument, dest="options", action="append", default=[])
+    for flag, placeholder, meaning in (
+        ("-D", "NAME[=VALUE]", "define a macro"),
+        ("-U", "NAME", "undefine a macro"),
+        ("-I", "FOLDER", "search this folder for headers"),
+        ("-include", "HEADER", "include this before each source"),
     ):
-        parser.add_argument(flag, dest=name, action="append", default=[], metavar=placeholder, help=meaning)
+        add(flag, type=partial(_option, flag), metavar=placeholder, help=meaning)
+    add("--options", metavar="TEXT", help="more build options, as --options '-cl-std=CL3.0 -Werror'")
+
+
+def _option(flag: str, value: str) -> str:
+    return shlex.join([flag, value])

@@ -1,13 +1,16 @@
 """`clq devices`: what there is to run on."""
 
+import re
 from argparse import Namespace
 from typing import Any
 
 from attrs import fields
 
 import clq
-from clq.cli.terminal import describe, print_json, print_section
+from clq.cli.terminal import explain, print_json, print_section, size_text
 from clq.devices import specs
+
+_BYTES = re.compile("(mem|alloc|buffer)_size")
 
 
 def run(arguments: Namespace) -> int:
@@ -18,7 +21,8 @@ def run(arguments: Namespace) -> int:
         print_json({"devices": devices, "missing": missing})
         return 0
     for device in devices:
-        print_section(f"{device.pop('spec')}: {device.pop('name')}", device)
+        sizes = {name: size_text(device[name]) for name in device if _BYTES.search(name)}
+        print_section(f"{device.pop('spec')}: {device.pop('name')}", device | sizes)
     for kind, reason in missing.items():
         print_section(f"{kind}: none", {"because": reason})
     return 0
@@ -32,5 +36,5 @@ def _why_missing(kind: str) -> str:
     try:
         specs.from_spec(kind)
     except clq.Error as error:
-        return describe(error).partition("): ")[2]
+        return explain(error)[1].partition("): ")[2]
     return "no such hardware was found"

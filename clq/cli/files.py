@@ -10,6 +10,7 @@ from pathlib import Path
 from attrs import frozen
 
 import clq
+from clq.cli.terminal import explain
 from clq.compiler.frontend.source import MAX_SOURCE_BYTES
 from clq.program.binary import MAGIC, Binary, decode
 
@@ -33,6 +34,10 @@ class Input:
     def binary(self) -> Binary | None:
         return self.content if isinstance(self.content, Binary) else None
 
+    @property
+    def kind(self) -> str:
+        return self.binary.kind.value if self.binary else "source"
+
     def program(self, ctx: clq.Context, options: str) -> clq.Program:
         if not isinstance(self.content, Binary):
             return ctx.program(self.content, options=options)
@@ -46,12 +51,20 @@ def devices_for(spec: str | None, inputs: list[Input]) -> list[str] | None:
     return next(([each.binary.target] for each in inputs if each.binary), None)
 
 
+def refusal(path: Path, problem: str) -> OSError:
+    return OSError(errno.EINVAL, problem, str(path))
+
+
 def write(path: Path, data: bytes) -> None:
     """Whatever goes wrong, a file that is there stays whole."""
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
-        return
-    target = Path(os.path.realpath(path))
+    with _naming(path):
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+
+
+def _replace(target: Path, data: bytes) -> None:
     draft = target.with_name(f".clq-{os.urandom(6).hex()}")
     try:
         draft.write_bytes(data)
@@ -60,8 +73,6 @@ def write(path: Path, data: bytes) -> None:
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
             shutil.copymode(target, draft)
         draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         if os.path.exists(draft):
             draft.unlink()
@@ -69,8 +80,8 @@ def write(path: Path, data: bytes) -> None:
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
+    """Makes an error one about this file."""
     try:
         yield
-    except clq.Error as error:
-        error.add_note(str(path))
-        raise
+    except (clq.Error, OSError) as error:
+        raise refusal(path, explain(error)[1]) from None

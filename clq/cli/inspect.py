@@ -9,7 +9,7 @@ from attrs import asdict
 import clq
 from clq.cli import files
 from clq.cli.files import Input
-from clq.cli.terminal import print_json, print_log, print_section
+from clq.cli.terminal import COLUMNS, print_json, print_log, print_section
 from clq.program.binary import Binary
 
 Report = dict[str, Any]
@@ -17,8 +17,8 @@ Report = dict[str, Any]
 
 def run(arguments: Namespace) -> int:
     given = Input.read(arguments.file)
-    report = {"file": str(given.path), "kind": given.binary.kind.value if given.binary else "source"}
-    if given.binary and report["kind"] != "executable":
+    report = {"file": str(given.path), "kind": given.kind}
+    if given.binary and given.kind != "executable":
         _show(report | _unlinked(given.binary, arguments.kernel), arguments.json)
     else:
         _show(report | trio.run(_built, given, arguments), arguments.json)
@@ -39,14 +39,14 @@ def _unlinked(binary: Binary, names: list[str] | None) -> Report:
 
 async def _built(given: Input, arguments: Namespace) -> Report:
     async with clq.open_context(files.devices_for(arguments.device, [given])) as ctx:
-        program, device = given.program(ctx, arguments.options), ctx.devices[0]
+        program = given.program(ctx, arguments.options)
         names = await program.kernel_names()
-        print_log(program.build_log(device))
+        print_log(program.build_log())
         kernels = []
         for kernel in map(program.kernel, arguments.kernel or names):
             assembly = {"assembly": await kernel.assembly()} if arguments.assembly else {}
             kernels.append(asdict(await kernel.info()) | assembly)
-    return {"device": device.spec, "kernels": kernels}
+    return {"device": ctx.devices[0].spec, "kernels": kernels}
 
 
 def _show(report: Report, as_json: bool) -> None:
@@ -54,14 +54,20 @@ def _show(report: Report, as_json: bool) -> None:
         print_json(report)
         return
     kernels = report.pop("kernels")
-    print_section(report.pop("file"), report | {"kernels": len(kernels)})
+    print_section(report.pop("file"), report if kernels else report | {"kernels": "none"})
     for kernel in kernels:
         print()
-        print_section(f"kernel void {kernel['name']}({', '.join(kernel['parameters'])})", _rows(kernel))
+        print_section(_prototype(kernel), _rows(kernel))
         for note in kernel.get("notes", ()):
             print(f"  {note}")
         if "assembly" in kernel:
             print(f"\n{kernel['assembly'].rstrip()}")
+
+
+def _prototype(kernel: Report) -> str:
+    start = f"kernel void {kernel['name']}("
+    line = f"{start}{', '.join(kernel['parameters'])})"
+    return line if len(line) <= COLUMNS else start + f",\n{' ' * len(start)}".join(kernel["parameters"]) + ")"
 
 
 def _rows(kernel: Report) -> Report:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Mapping
 from typing import Any, TextIO
 
@@ -12,6 +13,7 @@ DIAGNOSTIC = re.compile(
     r"(?P<severity>error|warning|note): (?P<message>.*)",
     re.MULTILINE,
 )
+COLUMNS = 100
 _STYLES = {"error": "1;31", "warning": "1;35", "note": "1;36", "title": "1"}
 
 
@@ -23,8 +25,13 @@ def print_section(title: str, rows: Mapping[str, object]) -> None:
     print(_styled(title, "title", sys.stdout))
     width = max(map(len, rows), default=0)
     for name, value in rows.items():
-        text = " ".join(map(str, value)) if isinstance(value, tuple | list) else value
-        print(f"  {name.replace('_', ' '):{width}}  {text}")
+        print(f"  {name.replace('_', ' '):{width}}  {_cell(value, indent=width + 4)}".rstrip())
+
+
+def size_text(nbytes: int) -> str:
+    """Such as "1536 (1.5 KiB)"."""
+    power = min((nbytes.bit_length() - 1) // 10, 4)
+    return f"{nbytes} ({nbytes / 1024**power:.4g} {' KMGT'[power]}iB)" if power > 0 else str(nbytes)
 
 
 def print_log(log: str) -> None:
@@ -36,15 +43,27 @@ def print_log(log: str) -> None:
         print(DIAGNOSTIC.sub(coloured, log.rstrip()), file=sys.stderr)
 
 
-def describe(error: Exception) -> str:
-    """One line."""
+def explain(error: Exception) -> tuple[str | None, str]:
+    """The file that it is about, if any, and its message as one line."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return ": ".join([*getattr(error, "__notes__", ()), " ".join(str(error).split())])
+        return error.filename and os.fsdecode(error.filename), error.strerror
+    return None, " ".join(str(error).splitlines())
 
 
 def complain(error: Exception) -> None:
-    print(f"clq: {_styled('error:', 'error', sys.stderr)} {describe(error)}", file=sys.stderr)
+    file, message = explain(error)
+    if file:
+        message = f"{file if file.isprintable() else repr(file)}: {message}"
+    print(f"clq: {_styled('error:', 'error', sys.stderr)} {message}", file=sys.stderr)
+
+
+def _cell(value: object, indent: int) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, tuple | list):
+        lines = textwrap.wrap(" ".join(map(str, value)), COLUMNS - indent, break_long_words=False)
+        return f"\n{' ' * indent}".join(lines)
+    return str(value)
 
 
 def _styled(text: str, style: str, stream: TextIO) -> str:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -32,6 +33,7 @@ def test_devices(clq):
     assert (status, out[:5]) == (0, "cpu: ")
     report = json.loads(clq("devices", "--json")[1])
     assert "cl_khr_fp64" in report["devices"][0]["extensions"]
+    assert re.search(r"local mem size +1048576 \(1 MiB\)\n", out)
     assert all(reason in out for reason in report["missing"].values())
 
 
@@ -52,6 +54,30 @@ def test_diagnostics_for_a_script(clq):
     first = broken["diagnostics"][0]
     assert [first[key] for key in ("file", "line", "column", "severity")] == ["broken.cl", 2, 12, "error"]
     assert clean == {"files": ["scale.cl"], "ok": True, "kernels": ["scale"], "diagnostics": []}
+
+
+def test_a_script_learns_which_file_cannot_be_read(clq):
+    Path("empty.clq").touch()
+    reports = json.loads(clq("build", "--json", "missing.cl", "empty.clq")[1])
+    assert [report["diagnostics"][0]["file"] for report in reports] == ["missing.cl", "empty.clq"]
+    (report,) = json.loads(clq("build", "--json", "scale.cl", "--device", "tpu")[1])
+    assert report["diagnostics"][0]["file"] is None
+
+
+def test_files_and_options_come_in_any_order(clq):
+    Path("first.h").write_text("#define FROM_HEADER 1")
+    Path("-w").write_text('_Static_assert(N == 2 && FROM_HEADER, ""); enum { GONE };')
+    words = "scale.cl -DN=1 --json scale.cl --options -DN=2 -DGONE -UGONE -include first.h -- -w"
+    status, out, _ = clq("build", "-c", *words.split())
+    assert (status, [report["files"] for report in json.loads(out)]) == (
+        0,
+        [["scale.cl"], ["scale.cl"], ["-w"]],
+    )
+
+
+def test_standard_output_may_be_closed(clq, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["cache"]) == 0
 
 
 def test_options_stay_text(clq):
@@ -107,7 +133,11 @@ def test_inspect_shows_where_a_kernel_gathers(clq):
         ("build scale.cl -o kept/out", "kept/out: Not a directory"),
         ("build scale.cl -o .", ".: Is a directory"),
         ("build scale.cl -o ./scale.cl", "would replace an input"),
+        ("build -o broken.cl scale.cl", "broken.cl: the output would replace a source"),
         ("build -c scale.cl scale.cl -o kept", "use --library"),
+        ("build -c kept scale.cl", "kept: it is a binary"),
+        ("build --link scale.cl kept", "kept: an executable cannot be linked"),
+        ("build two\nlines.cl", "'two\\nlines.cl': No such file"),
         ("inspect missing.cl", "missing.cl: No such file"),
         ("inspect damaged", "damaged: CL_INVALID_BINARY"),
         ("inspect scale.cl -k scal", "Did you mean 'scale'"),
@@ -117,7 +147,7 @@ def test_a_mistake_gets_one_line_and_loses_nothing(clq, words, message):
     clq("build", "scale.cl", "-o", "kept")
     Path("damaged").write_bytes(Path("kept").read_bytes()[:-1])
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    status, out, err = clq(*words.split())
+    status, out, err = clq(*words.split(" "))
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert err.startswith("clq: error: ")
     assert message in err
@@ -138,7 +168,10 @@ def test_cache(clq, monkeypatch):
     assert json.loads(clq("cache", "clear", "--json")[1])["entries"] == 0
 
 
-@pytest.mark.parametrize(("words", "status"), [(["--help"], 0), (["--version"], 0), ([], 2), (["build"], 2)])
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [(["--help"], 0), (["--version"], 0), ([], 2), (["build"], 2), (["build", "a.cl", "--options"], 2)],
+)
 def test_usage(words, status, capsys):
     with pytest.raises(SystemExit) as caught:
         main(words)
