@@ -1,11 +1,14 @@
 """What is particular to clq.blocking. The tests marked `every_loop` cover what it shares."""
 
 import asyncio
+import gc
 import inspect
 import pickle
 import signal
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -65,6 +68,20 @@ def test_a_timeout_ends_only_the_wait(context):
         gate.wait(0.01)
     threading.Timer(0.01, gate.complete, ["late"]).start()
     assert gate.wait(60) == gate.wait(0) == "late"
+
+
+def test_an_interrupted_caller_is_freed_without_the_garbage_collector(context):
+    def request():
+        array = np.zeros(4)
+        with suppress(TimeoutError):
+            context.user_event().wait(0)
+        return weakref.ref(array)
+
+    gc.disable()
+    try:
+        assert request()() is None
+    finally:
+        gc.enable()
 
 
 def test_one_wait_takes_the_events_of_two_contexts(context):

@@ -35,9 +35,12 @@ class Caller(ABC):
             raise deferred.pop()
 
     def raise_or_defer(self, interruption: BaseException) -> None:
-        if self.deferred is None:
-            raise interruption
-        self.deferred[:] = [interruption]
+        try:
+            if self.deferred is None:
+                raise interruption
+            self.deferred[:] = [interruption]
+        finally:
+            del interruption  # A cycle through its traceback would keep the caller's buffers.
 
 
 Task: TypeAlias = trio.lowlevel.Task | Caller

@@ -105,6 +105,7 @@ def run(coroutine: Coroutine[bool, None, T], timeout: float | None = None) -> T:
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
     finally:
+        del interruption  # A cycle through its traceback would keep the caller's buffers.
         thread.calls -= 1
         thread.after_call()
 
@@ -116,6 +117,7 @@ def _step(function: Callable[..., T], /, *args: Any) -> T:
             return function(*args)
         finally:
             here.loop = None
+            del args  # which may be the interruption
 
 
 @types.coroutine
