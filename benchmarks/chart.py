@@ -58,10 +58,8 @@ class _Chart:
 
     def axis(self) -> None:
         for power in range(self.low, self.high + 1):
-            x, label = (
-                self.x(2**power),
-                f"1/{2**-power}" if power < 0 else f"{2**power}\N{MULTIPLICATION SIGN}",
-            )
+            x = self.x(2**power)
+            label = f"1/{2**-power}" if power < 0 else f"{2**power}\N{MULTIPLICATION SIGN}"
             self.add("path", d=f"M{x} {TOP}V{self.height - 28}", stroke=GRID if power else GREY)
             for y in (TOP - 6, self.height - 12):
                 self.add("text", label, x=x, y=y, text_anchor="middle", fill=GREY)

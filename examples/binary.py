@@ -27,7 +27,7 @@ kernel void advance(global particle *particles, float seconds) {
 async def save(path: Path) -> None:
     async with clq.open_context() as ctx:
         program = ctx.program(SOURCE, options="-DGRAVITY=9.81f")
-        path.write_bytes(await program.binary(ctx.devices[0]))
+        path.write_bytes(await program.binary())
     print(f"saved {path.stat().st_size} bytes", flush=True)
 
 

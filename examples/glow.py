@@ -1,6 +1,7 @@
 """An image pipeline: makes the bright parts of a picture glow, with the kernels of glow.cl.
 
-Run it as `python examples/glow.py [PICTURE]`. With no picture it draws a fractal. It needs Pillow.
+Run it as `python examples/glow.py [PICTURE]`. With no picture it draws a fractal.
+It needs `pip install pillow`.
 """
 
 import argparse
@@ -43,6 +44,10 @@ async def glow(photo: np.ndarray | None, strength: float) -> np.ndarray:
         return pixels
 
 
+def load(path: Path) -> np.ndarray:
+    return np.array(ImageOps.exif_transpose(Image.open(path)).convert("RGBA"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture", nargs="?", type=Path)
@@ -50,9 +55,7 @@ def main() -> None:
     parser.add_argument("--strength", type=float, default=1.2)
     options = parser.parse_args()
     try:
-        photo = options.picture and np.array(
-            ImageOps.exif_transpose(Image.open(options.picture)).convert("RGBA")
-        )
+        photo = load(options.picture) if options.picture else None
         Image.fromarray(trio.run(glow, photo, options.strength)).save(options.output)
     except (OSError, ValueError) as error:
         parser.exit(1, f"{error}\n")

@@ -17,7 +17,8 @@ __kernel void diffuse(__global float *next, __global const float *now, __global 
     next[i] = now[i] + 0.2f * (around - 4.0f * now[i]) + (heater[i] ? power : 0.0f);
 }
 """
-SIDE, STEPS, REPLAYS = 64, 50, 80
+SIDE, REPLAYS = 64, 80
+STEPS = 50  # even, so that each replay ends in the buffer where the next starts
 SENSOR_ROW, SENSOR_COLUMN, TARGET = 32, 32, 60.0
 HEATER = np.zeros((SIDE, SIDE), np.uint8)
 HEATER[20:44, 20:26] = HEATER[20:44, 38:44] = 1
@@ -30,9 +31,7 @@ async def simulate() -> tuple[np.ndarray, list[float]]:
         now, later = (ctx.zeros((SIDE, SIDE), np.float32) for _ in range(2))
 
         graph = queue.record()
-        for _ in range(
-            STEPS
-        ):  # An even number, so that each replay ends in the buffer where the next starts.
+        for _ in range(STEPS):
             args = later, now, heater, SIDE, clq.Param("power")
             # The range leaves out the rim, which stays at zero.
             await graph.enqueue_nd_range(diffuse, (SIDE - 2, SIDE - 2), global_offset=(1, 1), args=args)

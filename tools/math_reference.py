@@ -152,21 +152,8 @@ def errors_against_mpmath(name: str, arguments: list[Array], got: Array) -> Arra
 def special_values(dtype: Any) -> Array:
     info = np.finfo(dtype)
     large = 2.0 ** (info.nmant + 1)
-    values = [
-        0,
-        np.inf,
-        np.nan,
-        info.smallest_subnormal,
-        info.tiny,
-        info.max,
-        0.5,
-        1,
-        1.5,
-        2,
-        3,
-        large - 1,
-        large,
-    ]
+    extremes = [0, np.inf, np.nan, info.smallest_subnormal, info.tiny, info.max]
+    values = [*extremes, 0.5, 1, 1.5, 2, 3, large - 1, large]
     return np.array([*values, *np.negative(values)], dtype)
 
 
@@ -179,10 +166,9 @@ def edge_values(dtype: Any) -> Array:
     hard_angles = [np.ldexp(16367173.0, 72), np.ldexp(6381956970095103.0, 797)]
     angles = np.pi / 4 * np.array([1, 2, 3, 4, 6, 8, 644, 100_000, 2**30])
     others = [0.5, 0.5**0.5, 1, 2**0.5, 2, 4, 6, 8, 10, 16, 20, 27, 35, 40, 41.5, 171, 177.5, 2**17, 2**40]
+    centres = np.array([*limits, *np.sqrt(limits), *logarithms, *hard_angles, *angles, *others])
     with np.errstate(all="ignore"):
-        values = np.array([*limits, *np.sqrt(limits), *logarithms, *hard_angles, *angles, *others]).astype(
-            dtype
-        )
+        values = centres.astype(dtype)
         values = np.concatenate([values, np.nextafter(values, dtype(0)), np.nextafter(values, dtype(np.inf))])
     return np.concatenate([values, -values])
 
