@@ -84,6 +84,20 @@ def test_an_interrupted_caller_is_freed_without_the_garbage_collector(context):
         gc.enable()
 
 
+def test_a_map_that_is_interrupted_or_fails_raises_that(context):
+    queue, gate = context.queue(), context.user_event()
+    with fails_with(-38), queue.map(None):
+        pass
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
+    try:
+        with pytest.raises(KeyboardInterrupt), queue.map(ints(context), wait_for=[gate]):
+            pass
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert not queue.read(ints(context)).any()
+
+
 def test_one_wait_takes_the_events_of_two_contexts(context):
     with blocking.open_context() as other:
         events = [context.user_event(), other.queue().enqueue_host(lambda: 3)]

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import clq
 from clq.blocking.events import Event, UserEvent
-from clq.blocking.facade import Attribute, Facade, P, all_behind, as_is
+from clq.blocking.facade import Attribute, Facade, P, all_behind, as_is, enter
 from clq.blocking.programs import Program
 from clq.blocking.queues import Queue
 from clq.events.loop.on_threads import call, handle_ctrl_c, run
@@ -83,8 +83,10 @@ def _opener(open_async: Callable[P, Any]) -> Callable[P, Context]:
     @wraps(open_async, assigned=("__name__", "__qualname__"))
     def open_context(*args: P.args, **options: P.kwargs) -> Context:
         """An open context, for `with`, or until `close()`. It takes what `clq.open_context` does."""
-        context = Context(run(open_async(*args, **options).__aenter__()))
-        _open[context] = None
+        with ExitStack() as stack:
+            context = Context(enter(stack, open_async(*args, **options)))
+            _open[context] = None
+            stack.pop_all()
         return context
 
     return open_context

@@ -1,6 +1,7 @@
 """How a blocking class gets its members from the async one."""
 
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, ExitStack
 from functools import wraps
 from typing import Any, Concatenate, Generic, Never, ParamSpec, TypeVar
 
@@ -51,6 +52,17 @@ def awaited(
     method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Any, P], T]:
     return like(method, lambda self, *args, **options: run(method(self._async, *args, **options)))
+
+
+def enter(stack: ExitStack, manager: AbstractAsyncContextManager[T]) -> T:
+    """Leaves the exit to `stack` within the call: Ctrl-C may come out of one that has succeeded."""
+
+    async def entering() -> T:
+        value = await manager.__aenter__()
+        stack.push(lambda *leaving: run(manager.__aexit__(*leaving)))
+        return value
+
+    return run(entering())
 
 
 class Attribute(Generic[T]):

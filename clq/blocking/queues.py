@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import clq
 from clq.blocking.events import Event
-from clq.blocking.facade import Attribute, Facade, P, all_behind, awaited, behind, like, locked
+from clq.blocking.facade import Attribute, Facade, P, all_behind, awaited, behind, enter, like, locked
 from clq.blocking.programs import Kernel
 from clq.events.loop.on_threads import run
 from clq.queue.enqueue import Commands, Size
@@ -149,9 +149,7 @@ class Queue(Facade[clq.Queue]):
         """The buffer's own memory as an array. The block is a command: later ones wait until it is left."""
         mapping = self._async.map(buffer, write=write, wait_for=all_behind(wait_for), label=label)
         with ExitStack() as stack:
-            # It may be mapped although Ctrl-C comes out of `run`.
-            stack.push(lambda *leaving: run(mapping.__aexit__(*leaving)))
-            yield run(mapping.__aenter__())
+            yield enter(stack, mapping)
 
     def record(self) -> Graph:
         """An empty graph with this queue's device and order, for `enqueue_graph`."""
