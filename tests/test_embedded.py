@@ -22,6 +22,12 @@ BLOCKING_CELLS = [
     "queue.enqueue_nd_range(hello, 1); queue.enqueue_host(ran.set); ran.wait();",
     "ctx.close()",
 ]
+INTERRUPTED_CELL = """
+import os, signal
+threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+async with clq.open_context() as ctx:
+    await ctx.user_event()
+"""
 
 
 def test_the_service_answers_every_good_request_among_bad_ones():
@@ -47,10 +53,15 @@ def test_the_service_times_out_a_kernel_that_never_ends():
 def test_the_notebook_shows_a_picture_and_printf_in_the_cell_that_ran_the_kernel():
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     notebook.cells += map(nbformat.v4.new_code_cell, BLOCKING_CELLS)
+    notebook.cells.append(
+        nbformat.v4.new_code_cell(INTERRUPTED_CELL, metadata={"tags": ["raises-exception"]})
+    )
     NotebookClient(notebook, timeout=120).execute()
-    _, _, drawn, mistaken, _, _, _, greeted, _ = (c.outputs for c in notebook.cells if c.cell_type == "code")
+    outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
+    _, _, drawn, mistaken, _, _, _, greeted, _, interrupted = outputs
     assert drawn[0].text == "the corner leaves after 1 step for c = (-0.800,0.156)\n"
     picture = np.array(Image.open(io.BytesIO(base64.b64decode(drawn[1].data["image/png"]))))
     assert picture.shape == (400, 640, 4) and len(np.unique(picture)) > 100
     assert "CL_OUT_OF_RESOURCES" in "".join(output.text for output in mistaken)
     assert greeted[0].text == "hello"
+    assert interrupted[0].ename == "CancelledError"

@@ -1,6 +1,7 @@
 """A trio run on top of an asyncio loop, which lasts for as long as a context is open there."""
 
 import asyncio
+import math
 import os
 import signal
 import sys
@@ -13,6 +14,8 @@ from functools import partial
 import trio
 
 from clq.events.loop.on_trio import TRIO
+
+_JUPYTER_PULSE_SECONDS = 0.2
 
 
 class _Guest:
@@ -35,7 +38,7 @@ class _Guest:
     def _start(self) -> None:
         handler, hooks = signal.getsignal(signal.SIGINT), sys.get_asyncgen_hooks()
         trio.lowlevel.start_guest_run(
-            self.retired.wait,
+            self._until_retired,
             run_sync_soon_threadsafe=self._call_from_thread,
             run_sync_soon_not_threadsafe=partial(self.host.call_soon, context=self._context),
             done_callback=lambda result: self._finish(result.unwrap),
@@ -45,6 +48,13 @@ class _Guest:
             signal.signal(signal.SIGINT, handler)  # Ctrl-C is the host's.
         # So are async generators: trio would keep the address of each that the application exhausts.
         sys.set_asyncgen_hooks(*hooks)
+
+    async def _until_retired(self) -> None:
+        # ipykernel's handler does not wake its loop, so a cell that only awaits would miss an interrupt.
+        pulse = _JUPYTER_PULSE_SECONDS if "ipykernel" in sys.modules else math.inf
+        while not self.retired.is_set():
+            with trio.move_on_after(pulse):
+                await self.retired.wait()
 
     def _call_from_thread(self, function: Callable[[], object]) -> None:
         with suppress(RuntimeError):  # The host was closed with a context open.
