@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
-import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import dask.array as da
 import numpy as np
@@ -12,7 +14,8 @@ from distributed import Client
 import clq
 from examples import web_service
 
-WARM_UP_CROWDS, CROWDS = 10, 50
+READINGS, CROWDS, CLIENTS = 8, 20, 200
+SETTLING_SECONDS = 0.2  # for the last connections to close
 BLOCK, FEW_BLOCKS = 1 << 20, 40
 SOURCE = """
 __kernel void twice(__global double *y, __global const double *x) {
@@ -21,27 +24,40 @@ __kernel void twice(__global double *y, __global const double *x) {
 """
 
 
-async def service() -> None:
-    async def megabytes_after(crowds: int) -> float:
-        for _ in range(crowds):
-            await web_service.crowd(url)
-        gc.collect()
-        return float(psutil.Process().memory_info().rss / 1e6)
+def crowds(url: str) -> None:
+    for _ in range(CROWDS):
+        assert asyncio.run(web_service.crowd(url, CLIENTS))["got the right answer"] == 0.8 * CLIENTS
 
-    async with web_service.serve() as url:
-        before, after = await megabytes_after(WARM_UP_CROWDS), await megabytes_after(CROWDS)
-    print(f"service and clients: {before:.1f} MB when warm, {after:.1f} MB after {CROWDS} more crowds of 200")
+
+async def service() -> None:
+    """The clients have a process of their own. Resident memory also follows the allocator's free lists."""
+    print(f"{'requests':>8}{'resident MB':>14}{'allocated blocks':>19}")
+    with ProcessPoolExecutor(1, get_context("spawn")) as clients:
+        async with web_service.serve() as url:
+            for reading in range(1, READINGS + 1):
+                await asyncio.wrap_future(clients.submit(crowds, url))
+                await asyncio.sleep(SETTLING_SECONDS)
+                gc.collect()
+                megabytes, blocks = psutil.Process().memory_info().rss / 1e6, sys.getallocatedblocks()
+                print(f"{reading * CROWDS * CLIENTS:8,}{megabytes:14.1f}{blocks:19,}", flush=True)
+
+
+def peak_bytes() -> int:
+    """Not `ru_maxrss`, which starts at the size of the process that spawned this one."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
 
 
 def cluster() -> None:
     def peak_after(blocks: int) -> int:
         ones = da.ones(blocks * BLOCK, chunks=BLOCK, dtype=np.float64)
         assert clq.dask.map_blocks(SOURCE, "twice", ones).sum().compute() == 2 * blocks * BLOCK
-        return int(max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values()))
+        return int(max(client.run(peak_bytes).values()))
 
     with Client(n_workers=2, threads_per_worker=2, dashboard_address=None) as client:
         few, many = peak_after(FEW_BLOCKS), peak_after(10 * FEW_BLOCKS)
-    print(f"a worker's peak over ten times as many blocks: {many / few:.2f} times; the target is 1.5")
+    print(f"a worker's peak: {few / 1e6:.0f} MB for {FEW_BLOCKS} blocks")
+    print(f"  for ten times as many: {many / 1e6:.0f} MB, {many / few:.2f} times that (target: at most 1.5)")
 
 
 def main() -> None:
