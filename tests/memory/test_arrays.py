@@ -7,6 +7,8 @@ import pytest
 
 from tests.helpers import assert_failed, fails_with, kernel
 
+pytestmark = pytest.mark.every_loop
+
 
 class Modern:
     def __init__(self, values):
