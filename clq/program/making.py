@@ -88,6 +88,4 @@ async def _link_for(
         )
     units = await results_of([build.unit(kind) for build, kind in zip(builds, kinds, strict=True)])
     with workshop.step(f"link for {device.spec}"):
-        if compiler := device._own_compiler:
-            return await workshop.run(lambda _: compiler.link(units, options))
-        return await workshop.run(partial(linker.link, units, options))
+        return await workshop.run(partial((device._own_compiler or linker).link, units, options))

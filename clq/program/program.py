@@ -185,7 +185,10 @@ class Kernel:
         """The code of a first launch, for disassemblers: on an AMD GPU, its HSA code object."""
         build = self._program._on(device)
         await build.signature(self._name)
-        return (await build.executable(self._name).result()).object_file
+        code = (await build.executable(self._name).result()).object_file
+        if not code:
+            raise Error(ErrorCode.INVALID_OPERATION, f"{build.device.name} does not show its code")
+        return code
 
     def __repr__(self) -> str:
         return f"<clq.Kernel {self._name!r}>"

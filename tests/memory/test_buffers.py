@@ -8,6 +8,8 @@ import clq
 from clq.devices.host import MAX_SPARE_BYTES, Heap
 from tests.helpers import fails_with, kernel
 
+pytestmark = pytest.mark.every_loop
+
 
 async def test_a_buffer_keeps_shape_and_dtype_in_c_order(ctx, queue):
     source = np.asfortranarray(np.arange(6, dtype=np.int16).reshape(2, 3))

@@ -5,6 +5,8 @@ import pytest
 
 import clq
 
+pytestmark = pytest.mark.every_loop
+
 SOURCE = """
 __kernel void k(__global float *out, read_only image2d_t picture, sampler_t sampler) {
     *out = read_imagef(picture, sampler, (float2)(1, 0)).x;

@@ -6,6 +6,8 @@ import pytest
 import clq
 from tests.helpers import assert_failed, ints, kernel
 
+pytestmark = pytest.mark.every_loop
+
 SOURCE = """
 typedef struct { char tag; float mass; } body;
 typedef struct { float re, im; } pair;

@@ -5,6 +5,8 @@ import clq
 from tests.helpers import assert_failed, fails_with, ints
 from tests.manual import manual_device
 
+pytestmark = pytest.mark.every_loop
+
 
 @pytest.fixture
 def ctx():

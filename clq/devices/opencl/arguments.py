@@ -62,7 +62,7 @@ class Binder:
                 if last and is_same
                 else self._encode(number, parameter, block[slot], arguments)
             )
-        arguments.encoded = encode_launch(executable.kernel.handle, block, arguments.parts)
+        arguments.encoded = encode_launch(executable.kernel.address, block, arguments.parts)
         if arguments.stand_ins:
             self._check_stand_ins(executable, block)
         if not arguments.has_copies:

@@ -13,7 +13,7 @@ from functools import partial
 import pyopencl as cl
 from attrs import frozen
 
-from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
+from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind, linker
 from clq.compiler.frontend.module import Module
 from clq.compiler.frontend.options import LinkOptions, bad_option, parse_options, split_words
 from clq.compiler.job import CodeOptions, Job
@@ -22,7 +22,8 @@ from clq.compiler.process import CompilerDied, Stopper
 from clq.compiler.signature import Signature
 from clq.compiler.toolchain import SPIR
 from clq.devices.opencl import programs
-from clq.devices.opencl.programs import DriverKernel, DriverProgram
+from clq.devices.opencl.kernel import DriverKernel
+from clq.devices.opencl.programs import DriverProgram
 from clq.devices.opencl.signatures import DriverSignatures
 from clq.errors import BuildError
 
@@ -66,14 +67,18 @@ class DriverCompiler:
             program.handle()
         return DriverUnit(kind, unit.module, unit.signatures, unit.options, False, unit.log, program)
 
-    def link(self, units: Sequence[Unit], options: LinkOptions) -> Unit:
+    def link(self, units: Sequence[Unit], options: LinkOptions, stopper: Stopper) -> Unit:
         parts = [_program(unit).handle() for unit in units]
         flags = b"-create-library" if options.library else b""
         program = DriverProgram(self._device, partial(programs.link, self._device, parts, flags))
         signatures = {name: signature for unit in units for name, signature in unit.signatures.items()}
-        return _unit(
-            UnitKind.LIBRARY if options.library else UnitKind.EXECUTABLE, signatures, program, program.log
-        )
+        try:
+            log = program.log
+        except BuildError:
+            if all(unit.ir for unit in units):
+                linker.link(units, options, stopper)  # It names the symbol, which a driver may not.
+            raise
+        return _unit(UnitKind.LIBRARY if options.library else UnitKind.EXECUTABLE, signatures, program, log)
 
     def save(self, unit: Unit) -> bytes:
         return _program(unit).binary()

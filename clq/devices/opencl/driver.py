@@ -14,7 +14,7 @@ from clq.errors import Error, ErrorCode
 # PyOpenCL keeps the GIL, and so stops the event loop, in some calls that can take seconds. Those go through
 # ctypes, to the loader that PyOpenCL is linked with.
 API = ctypes.CDLL(_cl.__file__)
-API.clCreateContext.restype = API.clLinkProgram.restype = c_void_p
+API.clCreateContext.restype = API.clCreateKernel.restype = API.clLinkProgram.restype = c_void_p
 
 _LOADED_BY = os.getpid()
 _making_context = threading.Lock()

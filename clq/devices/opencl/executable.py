@@ -1,4 +1,4 @@
-"""A kernel inside a driver."""
+"""A driver's kernel, ready to be launched."""
 
 from itertools import pairwise
 
@@ -6,7 +6,7 @@ from clq.compiler import abi
 from clq.compiler.signature import Signature
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.opencl import driver
-from clq.devices.opencl.programs import DriverKernel
+from clq.devices.opencl.kernel import DriverKernel
 from clq.errors import BuildError, Error, ErrorCode
 
 
@@ -29,11 +29,15 @@ class DriverExecutable(Executable):
         self.slots = list(zip(signature.parameters, slots, strict=True))
         self.last_ns = 0  # how long its latest launch ran
 
-    def refusal(self, status: int) -> Error:
+    def refusal(self, status: int, block: bytes) -> Error:
         """The error for a launch that the driver did not take."""
         problem = f"{self.name}: the driver refused the launch"
-        # Only a hint: NVIDIA's driver takes larger groups than it says.
-        if status in (ErrorCode.INVALID_WORK_GROUP_SIZE, ErrorCode.OUT_OF_RESOURCES):
+        words = abi.HEADER.unpack_from(block)
+        size, local = (words[start : start + words[abi.WORK_DIM // 8]] for start in (0, 3))
+        if any(part and whole % part for whole, part in zip(size, local, strict=True)):
+            problem += f"; it may need local_size {local} to divide global_size {size}"
+        # The launch is not refused beforehand, since a driver may take larger groups than it promises.
+        elif status in (ErrorCode.INVALID_WORK_GROUP_SIZE, ErrorCode.OUT_OF_RESOURCES):
             problem += (
                 f"; it promises groups of up to {self.kernel.max_group_items} work-items for this kernel"
             )

@@ -127,7 +127,8 @@ class Feeder:
         count, status = self._stream.launch([task.held.encoded for task in batch])
         self._running.extend(batch[:count])
         if status:
-            batch[count].outcome = batch[count].work.executable.refusal(status)
+            refused = batch[count]
+            refused.outcome = refused.work.executable.refusal(status, refused.work.block)
             for task in batch[count:]:  # From here on, each may be behind a refused one.
                 self._send(task, task.held)
 
@@ -158,7 +159,7 @@ class Feeder:
         for copy in arguments.before:
             keep(copy())
         if status := self._stream.launch([arguments.encoded])[1]:
-            raise task.work.executable.refusal(status)
+            raise task.work.executable.refusal(status, arguments.block)
         for copy in arguments.after:
             keep(copy())
 

@@ -7,12 +7,13 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyopencl as cl
 from pyopencl import _cl
 
 from clq.devices.opencl import driver
+from clq.devices.opencl.kernel import DriverKernel
 from clq.errors import BuildError, Error, ErrorCode
 
 _BAD_CODE = (
@@ -27,15 +28,6 @@ _BAD_OPTIONS = (
 )
 
 Handle = Any  # a _cl._Program
-
-
-class DriverKernel(NamedTuple):
-    handle: cl.Kernel
-    parameters: int
-    local_bytes: int
-    private_bytes: int
-    max_group_items: int
-    log: str  # of its program
 
 
 class DriverProgram:
@@ -62,14 +54,7 @@ class DriverProgram:
         return _log(self.handle(), self.device)
 
     def kernel(self, name: str) -> DriverKernel:
-        ask = cl.kernel_work_group_info
-        try:
-            kernel = cl.Kernel(self.handle(), name)
-            figures = (ask.LOCAL_MEM_SIZE, ask.PRIVATE_MEM_SIZE, ask.WORK_GROUP_SIZE)
-            local, private, items = (kernel.get_work_group_info(each, self.device) for each in figures)
-        except cl.Error as error:
-            raise driver.explained(error, name) from None
-        return DriverKernel(kernel, kernel.num_args, local, private, items, self.log)  # type: ignore[arg-type]
+        return DriverKernel(self.handle().int_ptr, self.device, name, self.log)
 
     def binary(self) -> bytes:
         size = c_size_t()

@@ -1,13 +1,13 @@
 """Signatures from a driver's own account, for programs that clq's front end cannot read."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyopencl as cl
 
 from clq.compiler.signature import DataType, Kind, Parameter, Signature
+from clq.devices.opencl.kernel import DriverKernel, number
 from clq.devices.opencl.programs import DriverProgram
 from clq.errors import BuildError
 
@@ -53,16 +53,19 @@ class DriverSignatures(Mapping[str, Signature]):
 
 
 def _signature(name: str, program: DriverProgram) -> Signature:
-    kernel = program.kernel(name).handle
-    x, y, z = kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, program.device)
-    parameters = tuple(_parameter(kernel, number) for number in range(kernel.num_args))
-    return Signature(name, parameters, (x, y, z) if x else None)
+    kernel = program.kernel(name)
+    parameters = tuple(_parameter(kernel, index) for index in range(kernel.parameters))
+    return Signature(name, parameters, kernel.required_local_size)
 
 
-def _parameter(kernel: cl.Kernel, number: int) -> Parameter:
+def _parameter(kernel: DriverKernel, index: int) -> Parameter:
+    def answer(what: cl.kernel_arg_info) -> Any:
+        return number(kernel.parameter_info(index, what))
+
     ask = cl.kernel_arg_info
-    answer: Callable[[cl.kernel_arg_info], Any] = partial(kernel.get_arg_info, number)
-    name, spelled = answer(ask.NAME), answer(ask.TYPE_NAME)
+    name, spelled = (
+        kernel.parameter_info(index, each).rstrip(b"\0").decode() for each in (ask.NAME, ask.TYPE_NAME)
+    )
     declaration = f"{spelled} {name}"
     if image := re.search(r"image(\w+)_t$", spelled):
         writable = answer(ask.ACCESS_QUALIFIER) != cl.kernel_arg_access_qualifier.READ_ONLY
@@ -82,5 +85,5 @@ def _built_in(spelled: str) -> DataType | None:
     match = re.fullmatch(rf"({'|'.join(_NUMBERS)})(2|3|4|8|16)?", spelled)
     if match is None:
         return None
-    number, lanes = _NUMBERS[match[1]], int(match[2] or 1)
-    return DataType(spelled, int(number[1]) * (4 if lanes == 3 else lanes), number, lanes)
+    code, lanes = _NUMBERS[match[1]], int(match[2] or 1)
+    return DataType(spelled, int(code[1]) * (4 if lanes == 3 else lanes), code, lanes)

@@ -33,8 +33,8 @@ _PAIR, _OUTCOME = struct.Struct("2Q"), struct.Struct("3q")
 _MAX_OUTCOMES = 512
 
 
-def encode_launch(kernel: cl.Kernel, block: bytes, arguments: Sequence[bytes]) -> bytes:
-    return b"".join([_PAIR.pack(kernel.int_ptr, len(arguments)), block[: abi.WORK_DIM + 8], *arguments])
+def encode_launch(kernel: int, block: bytes, arguments: Sequence[bytes]) -> bytes:
+    return b"".join([_PAIR.pack(kernel, len(arguments)), block[: abi.WORK_DIM + 8], *arguments])
 
 
 def encode_argument(size: int, value: bytes = b"") -> bytes:

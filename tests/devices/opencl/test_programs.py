@@ -75,6 +75,8 @@ async def test_linked_programs_and_their_binaries(ctx, queue):
     ]
     for part in parts:
         await part.compile(device)
+    with fails_with(-11, "undefined function 'f'"):
+        await ctx.link(parts[1:])
     objects = [ctx.program_from_binary({device: await part.binary(device)}) for part in parts]
     with fails_with(-11):
         await ctx.link(objects[1:])
@@ -83,6 +85,24 @@ async def test_linked_programs_and_their_binaries(ctx, queue):
     assert await result_of(ctx, queue, ctx.program_from_binary({device: binary})) == 7
     with fails_with(-42, "opencl:"):
         ctx.program_from_binary({cpu: binary})
+
+
+async def test_a_refusal_names_its_likely_cause(pocl, ctx, queue):
+    kernel = ctx.program(SET, options="-DVALUE=1 -cl-std=CL3.0").kernel("set")
+    with fails_with(-54, "(4,) to divide global_size (7,)"):
+        await (await queue.enqueue_nd_range(kernel, 7, 4, args=[ctx.zeros(1, np.int32)]))
+    for ask in (kernel.assembly, kernel.object_file):
+        with fails_with(-59, "does not show its code"):
+            await ask(queue.device)
+
+
+def test_a_launch_needs_none_of_pyopencls_caches(driver):
+    run_script(f"""
+        import sys, clq
+        with clq.blocking.open_context({driver!r}) as ctx:
+            ctx.queue().enqueue_nd_range(ctx.program("__kernel void k() {{}}").kernel("k"), 1, args=())
+        assert "pyopencl.invoker" not in sys.modules
+    """)
 
 
 async def test_specs(pocl):
