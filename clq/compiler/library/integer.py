@@ -54,13 +54,12 @@ define(
     "return $CAST($CAST(x, uint$N) * $CAST(y, uint$N) >> $BITS, $T);",
     ("char", "uchar", "short", "ushort"),
 )
+# LLVM would recognize the usual ways to carry, and then multiply a lane at a time.
 define(
     "$T mul_hi($T x, $T y)",
     """
     $T x0 = x & 0xffffffffUL, x1 = x >> 32, y0 = y & 0xffffffffUL, y1 = y >> 32;
-    $T first = x1 * y0 + (x0 * y0 >> 32);
-    $T second = x0 * y1 + (first & 0xffffffffUL);
-    return x1 * y1 + (first >> 32) + (second >> 32);
+    return x1 * y1 + (hadd(x1 * y0 + (x0 * y0 >> 32), x0 * y1) >> 31);
     """,
     ("ulong",),
 )
