@@ -1,6 +1,7 @@
 """The builder of a kernel's final code. It keeps addresses in the form `base + constant`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from clq.compiler.ir import intervals
@@ -64,6 +65,13 @@ class CodeBuilder(Builder):
         self.prologue.instrs.append(instr)
         self._invariant.add(instr)
         return instr
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        """For effects on invariant values."""
+        resume, self.block = self.block, self.prologue
+        yield
+        self.block = resume
 
     def stack(self, size: int) -> Value:
         return self._in_prologue(Instr("alloca", "ptr", (), size))

@@ -13,19 +13,13 @@ from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.machine import Chunk, OneItem
 from clq.compiler.cpu.module import CpuModule
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planner import (
-    choose_plan,
-    has_few_neighbours,
-    is_grouped,
-    is_huge,
-    reshape_loops,
-    why_not_wide,
-)
+from clq.compiler.cpu.planner import choose_plan, is_huge, reshape, why_not_wide
 from clq.compiler.cpu.storage import aligned, private_bytes
 from clq.compiler.cpu.target import fuses, host_target
-from clq.compiler.cpu.wide.analysis import Analysis
+from clq.compiler.cpu.wide.analysis import Analysis, instructions_in
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
+from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
@@ -53,22 +47,25 @@ def warm_up() -> None:
 def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, Effort, CpuCode]:
     """The kernel as LLVM text, the effort that it is worth, and its `CpuCode` without an object file."""
     thorough, words = facts is not None, dict(facts.words if facts else ())
-    reshape = partial(reshape_loops, width=target.width) if thorough and target.width > 1 else None
-    kernel = prepare(job, words, fused=fuses(target), thorough=thorough, reshape=reshape)
+    disjoint = bool(facts and facts.disjoint)
+    for_lanes = partial(reshape, width=target.width) if thorough and target.width > 1 else None
+    kernel = prepare(job, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes)
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
-    plan = Plan(grouped=is_grouped(kernel), is_quick=not thorough)
+    plan = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)
     emit_chunk: Callable[[Chunk], None] = _one_at_a_time
     if private > MAX_PRIVATE_BYTES:
         emit_chunk = _refuse_private_memory(kernel, private)
-    elif target.width > 1 and not obstacle and not has_few_neighbours(kernel):
-        plan, emit_chunk = choose_plan(analysis, target, thorough=thorough), partial(_widened, analysis)
-    module = CpuModule(kernel, plan, target, disjoint=bool(facts and facts.disjoint))
+    elif target.width > 1 and not obstacle:
+        plan = choose_plan(analysis, target, thorough=thorough)
+        emit_chunk = partial(_widened, analysis) if plan.width > 1 else emit_chunk
+    module = CpuModule(kernel, plan, target)
     text = module.emit(emit_chunk)
+    notes = tuple(_notes(module.chunk, analysis.loops, obstacle))
     effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
     if thorough:
-        effort = Effort.THOROUGH if plan.width > 1 else Effort.VECTORIZE_LOOPS
-    return text, effort, _describe(module.chunk, private, obstacle)
+        effort = Effort.VECTORIZE_LOOPS if plan.width == 1 or plan.serial_loops else Effort.THOROUGH
+    return text, effort, _describe(module.chunk, private, notes)
 
 
 def _one_at_a_time(chunk: Chunk) -> None:
@@ -91,27 +88,33 @@ def _refuse_private_memory(kernel: Kernel, needed: int) -> Callable[[Chunk], Non
     return lambda chunk: chunk.slow.fault(Site(Action.ALLOCATE, largest.attr.place, needed))
 
 
-def _describe(chunk: Chunk, private: int, obstacle: str | None) -> CpuCode:
+def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
     kernel, plan = chunk.kernel, chunk.plan
+    x, y, z = plan.chunk
+    shape = (z, y, x) if kernel.is_turned else (x, y, z)
     return CpuCode(
         object_file=b"",
-        tile=None if plan.grouped else plan.chunk,
+        tile=None if plan.grouped else shape,
         local_bytes=sum(each.size or 0 for each in kernel.objects() if each.space is Space.LOCAL),
         private_bytes=private,
-        chunk=plan.chunk,
+        chunk=shape,
         fixed_scratch_bytes=aligned(chunk.storage.fixed_bytes),
         scratch_bytes_per_chunk=chunk.storage.chunk_bytes,
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
         prints=kernel.prints,
         width=plan.width,
-        notes=tuple(_notes(chunk, obstacle)),
+        notes=notes,
     )
 
 
-def _notes(chunk: Chunk, obstacle: str | None) -> Iterator[str]:
+def _notes(chunk: Chunk, loops: Loops, obstacle: str | None) -> Iterator[str]:
     if obstacle:
         yield f"{chunk.kernel.signature.name}: note: runs one work-item at a time, since {obstacle}"
+    for header in filter(chunk.plan.serial_loops.__contains__, chunk.kernel.function.blocks):
+        instrs = instructions_in(loops.by_header[header].blocks)
+        place = next(instr.attr.place for instr in instrs if instr.op in ACCESSES)
+        yield f"{place}: note: the loop round this access takes the work-items in turn, which is faster"
     verbs = {access.attr.place: "gathers" if access.op == "load" else "scatters" for access in chunk.gathers}
     for place, verb in verbs.items():
         yield f"{place}: note: this access {verb}, since neighbouring work-items' addresses follow no pattern"

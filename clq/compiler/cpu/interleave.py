@@ -5,8 +5,8 @@ from math import prod
 from attrs import evolve
 
 from clq.compiler.abi import GLOBAL_SIZE
+from clq.compiler.cpu.axes import along, is_far_apart
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.rows import along, is_far_apart
 from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes

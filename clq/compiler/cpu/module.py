@@ -29,14 +29,14 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm
 
 
 class CpuModule:
-    def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget, *, disjoint: bool) -> None:
-        self._kernel, self._plan, self._target, self._disjoint = kernel, plan, target, disjoint
+    def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget) -> None:
+        self._kernel, self._plan, self._target = kernel, plan, target
         self._tables, self._body = Tables(), Function("body")
         self.chunk = self._chunk_of(kernel, plan, self._body)
 
     def _chunk_of(self, kernel: Kernel, plan: Plan, lowered: Function) -> Chunk:
         build = CodeBuilder(lowered.entry, kernel.words, LAUNCH)
-        storage = Storage(kernel, plan, build, self._tables, disjoint=self._disjoint)
+        storage = Storage(kernel, plan, build, self._tables)
         slow = SlowPath(kernel, plan, build, storage)
         return Chunk(kernel, plan, self._target, build, storage, slow, Block(), {}, {})
 

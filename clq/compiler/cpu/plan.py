@@ -19,6 +19,7 @@ class Plan:
     copies_for_edges: bool = False  # full chunks get code of their own, without masks
     is_quick: bool = True  # short code matters more than fast code
     is_huge: bool = False  # so much more that checks are calls, and LLVM does not optimize
+    unrolls_atomics: bool = False  # a full pack does its atomics in straight code
     gather_cost: float = 0.7  # of one lane, in plain loads
     streamed: frozenset[Value] = frozenset()  # outputs too large to keep in the cache
     broadcast: tuple[MemoryObject, ...] = ()  # __local arrays that are best left in memory

@@ -1,32 +1,28 @@
 """Chooses a kernel's `Plan`."""
 
 from collections import Counter
-from math import prod
 
 from attrs import evolve
 
-from clq.compiler import abi
+from clq.compiler.cpu.axes import lane_axis, sizes_start, turn_to_rows
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.interleave import Interleaver
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.rows import along, is_far_apart, lane_axis, unroll_row_walks
+from clq.compiler.cpu.rows import unroll_row_walks, walks
 from clq.compiler.cpu.storage import private_bytes
 from clq.compiler.cpu.target import gathers_quickly, has_feature, is_x86
 from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, instructions_in
+from clq.compiler.cpu.widths import STREAMED_BYTES, choose_width
 from clq.compiler.ir.cfg import Loop
-from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
-from clq.compiler.ir.values import Block, Value
+from clq.compiler.ir.values import Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
 _HUGE_SIZE, _CHECK_SIZE = 2400, 16
 _SLOW_GATHER_COST = 3
-# The widest vectors lower the clock and close a port, which only arithmetic on them makes up for.
-_SERIAL_WIDTH, _STREAMING_WIDTH = 4, 8
-_LITTLE = 120  # instructions
-_MAX_GATHERS_BY_LANE = 48
-_STREAMED_BYTES = 24 << 20
+_MAX_GATHERS_BY_LANE, _MAX_UNROLLED_ATOMICS = 48, 8
 
 
 def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
@@ -46,77 +42,43 @@ def is_huge(kernel: Kernel) -> bool:
     return kernel.function.size() + _CHECK_SIZE * accesses > _HUGE_SIZE
 
 
-def is_grouped(kernel: Kernel) -> bool:
-    shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
-    return shares or kernel.uses("barrier", "local_id", "group_id")
-
-
-def has_few_neighbours(kernel: Kernel) -> bool:
-    """Whether the launch is so narrow that its work-items are better spread over threads than over lanes."""
-    sizes = kernel.known_sizes(_sizes_start(kernel))
-    return sizes is not None and prod(sizes) <= 2
-
-
-def reshape_loops(kernel: Kernel, width: int) -> bool:
-    return unroll_row_walks(kernel, lane_axis(kernel, _sizes_start(kernel), width), width)
-
-
-def _sizes_start(kernel: Kernel) -> int:
-    """Where the launch block has the sizes that chunks must cover."""
-    return abi.LOCAL_SIZE if is_grouped(kernel) else abi.GLOBAL_SIZE
+def reshape(kernel: Kernel, width: int) -> bool:
+    turn_to_rows(kernel)
+    return unroll_row_walks(kernel, lane_axis(kernel, width), width)
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
     kernel = analysis.kernel
     serial = frozenset(loop.header for loop in analysis.loops.all() if _is_better_by_lane(analysis, loop))
-    plan = Plan((target.width, 1), grouped=is_grouped(kernel), serial_loops=serial)
+    plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
     if not thorough:
         return evolve(plan, is_huge=is_huge(kernel))
-    if serial and _is_mostly_serial(analysis, serial):
-        target = evolve(target, width=min(target.width, _SERIAL_WIDTH))
-    elif not plan.grouped and _only_streams(analysis):
-        target = evolve(target, width=min(target.width, _STREAMING_WIDTH))
+    target = evolve(target, width=choose_width(analysis, serial, target.width))
+    if target.width == 1:
+        return Plan(grouped=plan.grouped, is_quick=False)
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
     gathers = sum(bool(analysis.axes[load.args[1]] & DATA) for load in loads)
+    atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
     by_lane = not gathers_quickly(target) and gathers <= _MAX_GATHERS_BY_LANE
-    columns, rows, layers = (kernel.words.get(_sizes_start(kernel) + 8 * axis) for axis in range(3))
+    columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
     plan = evolve(
         plan,
         lanes=_lanes(kernel, target.width, columns, rows),
         is_quick=False,
+        unrolls_atomics=atomics <= _MAX_UNROLLED_ATOMICS,
         gather_cost=_SLOW_GATHER_COST if by_lane else plan.gather_cost,
         streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
     )
     registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
-    interleaver = Interleaver(analysis, plan, registers, gathers * target.width * by_lane)
+    interleaver = Interleaver(analysis, plan, registers, (gathers * by_lane + 4 * atomics) * target.width)
     x, y = (size and -(-size // lanes) for size, lanes in zip((columns, rows), plan.lanes, strict=True))
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))
     return plan if serial else interleaver.interleave((x, y))
 
 
-def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
-    loops = analysis.loops.all()
-    outside = analysis.function.size() - sum(loop.size() for loop in loops if not loop.parent)
-    return outside <= _LITTLE and all(loop.header in serial for loop in loops if not loop.children)
-
-
-def _only_streams(analysis: Analysis) -> bool:
-    """Whether it does little to each element of buffers that no cache holds."""
-    kernel, across = analysis.kernel, along(analysis.kernel, 0)
-    accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
-    buffers = {target_of(access) for access in accesses if target_of(access).space is Space.BUFFER}
-    is_large = sum(kernel.words.get(each.position + 8, 0) for each in buffers) >= 2 * _STREAMED_BYTES
-    is_light = not analysis.loops.by_header and kernel.function.size() <= sum(map(access_bytes, accesses)) * 2
-    return (
-        is_large
-        and is_light
-        and not any(is_far_apart(access, across) for access in accesses if access.attr.count == 1)
-    )
-
-
 def _lanes(kernel: Kernel, width: int, columns: int | None, rows: int | None) -> tuple[int, int]:
-    if lane_axis(kernel, _sizes_start(kernel), width):
+    if lane_axis(kernel, width):
         return 1, width
     across = min(width, 1 << (columns - 1).bit_length()) if columns and rows != 1 else width
     return across, width // across
@@ -127,7 +89,7 @@ def _large_outputs(kernel: Kernel) -> frozenset[Value]:
     return frozenset(
         target
         for target in kernel.written() - read
-        if target.space is Space.BUFFER and kernel.words.get(target.position + 8, 0) >= _STREAMED_BYTES
+        if target.space is Space.BUFFER and kernel.words.get(target.position + 8, 0) >= STREAMED_BYTES
     )
 
 
@@ -139,7 +101,10 @@ def _broadcast(kernel: Kernel, analysis: Analysis) -> tuple[MemoryObject, ...]:
 
 
 def _is_better_by_lane(analysis: Analysis, loop: Loop) -> bool:
-    """A loop whose length is each work-item's own data, and that does little but gather, only idles lanes."""
+    """A loop whose length is each work-item's own data, and that does little but gather, only idles lanes.
+
+    Unless it jumps about, as a search does: then one lane alone would mostly wait and mispredict.
+    """
     if not loop.exits():
         return False
     if analysis.retries(loop):
@@ -148,7 +113,7 @@ def _is_better_by_lane(analysis: Analysis, loop: Loop) -> bool:
     ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
     if not ends_by_data or any(instr.op in ("barrier", "call") for instr in instrs):
         return False
-    gathers = sum(
-        instr.attr.count for instr in instrs if instr.op in ACCESSES and analysis.axes[instr.args[1]] & DATA
-    )
-    return gathers * 8 >= len(instrs)
+    gathers = [instr for instr in instrs if instr.op in ACCESSES and analysis.axes[instr.args[1]] & DATA]
+    if sum(each.attr.count for each in gathers) * 8 < len(instrs):
+        return False
+    return any(target_of(each).space is Space.PRIVATE for each in gathers) or walks(loop, gathers)

@@ -1,52 +1,23 @@
 """Helps kernels in which each work-item walks along its own row of memory.
 
-Across work-items such an access is a gather. Either the lanes go along y instead, or the loop is
-unrolled until each work-item reads a whole cache line, and the lines are transposed.
+Across work-items such an access is a gather. So the loop is unrolled until each work-item reads a whole
+cache line, and the lines are transposed.
 """
 
+from functools import partial
+from operator import is_
+
+from clq.compiler.cpu.axes import along, is_far_apart
 from clq.compiler.ir.cfg import Loop, Loops
-from clq.compiler.ir.kernel import Kernel, access_bytes
-from clq.compiler.ir.memory import ACCESSES, Space, target_of
+from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Const, Instr
 from clq.compiler.passes.loops import normalize
 from clq.compiler.passes.ranges import Ranges, step_of
 from clq.compiler.passes.slopes import Slopes, slopes
 from clq.compiler.passes.unroll import unroll_partly
 
-_LOOP_WEIGHT = 16
 _LINE = 64
 _BUDGET = 400  # instructions of the unrolled loop
-
-
-def along(kernel: Kernel, axis: int) -> Slopes:
-    return slopes(
-        kernel.function, lambda value: value.op in ("global_index", "local_id") and value.attr == axis
-    )
-
-
-def is_far_apart(access: Instr, across: Slopes) -> bool:
-    slope = across[access.args[1]]
-    return target_of(access).space is not Space.PRIVATE and (
-        slope is None or abs(slope) > 4 * access_bytes(access)
-    )
-
-
-def lane_axis(kernel: Kernel, start: int, width: int) -> int:
-    """Along which neighbouring work-items touch neighbouring memory. `start` is that of the sizes."""
-    if kernel.words.get(start + 8, 0) < width:
-        return 0
-    loops = Loops(kernel.function)
-    weights = dict.fromkeys(kernel.function.blocks, 1)
-    for loop in loops.all():
-        weights |= {block: weights[block] * _LOOP_WEIGHT for block in loop.blocks}
-    accesses = [
-        (instr, weight) for block, weight in weights.items() for instr in block.instrs if instr.op in ACCESSES
-    ]
-    x, y = (
-        sum(weight for instr, weight in accesses if is_far_apart(instr, across))
-        for across in (along(kernel, 0), along(kernel, 1))
-    )
-    return int(2 * y < x)
 
 
 def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
@@ -57,16 +28,24 @@ def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
     if not loops.reducible or not candidates:
         return False
     across, ranges = along(kernel, axis), Ranges(kernel, loops)
-    chosen = {
-        loop: copies for loop in candidates if (copies := _copies(kernel, loop, across, ranges, width)) > 2
-    }
+    chosen = {loop: copies for loop in candidates if (copies := _copies(loop, across, ranges, width)) > 2}
     for loop, copies in chosen.items():
         unroll_partly(loop, copies)
     function.reorder()
     return bool(chosen)
 
 
-def _copies(kernel: Kernel, loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
+def walks(loop: Loop, accesses: list[Instr]) -> bool:
+    """Whether one of the accesses goes through a cache line as this loop, or one inside it, counts."""
+    for phi in loop.header.phis:
+        if isinstance(step := step_of(phi, loop), Const):
+            onward = slopes(loop.blocks, partial(is_, phi))
+            if any(0 < abs((onward[each.args[1]] or 0) * step.signed) < _LINE for each in accesses):
+                return True
+    return any(walks(child, accesses) for child in loop.children)
+
+
+def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
     header, body = loop.blocks
     test = header.operands[0] if header.succs[0] is body and len(body.succs) == 1 else None
     if (
@@ -86,7 +65,7 @@ def _copies(kernel: Kernel, loop: Loop, across: Slopes, ranges: Ranges, width: i
         or ranges.of(counter, header)[0] < 0
     ):
         return 0
-    onward = slopes(kernel.function, lambda value: value is counter)
+    onward = slopes(loop.blocks, partial(is_, counter))
     strides = [
         (onward[instr.args[1]] or 0) * step.signed
         for instr in body.instrs

@@ -5,6 +5,7 @@ Keeping that work out of line keeps a check to one comparison and a short cold b
 
 import struct
 from collections.abc import Sequence
+from contextlib import nullcontext
 from enum import IntEnum
 
 from clq.compiler.cpu.builder import CodeBuilder
@@ -56,8 +57,9 @@ class SlowPath:
             self._write(pointer, 8 * index)
 
     def start_row(self, y: Value, z: Value) -> None:
-        self._write(y, _ROW)
-        self._write(z, _ROW + 8)
+        for value, offset in (y, _ROW), (z, _ROW + 8):
+            with self._build.in_prologue() if self._build.is_invariant(value) else nullcontext():
+                self._write(value, offset)
 
     def _write(self, value: Value, offset: int) -> None:
         self._build.emit("write", "void", (value, self._build.advance(self._frame, offset)), Raw(8))

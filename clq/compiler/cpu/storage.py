@@ -44,9 +44,7 @@ class Tables(dict[MemoryObject, Literal]):
 
 
 class Storage:
-    def __init__(
-        self, kernel: Kernel, plan: Plan, build: CodeBuilder, tables: Tables, *, disjoint: bool
-    ) -> None:
+    def __init__(self, kernel: Kernel, plan: Plan, build: CodeBuilder, tables: Tables) -> None:
         self._kernel, self._plan, self._build, self._tables = kernel, plan, build, tables
         self.fixed_bytes = self.chunk_bytes = 0
         self.suspends = kernel.uses("barrier") and not plan.whole_group
@@ -62,7 +60,7 @@ class Storage:
             instr.op == "atomic" and target_of(instr).space is Space.BUFFER
             for instr in kernel.function.instructions()
         )
-        self.disjoint = disjoint and not talks
+        self._unaliased = kernel.disjoint and not talks
         for target in kernel.objects():
             self._place(target)
         self.chunks = self._parameter(True, self._chunks_start)
@@ -99,7 +97,7 @@ class Storage:
         elif space in (Space.BY_VALUE, Space.NULL):
             self._bases[target] = self._build.advance(LAUNCH, position)
         elif space is Space.BUFFER:
-            self._bases[target] = self._parameter(self.disjoint, lambda build: _address_at(build, position))
+            self._bases[target] = self._parameter(self._unaliased, lambda build: _address_at(build, position))
         elif space is Space.VARIABLE:
             self._bases[target] = self._parameter(
                 False, lambda build: build.advance(_address_at(build, abi.VARIABLES), position)

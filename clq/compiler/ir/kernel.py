@@ -16,7 +16,16 @@ from attrs import Factory, define
 from clq.compiler import abi
 from clq.compiler.faults import Action, ObjectInfo, Place, Site, Sites
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.memory import ACCESSES, NULL, MemoryObject, Space, accessed_type, target_of
+from clq.compiler.ir.memory import (
+    ACCESSES,
+    NULL,
+    SHARED_BY_GROUP,
+    SHARED_BY_THREADS,
+    MemoryObject,
+    Space,
+    accessed_type,
+    target_of,
+)
 from clq.compiler.ir.values import Block, Function, Value, const, size_of
 from clq.compiler.job import CodeOptions
 from clq.compiler.signature import Signature
@@ -34,6 +43,8 @@ class Kernel:
     functions: dict[str, Function] = Factory(dict)  # callees come before their callers
     variables: list[MemoryObject] = Factory(list)  # all of the program's
     prints: bool = False
+    disjoint: bool = False  # no buffer that it writes overlaps another
+    is_turned: bool = False  # its ids and known sizes have x and z swapped
     _sites: dict[Site, int] = Factory(dict)
     _blamed: dict[int, ObjectInfo] = Factory(dict)
 
@@ -42,6 +53,11 @@ class Kernel:
 
     def uses(self, *ops: str) -> bool:
         return any(instr.op in ops for instr in self.function.instructions())
+
+    def is_grouped(self) -> bool:
+        """Whether it can tell its work-groups apart."""
+        shares = any(target.space in SHARED_BY_GROUP for target in self.objects())
+        return shares or self.uses("barrier", "local_id", "group_id")
 
     def objects(self) -> list[MemoryObject]:
         """Those that it accesses."""
@@ -53,6 +69,9 @@ class Kernel:
 
     def written(self) -> set[MemoryObject]:
         return {target_of(instr) for instr in self.function.instructions() if instr.op in ("store", "atomic")}
+
+    def may_overlap(self, a: MemoryObject, b: MemoryObject) -> bool:
+        return a is b or (not self.disjoint and {a.space, b.space} <= SHARED_BY_THREADS)
 
     def known_sizes(self, offset: int) -> abi.Size3 | None:
         """One of the header's sizes, if it is known in all dimensions."""
@@ -73,7 +92,7 @@ class Kernel:
         return self.site(Site(action, access.attr.place, access_bytes(access)))
 
     def sites(self) -> Sites:
-        return Sites(self.signature.name, tuple(self._sites), self._blamed)
+        return Sites(self.signature.name, tuple(self._sites), self._blamed, self.is_turned)
 
 
 def access_bytes(access: Value) -> int:

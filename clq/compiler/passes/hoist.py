@@ -6,7 +6,7 @@ from clq.compiler.ir import intervals
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes, offset_limit
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, target_of
+from clq.compiler.ir.memory import ACCESSES, target_of
 from clq.compiler.ir.values import EFFECTS, PINNED, TRUE, Const, Instr, Phi, Value, bits
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loops import live_outs, normalize
@@ -26,14 +26,14 @@ def move_invariants(kernel: Kernel) -> None:
         inside = {value for block in loop.blocks for value in block.values()}
         effects = [value for value in inside if value.op in EFFECTS]
         for instr in list(loop.header.instrs):
-            is_steady = instr.op not in PINNED or instr.op == "part" or _is_unchanged(instr, effects)
+            is_steady = instr.op not in PINNED or instr.op == "part" or _is_unchanged(kernel, instr, effects)
             if is_steady and inside.isdisjoint(instr.args):
                 inside.remove(instr)
                 loop.header.instrs.remove(instr)
                 loop.preheader.instrs.append(instr)
 
 
-def _is_unchanged(load: Instr, effects: list[Value]) -> bool:
+def _is_unchanged(kernel: Kernel, load: Instr, effects: list[Value]) -> bool:
     if (
         load.op != "load"
         or load.attr.volatile
@@ -41,9 +41,7 @@ def _is_unchanged(load: Instr, effects: list[Value]) -> bool:
         or any(each.op != "store" for each in effects)
     ):
         return False
-    target = target_of(load)
-    written = map(target_of, effects)
-    return not any(each is target or {each.space, target.space} <= SHARED_BY_THREADS for each in written)
+    return not any(kernel.may_overlap(target_of(load), target_of(store)) for store in effects)
 
 
 def hoist_checks(kernel: Kernel) -> bool:

@@ -7,6 +7,7 @@ from clq.compiler.job import Job
 from clq.compiler.passes.copies import expand_copies, forward_constant_copies
 from clq.compiler.passes.flatten import flatten_branches
 from clq.compiler.passes.hoist import hoist_checks, move_invariants
+from clq.compiler.passes.loads import share_loads
 from clq.compiler.passes.objects import dispatch_accesses
 from clq.compiler.passes.pointers import unpack_phis
 from clq.compiler.passes.polls import insert_polls
@@ -24,15 +25,16 @@ def prepare(
     *,
     fused: bool,
     thorough: bool,
+    disjoint: bool = False,
     reshape: Callable[[Kernel], bool] | None = None,
 ) -> Kernel:
     """One function of scalars, in which each access names its object and says whether it needs a check.
 
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
-    `reshape` is a back end's own pass over loops, which says whether it changed any.
+    `reshape` is a back end's own pass, which says whether it changed any loop.
     """
     kernel = read_kernel(job, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
-    function = kernel.function
+    function, kernel.disjoint = kernel.function, disjoint
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
     for each in (function, *kernel.functions.values()):
@@ -46,6 +48,8 @@ def prepare(
     if thorough:
         move_invariants(kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
+        simplify(function, words)
+    if thorough and share_loads(kernel):
         simplify(function, words)
     if prove(kernel) or len(function.blocks) > 1:  # while each branch still tells what holds under it
         simplify(function, words)

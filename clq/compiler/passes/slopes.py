@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from clq.compiler.ir.values import Const, Function, Phi, Value, operands_of
+from clq.compiler.ir.values import Block, Const, Phi, Value, operands_of
 
 Slopes = dict[Value, int | None]  # None: by no constant amount
 
@@ -11,9 +11,9 @@ _FOLLOW_FIRST = frozenset({"sext", "zext", "trunc", "urem", "srem", "and", "or",
 _ROUNDS_DOWN = frozenset({"udiv", "sdiv", "lshr", "ashr"})
 
 
-def slopes(function: Function, is_source: Callable[[Value], bool]) -> Slopes:
+def slopes(blocks: list[Block], is_source: Callable[[Value], bool]) -> Slopes:
     found: Slopes = defaultdict(int)
-    for block in function.blocks * 2:  # the second round sees the loops' back edges
+    for block in blocks * 2:  # the second round sees the loops' back edges
         for value in block.values():
             found[value] = 1 if is_source(value) else _slope(value, found)
     return found

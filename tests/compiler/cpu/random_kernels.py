@@ -67,7 +67,7 @@ def random_geometry(rng):
         [
             (rng.choice([16, 1, 2, 3, 4, 7, 8, 17, 24, 32, 33, 64]),),
             (rng.choice([4, 1, 2, 3, 5, 8, 16, 19]), rng.choice([4, 1, 2, 3, 8])),
-            (rng.choice([4, 1, 2, 3, 16]), rng.choice([2, 1, 3]), rng.choice([2, 1, 3])),
+            (rng.choice([4, 1, 2, 3, 16]), rng.choice([2, 1, 3]), rng.choice([2, 1, 3, 8])),
         ]
     )
     size = tuple(each * rng.randint(1, 7 // len(local_size)) for each in local_size)
@@ -127,7 +127,10 @@ class RandomKernel:
                 f"get_group_id({axis}) * get_local_size({axis}) + get_local_id({axis})" for axis in range(3)
             ]
         lines = [f"int {name} = {id};" for name, id in zip("xyz", ids, strict=True)]
-        lines.append("int w = get_global_size(0), id = (z * get_global_size(1) + y) * w + x;")
+        orders = ["(z * get_global_size(1) + y) * w + x"] * 2 + [
+            "(x * get_global_size(1) + y) * get_global_size(2) + z"
+        ]
+        lines.append(f"int w = get_global_size(0), id = {rng.choice(orders)};")
         if self._grouped:
             lines += [
                 "int lid = (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0)"

@@ -87,3 +87,9 @@ trio.run(main)
 def test_a_launchs_memory_does_not_grow_with_its_global_size():
     small, large = map(int, subprocess.check_output([sys.executable, "-c", GROWTH], timeout=100).split())
     assert large < 1.05 * small
+
+
+async def test_a_loop_along_each_work_items_own_data_is_noted():
+    x, log = await run(QUICK, "for (int t = x[i] + i; t <= i; t++) x[t] = 7;")
+    assert x == [7] * ITEMS
+    assert "note: the loop round this access takes the work-items in turn" in log

@@ -48,8 +48,10 @@ class PackAccess:
     def zeros(self) -> list[Value]:
         return [] if self.instr.op == "store" else [const(self.type, 0)] * self.count
 
-    def gather(self, address: Value, offsets: Value, *, is_small: bool) -> list[Value]:
-        gather = Gather(self.chunk, self.lanes, address, offsets, self.mask, is_small=is_small)
+    def gather(self, address: Value, offsets: Value, *, is_small: bool, readable: int = 0) -> list[Value]:
+        gather = Gather(
+            self.chunk, self.lanes, address, offsets, self.mask, is_small=is_small, readable=readable
+        )
         words = Words(self.lanes, self.type, self.shifts)
         if self.loads:
             return words.split(gather.load(words.type, len(words.shifts)))
@@ -59,10 +61,14 @@ class PackAccess:
     def scattered(self) -> Sequence[Value]:
         if not (isinstance(self.offset, Strided) and self.offset.hopeful):
             self.chunk.gathers[self.instr] = None
+        return self.lane_by_lane()
+
+    def lane_by_lane(self) -> Sequence[Value]:
         size = object_size(self.build, self.target)
-        is_small = isinstance(size, Const) and size.value < 1 << 31
+        known = size.value if isinstance(size, Const) else 0
         offsets = self.lanes.vector(self.offset)
-        return self.unless_stray(offsets, partial(self.gather, self.base, offsets, is_small=is_small))
+        gather = partial(self.gather, self.base, offsets, is_small=0 < known < 1 << 31, readable=known)
+        return self.unless_stray(offsets, gather)
 
     def unless_stray(self, offsets: Value, quick: Callable[[], list[Value]]) -> Sequence[Value]:
         if not self.checked:

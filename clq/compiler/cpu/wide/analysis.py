@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, reduce
 from math import inf
+from operator import or_
 
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
@@ -68,7 +69,7 @@ class Analysis:
 
     @cached_property
     def axes(self) -> dict[Value, int]:
-        """The ids that flow into each value. Branches are left out, so this only guides choices."""
+        """The ids that flow into each value. Some branches are left out, so this only guides choices."""
         axes: dict[Value, int] = defaultdict(int, dict.fromkeys(self.function.params, X | Y))
         changed = True
         while changed:
@@ -78,10 +79,16 @@ class Analysis:
                     found = _own_axes(value)
                     for operand in operands_of(value):
                         found |= axes[operand]
+                    if isinstance(value, Phi) and block not in self.loops.by_header:
+                        found |= self._chosen_by(block, axes)
                     found |= DATA if found and value.op == "load" else 0
                     changed |= found != axes[value] and bool(self.loops.by_header)
                     axes[value] = found
         return axes
+
+    def _chosen_by(self, join: Block, axes: dict[Value, int]) -> int:
+        forks = (self.dominators.parent[block] for block in (join, *join.preds))
+        return reduce(or_, (axes[condition] for fork in forks for condition in fork.operands), 0)
 
     def keeps_stride(self, phi: Phi, loop: Loop) -> bool:
         step = step_of(phi, loop)

@@ -1,13 +1,17 @@
 """Atomics: a lane at a time, or once for the whole pack if all lanes have the same address."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from clq.compiler.cpu.machine import COMBINE
 from clq.compiler.cpu.wide.access import PackAccess
+from clq.compiler.cpu.wide.gathers import outside
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.serial import by_lane
+from clq.compiler.cpu.wide.shuffles import concatenate
 from clq.compiler.ir import intervals
-from clq.compiler.ir.values import Value, const, is_integer
+from clq.compiler.ir.kernel import access_bytes
+from clq.compiler.ir.values import Value, const, element_type, is_integer
 
 
 def access_atomically(access: PackAccess) -> Sequence[Lane]:
@@ -15,13 +19,35 @@ def access_atomically(access: PackAccess) -> Sequence[Lane]:
     combines = instr.attr.operation in COMBINE and is_integer(access.type) and not access.granule
     if isinstance(offset, Value) and is_uniform(offset) and combines:
         return [_combined(access, offset)]
-    return by_lane(
+    in_a_loop = partial(
+        by_lane,
         access.lanes,
         access.mask,
         [offset, *access.operands],
         [access.type] * (instr.op != "store"),
         lambda lane, scalars: access.scalar(lane).access(instr, scalars[0], scalars[1:]),
     )
+    if not access.chunk.plan.unrolls_atomics or instr.op != "atomic":
+        return in_a_loop()
+    lanes, build = access.lanes, access.build
+    is_usual = lanes.all(access.mask)
+    if access.checked:
+        strays = outside(lanes, lanes.vector(offset), access.size, access_bytes(instr))
+        is_usual = build.binary("and", is_usual, build.negate(lanes.any(strays)))
+    return build.either(is_usual, partial(_in_every_lane, access), in_a_loop)
+
+
+def _in_every_lane(access: PackAccess) -> list[Value]:
+    """From registers, since no load can start before a locked instruction has ended."""
+    build, lanes = access.build, access.lanes
+    inputs = [lanes.vector(each) for each in (access.offset, *access.operands)]
+    results: list[Value] = []
+    for lane in range(lanes.width):
+        offset, *operands = (
+            build.emit("extract", element_type(each.type), (each, const("i32", lane))) for each in inputs
+        )
+        results += access.scalar(const("i64", lane)).touch(access.instr, offset, operands)
+    return concatenate(lanes, results)
 
 
 def _combined(access: PackAccess, offset: Value) -> Lane:

@@ -61,9 +61,17 @@ def outside(lanes: Lanes, offsets: Value, size: Value, span: int) -> Lane:
 
 class Gather:
     def __init__(
-        self, chunk: Chunk, lanes: Lanes, base: Value, offsets: Value, mask: Lane, *, is_small: bool
+        self,
+        chunk: Chunk,
+        lanes: Lanes,
+        base: Value,
+        offsets: Value,
+        mask: Lane,
+        *,
+        is_small: bool,
+        readable: int = 0,
     ) -> None:
-        """`is_small`: the offsets of lanes that are on are below 2**31."""
+        """`is_small`: the offsets of lanes that are on are below 2**31. `readable` bytes are at `base`."""
         self._chunk, self._is_full = chunk, mask is TRUE
         self._lanes, self._build, self._mask = lanes, lanes.build, lanes.vector(mask)
         indexed = decompose(lanes, offsets)
@@ -72,6 +80,7 @@ class Gather:
             indexed = Indexed(const("i64", 0), self._narrowed(indexed), 1)
         elif indexed.is_unsigned:
             indexed = Indexed(const("i64", 0), offsets, 1)
+        self._readable = readable - indexed.start.value if isinstance(indexed.start, Const) else 0
         self._base, self._index, self._scale = (
             self._build.advance(base, indexed.start),
             indexed.index,
@@ -103,24 +112,24 @@ class Gather:
         return [self._gather(type, self._addresses(element * size_of(type))) for element in range(count)]
 
     def _by_lane(self, type: str, count: int) -> list[Value]:
-        """A plain load for each lane. A lane that is off reads scratch memory."""
+        """A plain load for each lane. A lane that is off reads at index 0, or else scratch memory."""
         lanes, build = self._lanes, self._build
-        places = self._index
-        if not self._is_full:
+        places, is_indexed = self._index, self._is_full or self._readable >= count * size_of(type)
+        if is_indexed and not self._is_full:
+            places = build.select(self._mask, places, lanes.vector(const(element_type(places.type), 0)))
+        elif not is_indexed:
             places = build.select(self._mask, self._addresses(0), lanes.vector(self._chunk.slow.data))
         place_type = element_type(places.type)
         size = 4 if place_type == "i32" else 8
         spill = build.stack(size * lanes.width)
-        build.emit("write", "void", (places, spill), Raw(64))
+        lanes.spill(places, size, spill)
         pieces = []
         for lane in range(lanes.width):
             # Volatile keeps the detour through memory, which is faster than extracting lanes.
             place = build.emit(
                 "read", place_type, (build.advance(spill, size * lane),), Raw(size, volatile=True)
             )
-            address = (
-                build.emit("advance", "ptr", (self._base, place), self._scale) if self._is_full else place
-            )
+            address = build.emit("advance", "ptr", (self._base, place), self._scale) if is_indexed else place
             pieces.append(build.emit("read", piece_type(count, type), (address,), Raw()))
         picks = [
             [divmod(lane * count + element, lanes.width) for lane in range(lanes.width)]

@@ -15,7 +15,7 @@ from attrs import frozen
 from clq.compiler.cpu.builder import CodeBuilder, split_constant
 from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.fold import evaluate
-from clq.compiler.ir.printer import constant_vector
+from clq.compiler.ir.printer import Raw, constant_vector
 from clq.compiler.ir.values import (
     FALSE,
     TRUE,
@@ -30,6 +30,8 @@ from clq.compiler.ir.values import (
     undefined,
     vector_type,
 )
+
+_FORWARDED_BYTES = 32
 
 
 @frozen(eq=False)
@@ -131,6 +133,14 @@ class Lanes:
         if type == a.type and all(lane in (index, -1) for index, lane in enumerate(lanes)):
             return a
         return self.build.emit("shuffle", type, (a, b), tuple(lanes))
+
+    def spill(self, vector: Value, element_bytes: int, address: Value) -> None:
+        """For scalar loads, which would wait long for the upper half of a 64-byte store."""
+        step = min(self.width, _FORWARDED_BYTES // element_bytes)
+        for first in range(0, self.width, step):
+            piece = self.shuffle(vector, vector, range(first, first + step))
+            place = self.build.advance(address, first * element_bytes)
+            self.build.emit("write", "void", (piece, place), Raw(volatile=True))
 
     def apply(self, op: str, type: str, args: Sequence[Lane], attr: Any = None) -> Lane:
         """`type` is the result's type in one lane."""

@@ -12,7 +12,7 @@ from clq.compiler.cpu.wide.packs import Packs, Wide, compress
 from clq.compiler.cpu.wide.private import access_private
 from clq.compiler.cpu.wide.strided import StridedBatch, family
 from clq.compiler.ir.kernel import access_bytes
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, accessed_type, target_of
+from clq.compiler.ir.memory import ACCESSES, accessed_type, target_of
 from clq.compiler.ir.values import EFFECTS, FALSE, TRUE, Instr, Value, const, undefined
 
 _MAX_DISTANCE = 256  # bytes between accesses that are done together
@@ -52,9 +52,8 @@ class Memory:
     def must_keep_order(self, access: Instr, other: Instr) -> bool:
         if other.op not in ACCESSES or other.op == "atomic" or other.attr.ordered:
             return other.op in EFFECTS or other.op in ACCESSES
-        a, b = target_of(access), target_of(other)
-        may_overlap = not self._chunk.storage.disjoint and {a.space, b.space} <= SHARED_BY_THREADS
-        return (a is b or may_overlap) and "store" in (access.op, other.op)
+        may_overlap = self._chunk.kernel.may_overlap(target_of(access), target_of(other))
+        return may_overlap and "store" in (access.op, other.op)
 
     def perform(self, requests: Sequence[Request], mask: Wide) -> list[list[Wide]]:
         """Returns each request's results."""

@@ -74,7 +74,15 @@ def _own_elements(access: PackAccess, offsets: Value) -> list[Value]:
 
 def _gather(access: PackAccess, address: Value, offsets: Lane, element: int) -> list[Value]:
     lanes = access.lanes
-    gather = Gather(access.chunk, lanes, address, lanes.vector(offsets), access.mask, is_small=True)
+    gather = Gather(
+        access.chunk,
+        lanes,
+        address,
+        lanes.vector(offsets),
+        access.mask,
+        is_small=True,
+        readable=access.granule * (address is access.base),
+    )
     if access.loads:
         return gather.load(access.type, 1)
     gather.store([lanes.vector(access.operands[element])])

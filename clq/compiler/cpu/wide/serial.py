@@ -40,7 +40,10 @@ class _Spill:
 
     def write(self, value: Value, lane: Value | None = None) -> None:
         stored = self._build.cast("zext", value, self._of(self._stored, lane))
-        self._build.emit("write", "void", (stored, self._at(lane)), Raw())
+        if lane:
+            self._build.emit("write", "void", (stored, self._at(lane)), Raw())
+        else:
+            self._lanes.spill(stored, size_of(self._type), self._address)
 
     def read(self, lane: Value | None = None) -> Value:
         stored = self._build.emit("read", self._of(self._stored, lane), (self._at(lane),), Raw())

@@ -1,16 +1,19 @@
 """Accesses whose lanes are a constant distance apart. One comparison checks all of them."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 from clq.compiler.cpu.builder import split_constant
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.lanes import Lane, Strided
 from clq.compiler.cpu.wide.windows import Windows
 from clq.compiler.cpu.wide.words import Words
+from clq.compiler.ir.memory import SHARED_BY_GROUP
 from clq.compiler.ir.printer import Raw
-from clq.compiler.ir.values import TRUE, Value, const, is_vector, lane_count, size_of
+from clq.compiler.ir.values import TRUE, Const, Value, const, is_vector, lane_count, size_of
 
 _CACHE_LINE = 64
+_SMALL_BYTES = 1024
 _MAX_SPREAD = 1 << 40
 _STREAMING = Raw(_CACHE_LINE, metadata=", !nontemporal !{i32 1}")
 
@@ -70,9 +73,13 @@ class StridedBatch:
         tests |= first.loads and not known and self._windows(first.mask).cost > 2
         mask = TRUE if first.loads and tests and not known else first.mask
         condition = build.binary("and", guard, inside if tests else TRUE)
-        return build.either(
-            condition, lambda: self._move(mask), lambda: self._each(PackAccess.slowly), likely=True
+        is_small = isinstance(first.size, Const) and first.size.value <= _SMALL_BYTES
+        # Lanes that are off often lie outside a small array, and the slow path would be the usual one.
+        is_usual = (is_small or first.target.space in SHARED_BY_GROUP) and not (
+            known or first.chunk.plan.is_quick
         )
+        otherwise = partial(self._each, PackAccess.lane_by_lane if is_usual else PackAccess.slowly)
+        return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
 
     def _windows(self, mask: Lane) -> Windows:
         return Windows(

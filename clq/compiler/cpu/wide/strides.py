@@ -126,6 +126,11 @@ def _resize(build: CodeBuilder, op: str, type: str, a: Strided) -> _Result:
     guard: Value = TRUE
     if op == "sext":
         guard = _all_within(build, a, least, most)
+        root, start = split_constant(a.base)
+        if guard is not TRUE and a.type == "i32" and 0 < abs(start) < _FAR:
+            # With the constant outside, `a[i]` and `a[i + 1]` are seen to be neighbours.
+            guard = _all_within(build, Strided(root, (0, *(start + each for each in a.deltas))), least, most)
+            return _Result(build.binary("add", build.cast(op, root, type), start), a.deltas, guard)
     elif op == "zext":
         guard = _all_within(build, a, 0, most)
         if guard is not TRUE:  # flipping the top bit makes the unsigned order the signed one

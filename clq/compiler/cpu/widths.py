@@ -1,0 +1,113 @@
+"""How many work-items a vector of the specialized code has, which is not always as many as fit."""
+
+from math import prod
+
+from clq.compiler.cpu.axes import along, is_far_apart, sizes_start, weighted
+from clq.compiler.cpu.storage import private_bytes
+from clq.compiler.cpu.wide.analysis import DATA, Analysis, instructions_in
+from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.memory import ACCESSES, Space, accessed_type, target_of
+from clq.compiler.ir.values import Block, Instr, size_of
+
+STREAMED_BYTES = 24 << 20
+# The widest vectors lower the clock and close a port, which only arithmetic on them makes up for.
+_SERIAL_WIDTH, _MEMORY_WIDTH = 4, 8
+_LITTLE = 120  # instructions
+_LANE_COST = 12  # of an access that is done a lane at a time, in instructions
+_LONG_VECTOR = 8  # elements
+_PREFETCHED_STREAMS = 32
+
+
+def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int:
+    """`serial` are the headers of the loops that run a lane at a time."""
+    if has_few_neighbours(analysis.kernel) or _only_translates(analysis) or _has_own_vectors(analysis):
+        return 1
+    if serial and _is_mostly_serial(analysis, serial):
+        is_awkward = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")  # if interleaved
+        return 1 if is_awkward else min(most, _SERIAL_WIDTH)
+    if (
+        _only_streams(analysis)
+        or _is_mostly_by_lane(analysis)
+        or _rows(analysis) * most > _PREFETCHED_STREAMS
+    ):
+        return min(most, _MEMORY_WIDTH)
+    return most
+
+
+def has_few_neighbours(kernel: Kernel) -> bool:
+    """Whether the launch is so narrow that its work-items are better spread over threads than over lanes."""
+    sizes = kernel.known_sizes(sizes_start(kernel))
+    return sizes is not None and prod(sizes) <= 2
+
+
+def _accesses(analysis: Analysis) -> list[Instr]:
+    return [instr for instr in analysis.function.instructions() if instr.op in ACCESSES]
+
+
+def _is_by_lane(analysis: Analysis, instr: Instr) -> bool:
+    return instr.op in ACCESSES and bool(analysis.axes[instr.args[1]] & DATA)
+
+
+def _is_straight(analysis: Analysis) -> bool:
+    """Whether it has no loop, barrier or call, and no branch that would be mispredicted."""
+    conditions = (value for block in analysis.function.blocks for value in block.operands)
+    return not (
+        analysis.loops.by_header
+        or analysis.kernel.uses("barrier", "call")
+        or any(analysis.axes[condition] & DATA for condition in conditions)
+    )
+
+
+def _only_translates(analysis: Analysis) -> bool:
+    """Whether it only looks up bytes or shorts, which cost more to put in a vector than to store."""
+    accesses = _accesses(analysis)
+    lookups = sum(_is_by_lane(analysis, each) and access_bytes(each) < 4 for each in accesses)
+    return (
+        3 * lookups >= len(accesses) and analysis.function.size() <= 20 * lookups and _is_straight(analysis)
+    )
+
+
+def _has_own_vectors(analysis: Analysis) -> bool:
+    """Whether it does little to long vectors such as float16, which lanes would only transpose, and back."""
+    accesses = _accesses(analysis)
+    elements = sum(each.attr.count for each in accesses)
+    return (
+        len({(each.attr.count, size_of(accessed_type(each))) for each in accesses}) == 1
+        and accesses[0].attr.count >= _LONG_VECTOR
+        and analysis.function.size() <= 2 * elements
+        and _is_straight(analysis)
+    )
+
+
+def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
+    loops = analysis.loops.all()
+    outside = analysis.function.size() - sum(loop.size() for loop in loops if not loop.parent)
+    return outside <= _LITTLE and all(loop.header in serial for loop in loops if not loop.children)
+
+
+def _is_mostly_by_lane(analysis: Analysis) -> bool:
+    weights = weighted(analysis.function, analysis.loops)
+    by_lane = sum(weight for instr, weight in weights.items() if _is_by_lane(analysis, instr))
+    return by_lane * _LANE_COST >= sum(weights.values()) and not analysis.kernel.uses("call")
+
+
+def _rows(analysis: Analysis) -> int:
+    """Through how many buffers each work-item walks on its own."""
+    x, y = (along(analysis.kernel, axis) for axis in range(2))
+    looped = (instr for instr in instructions_in(analysis.loops.innermost) if instr.op in ACCESSES)
+    rows = (each for each in looped if x[each.args[1]] and y[each.args[1]] == 0 and is_far_apart(each, x))
+    return sum(target.space is Space.BUFFER for target in set(map(target_of, rows)))
+
+
+def _only_streams(analysis: Analysis) -> bool:
+    """Whether it does little to each element of buffers that no cache holds."""
+    kernel, across, accesses = analysis.kernel, along(analysis.kernel, 0), _accesses(analysis)
+    buffers = {target_of(access) for access in accesses if target_of(access).space is Space.BUFFER}
+    is_large = sum(kernel.words.get(each.position + 8, 0) for each in buffers) >= 2 * STREAMED_BYTES
+    is_light = not analysis.loops.by_header and kernel.function.size() <= sum(map(access_bytes, accesses)) * 2
+    return (
+        is_large
+        and is_light
+        and not kernel.is_grouped()
+        and not any(is_far_apart(access, across) for access in accesses if access.attr.count == 1)
+    )
