@@ -23,11 +23,7 @@ FOR_FLOATS = """
     sqrt(A); A < B ? C : K; A != B ? A : C; isnan(A) ? B : C; isinf(A) ? B : C; isnormal(A) ? K : B
 """
 CONSTANTS = [
-    0,
-    1,
-    2,
-    3,
-    4,
+    *range(5),
     7,
     8,
     15,

@@ -13,6 +13,8 @@ from clq.compiler.toolchain import AMDGCN, ZIG
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.amdgpu.sim.gpu import SimulatedGpu
 
+TARGET = f"-triple {AMDGCN} -target-cpu gfx1100 -mcode-object-version=5 -fvisibility=hidden -emit-obj"
+LANGUAGE = "-x cl -cl-std=CL2.0 -O2 -ffp-contract=off -cl-fp32-correctly-rounded-divide-sqrt"
 PRELUDE = """
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned uint;
@@ -28,23 +30,7 @@ typedef unsigned long ulong;
 @cache
 def build(source):
     with tempfile.TemporaryDirectory() as folder:
-        target = [
-            "-triple",
-            AMDGCN,
-            "-target-cpu",
-            "gfx1100",
-            "-mcode-object-version=5",
-            "-fvisibility=hidden",
-        ]
-        language = [
-            "-x",
-            "cl",
-            "-cl-std=CL2.0",
-            "-O2",
-            "-ffp-contract=off",
-            "-cl-fp32-correctly-rounded-divide-sqrt",
-        ]
-        command = [ZIG, "clang", "-cc1", *target, *language, "-emit-obj", "-o", "kernel.o", "-"]
+        command = [ZIG, "clang", "-cc1", *TARGET.split(), *LANGUAGE.split(), "-o", "kernel.o", "-"]
         subprocess.run(command, input=(PRELUDE + source).encode(), cwd=folder, check=True)
         subprocess.run([ZIG, "ld.lld", "-shared", "kernel.o", "-o", "kernel"], cwd=folder, check=True)
         return Path(folder, "kernel").read_bytes()

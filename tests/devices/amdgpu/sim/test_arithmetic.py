@@ -86,6 +86,7 @@ def test_integer_operations(name, uniform):
         "a / 7": lambda a, b: quotient(a, 7),
         f"a >> (b & {bits - 1})": lambda a, b: a >> b % bits,
         f"a << (b & {bits - 1}) | b": lambda a, b: a << b % bits | b,
+        f"__builtin_rotateright{bits}(a, b)": lambda a, b: a % 2**bits * (2**bits + 1) >> b % bits,
         "a >> 3 & 15": lambda a, b: a >> 3 & 15,
         "a < b ? a : ~b": lambda a, b: a if a < b else ~b,
         "__builtin_elementwise_add_sat(a, b)": lambda a, b: min(max(a + b, limits.min), limits.max),
@@ -98,6 +99,25 @@ def test_integer_operations(name, uniform):
     for expression, got in evaluate(name, list(wanted), a, b, uniform).items():
         exact = [wanted[expression](x, y) % 2**bits for x, y in zip(a.tolist(), b.tolist(), strict=True)]
         assert got.view(f"u{a.itemsize}").tolist() == exact, expression
+
+
+@pytest.mark.parametrize("width", [4, 8])
+def test_dot_products_of_a_words_parts(width):
+    a, b = (samples(np.uint32, 256, seed) for seed in (9, 10))
+    count, sign = 32 // width, 1 << width - 1
+    x, y = (word.astype(int)[:, None] >> np.arange(0, 32, width) & 2 * sign - 1 for word in (a, b))
+    wanted = {
+        f"__builtin_amdgcn_udot{count}(a, b, 7, false)": x * y,
+        f"__builtin_amdgcn_sudot{count}(true, a, false, b, 7, false)": ((x ^ sign) - sign) * y,
+    }
+    for expression, got in evaluate("uint", list(wanted), a, b).items():
+        assert (got.view(np.int32) == wanted[expression].sum(axis=1) + 7).all(), expression
+
+
+def test_a_power_of_zero_ignores_an_infinite_logarithm():
+    a, b = np.array([[0, np.inf, 4], [0, 0, 1.5]], np.float32)
+    (got,) = evaluate("float", ["__builtin_elementwise_pow(a, b)"], a, b).values()
+    assert got.tolist() == [1, 1, 8]
 
 
 def nearest(exact, dtype):

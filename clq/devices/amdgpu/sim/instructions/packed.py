@@ -11,7 +11,7 @@ from clq.devices.amdgpu.sim.instructions.vector_integer import (
     shift_right_reversed,
 )
 from clq.devices.amdgpu.sim.memory import Array
-from clq.devices.amdgpu.sim.operations import Row
+from clq.devices.amdgpu.sim.operations import Function, Row
 
 # Each row describes one half.
 PACKED: list[Row] = [
@@ -49,15 +49,20 @@ MIXED: list[Row] = [
 ]
 
 
-def _dot_of_bytes(a: Array, b: Array, total: Array) -> Array:
-    for offset in (0, 8, 16, 24):
-        x, y = (bits.extract(word, np.array(offset), np.array(8)).astype(np.int64) for word in (a, b))
-        total = total + x * y
-    return total
+def _dot(width: int) -> Function:
+    def dot(a: Array, b: Array, total: Array) -> Array:
+        for offset in range(0, 32, width):
+            x, y = (bits.extract(word, np.array(offset), np.array(width)).astype(np.int64) for word in (a, b))
+            total = total + x * y
+        return total
+
+    return dot
 
 
-# The instruction says of each factor whether its bytes are signed instead.
+# The instruction says of each factor whether its parts are signed instead.
 DOT: list[Row] = [
-    (22, "dot4_i32_iu8", "u32 u32 i32 -> i32", _dot_of_bytes),
-    (23, "dot4_u32_u8", "u32 u32 u32 -> u32", _dot_of_bytes),
+    (22, "dot4_i32_iu8", "u32 u32 i32 -> i32", _dot(8)),
+    (23, "dot4_u32_u8", "u32 u32 u32 -> u32", _dot(8)),
+    (24, "dot8_i32_iu4", "u32 u32 i32 -> i32", _dot(4)),
+    (25, "dot8_u32_u4", "u32 u32 u32 -> u32", _dot(4)),
 ]

@@ -61,6 +61,7 @@ _BY_WIDTH: list[tuple[tuple[int | None, int | None, int | None], str, str, Funct
     ((307, 260, None), "sub", "# #", np.subtract),
     ((308, 261, None), "subrev", "# #", lambda a, b: b - a),
     ((309, 264, 808), "mul", "# #", np.multiply),
+    ((None, 263, None), "mul_dx9_zero", "# #", lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)),
     ((314, 271, 809), "min", "# #", minimum),
     ((313, 272, 810), "max", "# #", maximum),
     ((584, 531, 532), "fma", "# # #", fma),
