@@ -64,7 +64,10 @@ def gather(pieces: Iterable[Piece], count: int, dtype: np.dtype[Any]) -> Array:
     values = np.zeros(count, dtype)
     for which, data, offsets in pieces:
         elements, indices = _elements(data, offsets, dtype)
-        values[which] = elements[indices]
+        found: Array = elements[indices]
+        if isinstance(which, slice):
+            return found
+        values[which] = found
     return values
 
 

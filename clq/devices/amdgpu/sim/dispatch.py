@@ -11,8 +11,8 @@ from clq.devices.amdgpu.sim.memory import Array, Memory, SimulatorFault
 from clq.devices.amdgpu.sim.scheduler import Code, Scheduler
 from clq.devices.amdgpu.sim.waves import EXEC, LANES, Waves, to_mask
 
-# Enough waves to hide the cost of a NumPy call, and few enough for their registers to stay in a cache.
-_BATCH_WAVES = 1024
+# Enough waves to hide the cost of a NumPy call.
+_BATCH_WAVES = 2048
 _BATCH_BYTES = 32 << 20
 _MAX_GROUP_SIZE = 1024
 _MAX_LOCAL_BYTES = 64 << 10
@@ -28,18 +28,20 @@ def run_dispatch(memory: Memory, packet_address: int, should_stop: Callable[[], 
     group_bytes = packet.local_bytes + per_group * LANES * (packet.scratch_bytes + 4 * descriptor.vgprs)
     batch = max(1, min(_BATCH_WAVES // per_group, _BATCH_BYTES // group_bytes))
     groups = prod(packet.groups)
+    count_x, count_y, _ = packet.groups
     for first in range(0, groups, batch):
         numbers = np.arange(first, min(first + batch, groups))
-        waves = Waves(
-            memory, len(numbers), per_group, descriptor.vgprs, packet.local_bytes, packet.scratch_bytes
-        )
+        # As on the chip, a wave finds what the one before it left in registers, local memory and scratch.
+        if first == 0 or len(numbers) < batch:
+            sizes = descriptor.vgprs, packet.local_bytes, packet.scratch_bytes
+            waves = Waves(memory, len(numbers), per_group, *sizes)
+        waves.select(np.arange(waves.total))
         waves.float_subnormals = descriptor.float_subnormals
-        count_x, count_y, _ = packet.groups
         ids = [numbers % count_x, numbers // count_x % count_y, numbers // count_x // count_y]
         _set_scalar_registers(waves, descriptor, packet, packet_address, ids)
         started = _set_work_items(waves, descriptor, packet, ids)
         with np.errstate(all="ignore"):
-            Scheduler(waves, code, started).run(should_stop)
+            Scheduler(waves, code, started, should_stop).run()
 
 
 def _check(packet: Dispatch, descriptor: Descriptor) -> None:
@@ -62,7 +64,7 @@ def _set_scalar_registers(
         index += register.words
     wanted = [axis for axis, enabled in zip(ids, descriptor.group_ids, strict=True) if enabled]
     for index, axis in enumerate(wanted, descriptor.user_sgprs):
-        waves.sgprs[index][:, 0] = axis.repeat(waves.per_group)
+        waves.write_scalar(index, axis.astype(np.uint32).repeat(waves.per_group)[:, None])
 
 
 def _set_work_items(waves: Waves, descriptor: Descriptor, packet: Dispatch, ids: list[Array]) -> Array:
@@ -81,5 +83,6 @@ def _set_work_items(waves: Waves, descriptor: Descriptor, packet: Dispatch, ids:
     packed = sum(axis << 10 * n for n, axis in enumerate(axes[: descriptor.item_ids]))
     waves.vgprs[0].reshape(len(ids[0]), -1)[:] = packed
     masks = to_mask(item < width * height * depth).reshape(-1, waves.per_group)
-    waves.sgprs[EXEC].reshape(len(ids[0]), -1)[:] = masks
-    return np.flatnonzero(waves.sgprs[EXEC])
+    masks = np.broadcast_to(masks, (len(ids[0]), waves.per_group)).reshape(-1, 1)
+    waves.write_scalar(EXEC, masks)
+    return np.flatnonzero(masks)

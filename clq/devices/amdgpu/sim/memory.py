@@ -61,10 +61,10 @@ class Memory:
         while True:
             start, data = self.region(int(addresses[0]), nbytes)
             offsets = addresses - np.uint64(start)
-            inside = offsets <= len(data) - nbytes
-            if inside.all():
+            if offsets.max() <= len(data) - nbytes:
                 yield Piece(left, data, offsets.view(np.int64))
                 return
+            inside = offsets <= len(data) - nbytes
             left = np.arange(len(addresses)) if isinstance(left, slice) else left
             yield Piece(left[inside], data, offsets[inside].view(np.int64))
             left, addresses = left[~inside], addresses[~inside]

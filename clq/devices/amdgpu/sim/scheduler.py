@@ -33,19 +33,16 @@ class Code(dict[int, Step]):
 class Scheduler:
     """Runs the waves with the lowest address first, so that those that took another way meet again."""
 
-    def __init__(self, waves: Waves, code: Code, started: Array) -> None:
-        self._waves = waves
-        self._code = code
+    def __init__(self, waves: Waves, code: Code, started: Array, should_stop: Callable[[], bool]) -> None:
+        self._waves, self._code, self._should_stop = waves, code, should_stop
         self._ready: dict[int, Array] = {code.entry: started}
         self._live = np.zeros(waves.total, np.bool_)
         self._live[started] = True
         self._parked_at = np.zeros(waves.total, np.uint64)  # where a wave goes on after its barrier
 
-    def run(self, should_stop: Callable[[], bool]) -> None:
+    def run(self) -> None:
         turns = 0
         while self._ready:
-            if should_stop():
-                raise Stopped
             turns += 1
             address = min(self._ready) if turns % _FAIR_TURN else next(iter(self._ready))
             self._take_turn(address)
@@ -54,11 +51,13 @@ class Scheduler:
                 turns = 0
 
     def _take_turn(self, address: int) -> None:
-        waves, code, ready = self._waves, self._code, self._ready
+        waves, code, ready, should_stop = self._waves, self._code, self._ready, self._should_stop
         if (numbers := ready.pop(address)) is not waves.numbers:
             waves.select(numbers)
         try:
             while True:
+                if should_stop():
+                    raise Stopped
                 _, size, run = code[address]
                 waves.next_pc = address + size
                 transfer = run(waves)

@@ -86,6 +86,8 @@ def _flushing(function: Function, result: np.dtype[Any]) -> Function:
 
 def _applied(function: Function, readers: list[Reader]) -> Reader:
     match readers:
+        case []:
+            return lambda waves: function()
         case [a]:
             return lambda waves: function(a(waves))
         case [a, b]:

@@ -136,16 +136,18 @@ def test_a_fault_says_what_and_where(body, message):
         run(f"KERNEL(global int *x) {{ {body} }}", 32, 32, np.zeros(32, np.int32))
 
 
-def test_an_endless_kernel_stops():
-    polls = itertools.count()
+@pytest.mark.parametrize("body", ["for (;;) x[0]++;", 100 * "x[0]++;"], ids=["endless", "straight"])
+def test_a_kernel_stops_in_its_tracks(body):
+    source, polls = f"KERNEL(volatile global int *x) {{ {body} }}", itertools.count()
     with pytest.raises(Stopped):
-        run(
-            "KERNEL(volatile global int *x) { for (;;) x[0]++; }",
-            64,
-            64,
-            np.zeros(1, np.int32),
-            should_stop=lambda: next(polls) > 100,
-        )
+        run(source, 64, 64, np.zeros(1, np.int32), should_stop=lambda: next(polls) > 100)
+
+
+def test_a_later_batch_starts_afresh_after_one_whose_waves_diverged(monkeypatch):
+    monkeypatch.setattr("clq.devices.amdgpu.sim.dispatch._BATCH_WAVES", 4)
+    source = "KERNEL(global int *x) { if (ID % 100 < 30) return; BARRIER; x[ID] = GROUP + ITEM; }"
+    run(source, 500, 40, x := np.zeros(600, np.int32))
+    assert x.tolist() == [sum(divmod(n, 40)) if n < 500 and n % 100 >= 30 else 0 for n in range(600)]
 
 
 def test_memory_does_not_grow_with_the_number_of_groups():

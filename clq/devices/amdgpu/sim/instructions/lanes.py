@@ -51,7 +51,8 @@ def _permute(waves: Waves, address: Array, offset: Array, value: Array) -> Array
 
 
 def _select(a: Array, b: Array, mask: Array) -> Array:
-    return np.where(mask, b, a)
+    chosen = np.count_nonzero(mask)
+    return a if chosen == 0 else b if chosen == mask.size else np.where(mask, b, a)
 
 
 VECTOR: list[Row] = [

@@ -32,11 +32,14 @@ def _wide_multiply_add(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
     """The flag is bit 64 of the exact result."""
     product = np.multiply(a, b, dtype=c.dtype)
     total = product + c
-    return total, (bits.unsigned(total) < bits.unsigned(c)) ^ (product < 0) ^ (c < 0)
+    carry = bits.unsigned(total) < bits.unsigned(c)
+    return total, carry if c.dtype.kind == "u" else carry ^ (product < 0) ^ (c < 0)
 
 
 def _align(high: Array, low: Array, by: Array) -> Array:
-    return bits.shift_right(high.astype(np.uint64) << 32 | low, by & 31)
+    by = by & 31
+    aligned: Array = low >> by | high << 32 - by  # in NumPy, a shift by the whole width gives 0
+    return aligned
 
 
 def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
