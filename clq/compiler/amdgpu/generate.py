@@ -91,8 +91,7 @@ def _minds_groups(kernel: Kernel) -> bool:
 def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Function:
     lowered = Function(source.name, source.params)
     build = GpuBuilder(lowered.entry)
-    for block, results in ScalarLowering(build, Gpu(kernel, build, storage)).function(source).items():
-        block.operands = results
+    ScalarLowering(build, Gpu(kernel, build, storage)).pure_function(source)
     lowered.reorder()
     return lowered
 

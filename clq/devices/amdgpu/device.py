@@ -48,7 +48,7 @@ class AmdDevice(Device):
         code = await program.generate(tasks.amd_code, job, self._chip)
         if self._gpu is None:
             return AmdExecutable(program, code, None)
-        if program.variables is None and "addrspace(1) global" in job.ir:
+        if program.variables is None and job.has_variables:
             initial = await program.generate(tasks.variables, job.ir)
             program.variables = program.variables or Resident(initial or bytes(1))
         return AmdExecutable(program, code, await _in_thread(self._gpu.load, code.code_object))

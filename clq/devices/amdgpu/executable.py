@@ -60,7 +60,7 @@ class AmdExecutable(Executable):
         x, y, z, width, height, depth, *_ = abi.HEADER.unpack_from(block)
         if max(x, y, z) > _MAX_GRID:
             message = f"an AMD GPU takes at most {_MAX_GRID} work-items in a dimension, not {(x, y, z)}"
-            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, message)
+            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, f"{self.code.sites.kernel}: {message}")
         # A prime size, say, is divided only by groups of one, which would leave most lanes idle.
         if width * height * depth % self.resources["wave_size"] and not self.code.minds_groups:
             width = min(x, _FULL_GROUP)

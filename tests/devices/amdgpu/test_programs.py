@@ -41,7 +41,7 @@ async def test_too_much_local_memory_is_refused():
 async def test_a_range_that_no_packet_holds_is_refused():
     async with clq.open_context(["amdgpu:sim"]) as ctx:
         pi, args = ctx.program(PI).kernel("pi"), (ctx.zeros(1, np.float32), clq.Local(4))
-        with pytest.raises(clq.Error, match=r"CL_INVALID_GLOBAL_WORK_SIZE.*4294967295"):
+        with pytest.raises(clq.Error, match=r"CL_INVALID_GLOBAL_WORK_SIZE.* pi: .*4294967295"):
             await (await ctx.queue().enqueue_nd_range(pi, (1 << 32,), args=args))
 
 
