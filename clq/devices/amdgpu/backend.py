@@ -4,7 +4,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
+from typing import Any
 
 import trio
 from attrs import define
@@ -51,6 +53,10 @@ class AmdBackend(Backend):
         self._running: deque[_Task] = deque()
         self._completions: list[Completion] = []
         self._closing = False
+        # Started here and not by `serve`, so that work moves on before the loop has had a turn.
+        ended, self._thread_outcome = trio.open_memory_channel[Any](1)
+        deliver = partial(self._loop.run_sync_soon, ended.send_nowait)
+        trio.lowlevel.start_thread_soon(self._work, deliver, "clq-amdgpu")
 
     def allocate(self, nbytes: int) -> Allocation:
         return self._gpu.allocate(nbytes)
@@ -88,7 +94,7 @@ class AmdBackend(Backend):
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._run_thread)
+            nursery.start_soon(self._join_thread)
             try:
                 while True:
                     await self._news.wait()
@@ -101,11 +107,9 @@ class AmdBackend(Backend):
                         task.cancelled = True
                     self._changed.notify()
 
-    async def _run_thread(self) -> None:
+    async def _join_thread(self) -> None:
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(
-                self._work, thread_name="clq-amdgpu", limiter=trio.CapacityLimiter(1)
-            )
+            (await self._thread_outcome.receive()).unwrap()
 
     def _wake(self) -> None:
         self._loop.run_sync_soon(lambda: self._news.set())

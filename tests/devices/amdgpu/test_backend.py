@@ -1,4 +1,6 @@
-"""Whatever goes wrong on the device's thread fails one command."""
+"""The device's thread."""
+
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +14,13 @@ SIMULATOR = "clq.devices.amdgpu.sim.gpu"
 @pytest.fixture
 def ctx():
     return {"devices": ["amdgpu:sim"]}
+
+
+async def test_work_moves_on_before_the_loop_has_had_a_turn(ctx, queue):
+    fill, deadline = await queue.enqueue_fill(ctx.empty(4, np.int32), 1), time.monotonic() + 10
+    while not fill.done and time.monotonic() < deadline:
+        time.sleep(0.001)
+    assert fill.status == 0
 
 
 @pytest.mark.parametrize(("kind", "code"), [(ZeroDivisionError, -5), (MemoryError, -6)])
