@@ -47,11 +47,11 @@ class AmdDevice(Device):
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         code = await program.generate(tasks.amd_code, job, self._chip)
         if self._gpu is None:
-            return AmdExecutable(program, code, None)
+            return AmdExecutable(program, code, self._chip, None)
         if program.variables is None and job.has_variables:
             initial = await program.generate(tasks.variables, job.ir)
             program.variables = program.variables or Resident(initial or bytes(1))
-        return AmdExecutable(program, code, await _in_thread(self._gpu.load, code.code_object))
+        return AmdExecutable(program, code, self._chip, await _in_thread(self._gpu.load, code.code_object))
 
     async def _assembly(self, job: Job, program: ProgramState) -> str:
         return await program.generate(tasks.amd_assembly, job, self._chip)

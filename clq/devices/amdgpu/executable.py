@@ -4,6 +4,7 @@ import numpy as np
 from attrs import define
 
 from clq.compiler import abi
+from clq.compiler.amdgpu.chips import Chip
 from clq.compiler.amdgpu.code import AmdCode
 from clq.devices.amdgpu.gpu import Gpu, Stream
 from clq.devices.executable import Executable, ProgramState
@@ -37,7 +38,9 @@ class Resident:
 
 
 class AmdExecutable(Executable):
-    def __init__(self, program: ProgramState, code: AmdCode, descriptor: Allocation | None) -> None:
+    def __init__(
+        self, program: ProgramState, code: AmdCode, chip: Chip, descriptor: Allocation | None
+    ) -> None:
         """A device that only builds has no `descriptor`."""
         used = code.resources
         super().__init__(
@@ -48,7 +51,7 @@ class AmdExecutable(Executable):
             resources={name: count for name, count in used.items() if name != "local_bytes"},
             object_file=code.code_object,
         )
-        self.code = code
+        self.code, self._chip = code, chip
         self.descriptor = descriptor
         self.seen = Resident(bytes(4 * (len(code.sites.sites) // 32 + 1)))
 
@@ -70,4 +73,12 @@ class AmdExecutable(Executable):
 
     def local_bytes_for(self, block: bytes) -> int:
         ends = (sum(abi.LOCAL.unpack_from(block, slot)) for slot in self.code.local_slots)
-        return self.local_bytes + max(ends, default=0)
+        needed = self.local_bytes + max(ends, default=0)
+        # The enqueue has checked the sizes, but not the gaps between them.
+        if needed > self._chip.local_bytes:
+            message = (
+                f"the device has {self._chip.local_bytes} bytes of local memory, and it needs {needed}, "
+                f"since __local arguments start at multiples of {abi.LOCAL_ALIGNMENT}"
+            )
+            raise Error(ErrorCode.OUT_OF_RESOURCES, f"{self.code.sites.kernel}: {message}")
+        return needed

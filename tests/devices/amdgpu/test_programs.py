@@ -38,6 +38,15 @@ async def test_too_much_local_memory_is_refused():
             await (await queue.enqueue_nd_range(pi, (1,), args=(out, clq.Local(65537))))
 
 
+async def test_the_gaps_between_local_arguments_count():
+    source = "__kernel void k(__local int *a, __local int *b) { a[0] = b[0]; }"
+    async with clq.open_context(["amdgpu:sim"]) as ctx:
+        kernel, queue = ctx.program(source).kernel("k"), ctx.queue()
+        await (await queue.enqueue_nd_range(kernel, (1,), args=(clq.Local(4), clq.Local(65408))))
+        with pytest.raises(clq.Error, match=r"k: the device has 65536 .* needs 65660, .* multiples of 128"):
+            await (await queue.enqueue_nd_range(kernel, (1,), args=(clq.Local(4), clq.Local(65532))))
+
+
 async def test_a_range_that_no_packet_holds_is_refused():
     async with clq.open_context(["amdgpu:sim"]) as ctx:
         pi, args = ctx.program(PI).kernel("pi"), (ctx.zeros(1, np.float32), clq.Local(4))
