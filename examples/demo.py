@@ -15,7 +15,7 @@ import clq
 
 WIDTH, HEIGHT = 1920, 1080
 TAPS = np.array([1, 4, 6, 4, 1], np.float32) / 16
-SECONDS = 2
+FRAMES = 20
 
 
 def edges_in_numpy(rgba: np.ndarray) -> np.ndarray:
@@ -37,7 +37,8 @@ def time_numpy(rgba: np.ndarray) -> float:
 async def main() -> None:
     rgba = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, 4), np.uint8)
     async with clq.open_context() as ctx:
-        queue, program = ctx.queue(), ctx.program(Path(__file__).with_name("edges.cl"))
+        # Without -clq-eager, the first frames would run quickly built code while the best is being built.
+        queue, program = ctx.queue(), ctx.program(Path(__file__).with_name("edges.cl"), options="-clq-eager")
         frame, taps, size = ctx.buffer(rgba), ctx.buffer(TAPS), (WIDTH, HEIGHT)
         grey, smooth, edges = (ctx.empty((HEIGHT, WIDTH), np.float32) for _ in range(3))
 
@@ -51,10 +52,8 @@ async def main() -> None:
 
         print(f"grey -> blur -> sobel on {WIDTH} x {HEIGHT} pixels, on {ctx.devices[0].name}\n")
         print(f"  first frame, with builds {await time_pipeline() * 1e3:8.1f} ms", flush=True)
-        times, end = [], time.perf_counter() + SECONDS
-        while time.perf_counter() < end:
-            times.append(await time_pipeline())
-        ours, theirs = median(times), median(time_numpy(rgba) for _ in range(5))
+        ours = median([await time_pipeline() for _ in range(FRAMES)])
+        theirs = median(time_numpy(rgba) for _ in range(5))
         print(f"  later frames             {ours * 1e3:8.1f} ms, with every access checked")
         print(f"  the same in NumPy        {theirs * 1e3:8.1f} ms, {theirs / ours:.1f} times as long")
         np.testing.assert_allclose(await queue.read(edges), edges_in_numpy(rgba), atol=1e-3)
