@@ -51,7 +51,7 @@ async def _build(paths: list[Path], arguments: Namespace) -> tuple[list[str], st
     inputs = list(map(Input.read, paths))
     if arguments.output:
         _check_output(arguments.output, inputs, arguments.compile)
-    async with clq.open_context(files.devices_for(arguments.device, inputs)) as ctx:
+    async with clq.open_context(files.device_for(arguments.device, inputs)) as ctx:
         parts = [each.program(ctx, arguments.options) for each in inputs]
         program = await _combined(ctx, parts, inputs, arguments)
         kernels = await program.kernel_names()

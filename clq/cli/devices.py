@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
         return 0
     for device in devices:
         sizes = {name: size_text(device[name]) for name in device if _BYTES.search(name)}
-        print_section(f"{device.pop('spec')}: {device.pop('name')}", device | sizes)
+        print_section(device.pop("spec"), device | sizes)
     for kind, reason in missing.items():
         print_section(f"{kind}: none", {"because": reason})
     return 0

@@ -45,10 +45,13 @@ class Input:
             return ctx.program_from_binary({ctx.devices[0]: self.content.data})
 
 
-def devices_for(spec: str | None, inputs: list[Input]) -> list[str] | None:
-    if spec is not None:
-        return [spec]
-    return next(([each.binary.target] for each in inputs if each.binary), None)
+def device_for(spec: str | None, inputs: list[Input]) -> clq.Device | str | None:
+    target = next((each.binary.target for each in inputs if each.binary), None)
+    if spec is not None or target is None:
+        return spec
+    if target.startswith("opencl:"):  # which names a driver's version too, and is no spec
+        return next((each for each in clq.get_devices() if each._binary_kind == target), "opencl")
+    return target
 
 
 def refusal(path: Path, problem: str) -> OSError:

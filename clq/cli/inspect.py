@@ -38,7 +38,7 @@ def _unlinked(binary: Binary, names: list[str] | None) -> Report:
 
 
 async def _built(given: Input, arguments: Namespace) -> Report:
-    async with clq.open_context(files.devices_for(arguments.device, [given])) as ctx:
+    async with clq.open_context(files.device_for(arguments.device, [given])) as ctx:
         program = given.program(ctx, arguments.options)
         names = await program.kernel_names()
         print_log(program.build_log())

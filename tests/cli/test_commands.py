@@ -30,7 +30,7 @@ def clq(tmp_path, monkeypatch, capsys):
 
 def test_devices(clq):
     status, out, _ = clq("devices")
-    assert (status, out[:5]) == (0, "cpu: ")
+    assert (status, out[:10]) == (0, "cpu\n  name")
     report = json.loads(clq("devices", "--json")[1])
     assert "cl_khr_fp64" in report["devices"][0]["extensions"]
     assert re.search(r"local mem size +1048576 \(1 MiB\)\n", out)
