@@ -18,6 +18,7 @@ from clq.errors import Error, ErrorCode
 L = TypeVar("L", bound=ctypes.CDLL)
 
 _FLAGS = ("-shared", "-O2", "-s", "-mcpu=baseline", "-nostdlib", "-lc")
+_CLOSE_ON_EXEC = 1
 
 
 def load(folder: Path, kind: type[L]) -> L:
@@ -49,7 +50,7 @@ def _open(image: bytes, kind: type[L]) -> L:
     if sys.platform == "linux":
         # From memory, since hardened hosts forbid running code from the temporary folder. It stays open:
         # the loader would take another library that came by the same path for this one.
-        descriptor = os.memfd_create("clq")
+        descriptor = ctypes.CDLL(None).memfd_create(b"clq", _CLOSE_ON_EXEC)  # conda's `os` has none.
         os.write(descriptor, image)
         return kind(f"/proc/self/fd/{descriptor}")
     with tempfile.NamedTemporaryFile(buffering=0) as file:

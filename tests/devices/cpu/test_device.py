@@ -9,6 +9,7 @@ import trio
 import clq
 from clq.devices.cpu.machine import usable_cpus
 from tests.helpers import assert_failed, fails_with, ints, kernel, spinning
+from tests.scripts import run_script
 
 
 @pytest.fixture
@@ -166,3 +167,13 @@ async def test_an_idle_context_sleeps_and_a_closed_one_leaves_nothing():
     while len(states()) > workers - 3:
         time.sleep(0.001)
     assert len(os.listdir("/proc/self/fd")) == files
+
+
+def test_a_python_without_memfd_create_opens_the_device():
+    run_script("""
+        import os
+        vars(os).pop("memfd_create", None)
+        import clq
+        with clq.blocking.open_context("cpu") as ctx:
+            assert not ctx.queue().read(ctx.zeros(1, "i4")).any()
+    """)
