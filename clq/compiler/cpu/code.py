@@ -20,6 +20,7 @@ class CpuTarget:
     cpu: str
     features: str
     width: int  # work-items in a vector; 1 runs them one at a time
+    cores: int = 1
 
 
 @frozen

@@ -6,22 +6,26 @@ from attrs import evolve
 
 from clq.compiler.abi import GLOBAL_SIZE
 from clq.compiler.cpu.axes import along, is_far_apart
+from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.target import has_feature, is_x86
 from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import is_integer, size_of
+from clq.compiler.passes.slopes import strides_over_pages
 
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
 _MAX_PACKS = 16
-_MIN_TASKS = 4  # a chunk runs on one thread, so a short range must not be a single one
+_TASKS_PER_CORE = 2  # a chunk runs on one thread, so a short range must not be a single one
 
 
 class Interleaver:
-    def __init__(self, analysis: Analysis, plan: Plan, registers: int, extra_size: int) -> None:
-        self._analysis, self._plan, self._registers = analysis, plan, registers
+    def __init__(self, analysis: Analysis, plan: Plan, target: CpuTarget, extra_size: int) -> None:
+        self._analysis, self._plan, self._tasks = analysis, plan, _TASKS_PER_CORE * target.cores
+        self._registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
         self._kernel = kernel = analysis.kernel
         self._hot = [loop for loop in analysis.loops.all() if not loop.children]
         self._carried = max(map(self._registers_carried, self._hot), default=0)
@@ -49,7 +53,7 @@ class Interleaver:
         lengthwise, crosswise = needed[self._axis], needed[1 - self._axis] or 1
         most = max(1, min(_BUDGET // self._size, self._registers * 5 // 8 // max(self._carried, 1)))
         if not self._plan.grouped and (sizes := self._kernel.known_sizes(GLOBAL_SIZE)):
-            most = max(1, min(most, prod(sizes) // (self._plan.width * _MIN_TASKS)))
+            most = max(1, min(most, prod(sizes) // (self._plan.width * self._tasks)))
         shares = crosswise > 1 and self._rows_share_loads()
         if shares:
             rows = _count(crosswise, min(most, self._registers // 4))
@@ -94,6 +98,8 @@ class Interleaver:
         loads = [instr for instr in looped if instr.op == "load"]
         if any(lengthwise[load.args[1]] and is_far_apart(load, lengthwise) for load in loads):
             return 1  # each lane is a stream of its own, and the prefetcher follows only a few dozen
+        if any(map(strides_over_pages, self._hot)):
+            return _MAX_PACKS  # so that each step asks for many cache lines at once
         # Integer operations have little latency to hide, and more lanes wait longer for the slowest.
         is_quick = not loads and all(is_integer(instr.type) or instr.type == "void" for instr in looped)
         return 2 if is_quick and any(map(self._analysis.diverges, self._hot)) else 4

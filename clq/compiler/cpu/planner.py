@@ -10,7 +10,7 @@ from clq.compiler.cpu.interleave import Interleaver
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.rows import unroll_row_walks, walks
 from clq.compiler.cpu.storage import private_bytes
-from clq.compiler.cpu.target import gathers_quickly, has_feature, is_x86
+from clq.compiler.cpu.target import gathers_quickly, is_x86
 from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, instructions_in
 from clq.compiler.cpu.widths import STREAMED_BYTES, choose_width
 from clq.compiler.ir.cfg import Loop
@@ -69,8 +69,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
         gather_cost=_SLOW_GATHER_COST if by_lane else plan.gather_cost,
         streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
     )
-    registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
-    interleaver = Interleaver(analysis, plan, registers, (gathers * by_lane + 4 * atomics) * target.width)
+    interleaver = Interleaver(analysis, plan, target, (gathers * by_lane + 4 * atomics) * target.width)
     x, y = (size and -(-size // lanes) for size, lanes in zip((columns, rows), plan.lanes, strict=True))
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))

@@ -13,7 +13,7 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Const, Instr
 from clq.compiler.passes.loops import normalize
 from clq.compiler.passes.ranges import Ranges, step_of
-from clq.compiler.passes.slopes import Slopes, slopes
+from clq.compiler.passes.slopes import Slopes, slopes, steps
 from clq.compiler.passes.unroll import unroll_partly
 
 _LINE = 64
@@ -36,13 +36,9 @@ def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
 
 
 def walks(loop: Loop, accesses: list[Instr]) -> bool:
-    """Whether one of the accesses goes through a cache line as this loop, or one inside it, counts."""
-    for phi in loop.header.phis:
-        if isinstance(step := step_of(phi, loop), Const):
-            onward = slopes(loop.blocks, partial(is_, phi))
-            if any(0 < abs((onward[each.args[1]] or 0) * step.signed) < _LINE for each in accesses):
-                return True
-    return any(walks(child, accesses) for child in loop.children)
+    """Whether one of the accesses goes through a cache line, in this loop or one inside it."""
+    is_own = any(step < _LINE for step in steps(loop, accesses))
+    return is_own or any(walks(child, accesses) for child in loop.children)
 
 
 def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:

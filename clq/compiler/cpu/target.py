@@ -1,5 +1,6 @@
 """Which CPU to generate code for."""
 
+import os
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -12,7 +13,8 @@ def host_target(width: int | None = None) -> CpuTarget:
     """By default a vector has as many work-items as a register has floats."""
     features = llvm.get_host_cpu_features()
     native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
-    return CpuTarget(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), width or native)
+    names = llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
+    return CpuTarget(*names, width or native, os.cpu_count() or 1)
 
 
 def is_x86(target: CpuTarget) -> bool:

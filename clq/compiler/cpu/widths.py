@@ -13,23 +13,19 @@ STREAMED_BYTES = 24 << 20
 # The widest vectors lower the clock and close a port, which only arithmetic on them makes up for.
 _SERIAL_WIDTH, _MEMORY_WIDTH = 4, 8
 _LITTLE = 120  # instructions
-_LANE_COST = 12  # of an access that is done a lane at a time, in instructions
+_GATHER_COST = 12  # in instructions
 _LONG_VECTOR = 8  # elements
 _PREFETCHED_STREAMS = 32
 
 
 def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int:
     """`serial` are the headers of the loops that run a lane at a time."""
-    if has_few_neighbours(analysis.kernel) or _only_translates(analysis) or _has_own_vectors(analysis):
+    if has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1
     if serial and _is_mostly_serial(analysis, serial):
         is_awkward = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")  # if interleaved
         return 1 if is_awkward else min(most, _SERIAL_WIDTH)
-    if (
-        _only_streams(analysis)
-        or _is_mostly_by_lane(analysis)
-        or _rows(analysis) * most > _PREFETCHED_STREAMS
-    ):
+    if _only_streams(analysis) or _mostly_gathers(analysis) or _rows(analysis) * most > _PREFETCHED_STREAMS:
         return min(most, _MEMORY_WIDTH)
     return most
 
@@ -58,10 +54,12 @@ def _is_straight(analysis: Analysis) -> bool:
     )
 
 
-def _only_translates(analysis: Analysis) -> bool:
-    """Whether it only looks up bytes or shorts, which cost more to put in a vector than to store."""
+def _only_indexes(analysis: Analysis) -> bool:
+    """Whether it only looks up bytes or shorts, or counts, which is all done a lane at a time."""
     accesses = _accesses(analysis)
-    lookups = sum(_is_by_lane(analysis, each) and access_bytes(each) < 4 for each in accesses)
+    lookups = sum(
+        (access_bytes(each) < 4 or each.op == "atomic") and _is_by_lane(analysis, each) for each in accesses
+    )
     return (
         3 * lookups >= len(accesses) and analysis.function.size() <= 20 * lookups and _is_straight(analysis)
     )
@@ -85,10 +83,12 @@ def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
     return outside <= _LITTLE and all(loop.header in serial for loop in loops if not loop.children)
 
 
-def _is_mostly_by_lane(analysis: Analysis) -> bool:
+def _mostly_gathers(analysis: Analysis) -> bool:
     weights = weighted(analysis.function, analysis.loops)
-    by_lane = sum(weight for instr, weight in weights.items() if _is_by_lane(analysis, instr))
-    return by_lane * _LANE_COST >= sum(weights.values()) and not analysis.kernel.uses("call")
+    loads = (instr for instr in weights if instr.op == "load" and _is_by_lane(analysis, instr))
+    return sum(map(weights.__getitem__, loads)) * _GATHER_COST >= sum(
+        weights.values()
+    ) and not analysis.kernel.uses("call")
 
 
 def _rows(analysis: Analysis) -> int:

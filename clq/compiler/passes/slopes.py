@@ -1,12 +1,18 @@
 """How much each integer changes when one value goes up by 1. It guides choices, and need not be exact."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import is_
 
-from clq.compiler.ir.values import Block, Const, Phi, Value, operands_of
+from clq.compiler.ir.cfg import Loop
+from clq.compiler.ir.memory import Space, target_of
+from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
+from clq.compiler.passes.ranges import step_of
 
 Slopes = dict[Value, int | None]  # None: by no constant amount
 
+_FAR_STEP = 2048  # bytes
 _FOLLOW_FIRST = frozenset({"sext", "zext", "trunc", "urem", "srem", "and", "or", "xor"})
 _ROUNDS_DOWN = frozenset({"udiv", "sdiv", "lshr", "ashr"})
 
@@ -17,6 +23,21 @@ def slopes(blocks: list[Block], is_source: Callable[[Value], bool]) -> Slopes:
         for value in block.values():
             found[value] = 1 if is_source(value) else _slope(value, found)
     return found
+
+
+def steps(loop: Loop, accesses: list[Instr]) -> Iterator[int]:
+    """By how many bytes the accesses move as the loop's counters do, where that is constant."""
+    for phi in loop.header.phis:
+        if isinstance(step := step_of(phi, loop), Const):
+            onward = slopes(loop.blocks, partial(is_, phi))
+            yield from (abs(slope * step.signed) for each in accesses if (slope := onward[each.args[1]]))
+
+
+def strides_over_pages(loop: Loop) -> bool:
+    """As a walk down a column does, or a loop whose step is the global size. No prefetcher follows that."""
+    loads = (instr for block in loop.blocks for instr in block.instrs if instr.op == "load")
+    in_buffers = [load for load in loads if target_of(load).space is Space.BUFFER]
+    return any(step >= _FAR_STEP for step in steps(loop, in_buffers))
 
 
 def _slope(value: Value, found: Slopes) -> int | None:

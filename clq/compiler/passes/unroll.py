@@ -13,11 +13,13 @@ from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loops import live_outs, normalize
 from clq.compiler.passes.promote import promote
 from clq.compiler.passes.ranges import step_of
+from clq.compiler.passes.slopes import strides_over_pages
 
 _BUDGET = 480  # instructions, of one unrolled loop
 _PRIVATE_BUDGET = 1400  # of one that indexes a small private array
 _SMALL_ARRAY = 160  # bytes
 _KERNEL_BUDGET = 6000
+_MAX_STREAMS = 9  # copies that each read far from the others
 
 
 def unroll(kernel: Kernel) -> bool:
@@ -50,6 +52,8 @@ def _copies(loop: Loop, loops: Loops, room: int) -> int:
     """How often the header runs, or 0 if that is unknown or the loop is better left."""
     known: dict[Value, Value] = {phi: phi.incoming[loop.preheader] for phi in loop.header.phis}
     budget = min(_budget(loop, {phi for phi, value in known.items() if isinstance(value, Const)}), room)
+    if 0 < budget <= _BUDGET and not (loop.parent or loop.children) and strides_over_pages(loop):
+        budget = min(budget, _MAX_STREAMS * loop.size())
     (latch,) = loop.latches
     always = [block for block in loop.blocks if loops.dominators.dominates(block, latch)]
     for copies in range(1, budget // loop.size() + 2):

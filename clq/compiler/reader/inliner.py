@@ -22,22 +22,8 @@ from clq.errors import BuildError
 if TYPE_CHECKING:
     from clq.compiler.reader.linker import Linker
 
-_BINARY = (
-    "add",
-    "sub",
-    "mul",
-    "shl",
-    "lshr",
-    "ashr",
-    "and",
-    "or",
-    "xor",
-    "fadd",
-    "fsub",
-    "fmul",
-    "fdiv",
-    "frem",
-)
+_BINARY = ("add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor")
+_ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv", "frem")
 _CASTS = ("zext", "sext", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fptoui")
 
 
@@ -392,7 +378,7 @@ class Inliner:
 
 
 _HANDLERS: dict[str, Callable[[Inliner, Cursor], list[Value]]] = {
-    **dict.fromkeys((*_BINARY, *arithmetic.DIVISIONS), Inliner.binary),
+    **dict.fromkeys((*_BINARY, *_ON_FLOATS, *arithmetic.DIVISIONS), Inliner.binary),
     **dict.fromkeys((*_CASTS, *POINTER_CASTS), Inliner.cast),
     **dict.fromkeys(("icmp", "fcmp"), Inliner.compare),
     **dict.fromkeys(("atomicrmw", "cmpxchg"), Inliner.atomic),

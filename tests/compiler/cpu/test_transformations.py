@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 import pytest
 
@@ -127,6 +128,12 @@ CASES = {
         lambda code: code.plan.packs[1] > 1 and code.plan.down_columns,
         size=(21, 38),
     ),
+    "many packs down a column": Case(
+        "for (int t = 0; t < 11; t++) sum = sum * 3 + ((global char *)in)[(t & 7) * 2048 + x]; out[x] = sum;",
+        lambda code: code.plan.packs[0] > 4 and code.count("load") == 1,
+        size=(199,),
+        width=4,
+    ),
     "lanes over short rows": Case(
         "out[y * 3 + x] = in[y] - x;", lambda code: code.plan.lanes == (4, 2), (3, 29)
     ),
@@ -191,7 +198,8 @@ def specialized(monkeypatch):
 
     def noting_call(function, arguments, *rest, **options):
         if function is tasks.cpu_code:
-            requests.append(arguments)
+            job, target, facts = arguments
+            requests.append(arguments := (job, attrs.evolve(target, cores=2), facts))
         return call(function, arguments, *rest, **options)
 
     def code():
