@@ -73,3 +73,12 @@ async def test_a_test_that_does_not_end_its_loop_does_not_bound_the_accesses(pat
 async def test_clamp_gives_the_same_zero_whether_or_not_its_bounds_are_known(path):
     body = "out[i] = as_uint(clamp(as_float(i << 31), as_float(n), 1.0f));"
     assert await results(path, body) == [0] * ITEMS
+
+
+async def test_bytes_are_gathered_from_the_largest_indices(path):
+    data, out = np.zeros(2**31 + 3, np.uint8)[3:], np.zeros(8, np.uint8)  # its pages are never touched
+    data[-8:] = range(1, 9)
+    source = """kernel void k(global uchar *out, global uchar *data, global int *order) {
+        out[get_global_id(0)] = data[order[get_global_id(0)]]; }"""
+    await path.run(source, out.shape, out, data, np.arange(2**31 - 8, 2**31).astype(np.int32))
+    assert out.tolist() == list(range(1, 9))

@@ -74,6 +74,7 @@ class Gather:
         """`is_small`: the offsets of lanes that are on are below 2**31. `readable` bytes are at `base`."""
         self._chunk, self._is_full = chunk, mask is TRUE
         self._lanes, self._build, self._mask = lanes, lanes.build, lanes.vector(mask)
+        self._pointers = vector_type(lanes.width, "ptr")
         indexed = decompose(lanes, offsets)
         is_narrow = element_type(indexed.index.type) == "i32" and not indexed.is_unsigned
         if is_small and not (is_narrow and indexed.scale in (1, 2, 4, 8)):
@@ -99,9 +100,7 @@ class Gather:
 
     def _addresses(self, offset: int) -> Value:
         base = self._build.advance(self._base, offset)
-        return self._build.emit(
-            "advance", vector_type(self._lanes.width, "ptr"), (base, self._index), self._scale
-        )
+        return self._build.emit("advance", self._pointers, (base, self._index), self._scale)
 
     def load(self, type: str, count: int) -> list[Value]:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
@@ -146,11 +145,15 @@ class Gather:
         lanes, build = self._lanes, self._build
         base = build.advance(self._base, offset)
         skew = build.binary("and", build.cast("ptrtoint", base, "i64"), 3)
-        index = lanes.binary("add", self._index, build.resize(skew, element_type(self._index.type)))
         aligned = build.advance(base, build.binary("sub", const("i64", 0), skew))
-        words = self._gather("i32", build.advance(aligned, lanes.vector(lanes.binary("and", index, -4))))
+        # Not the index plus the skew, which could wrap.
+        within = lanes.binary(
+            "add", lanes.binary("and", self._index, 3), build.resize(skew, element_type(self._index.type))
+        )
+        word = lanes.binary("add", lanes.binary("ashr", self._index, 2), lanes.binary("lshr", within, 2))
+        words = self._gather("i32", build.emit("advance", self._pointers, (aligned, lanes.vector(word)), 4))
         shift = build.cast(
-            "trunc", lanes.vector(lanes.binary("mul", lanes.binary("and", index, 3), 8)), words.type
+            "trunc", lanes.vector(lanes.binary("mul", lanes.binary("and", within, 3), 8)), words.type
         )
         return lanes.on_vectors("trunc", "i8", (lanes.binary("lshr", words, shift),))
 
