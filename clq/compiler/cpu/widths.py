@@ -20,7 +20,7 @@ _PREFETCHED_STREAMS = 32
 
 def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int:
     """`serial` are the headers of the loops that run a lane at a time."""
-    if has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
+    if _has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1
     if serial and _is_mostly_serial(analysis, serial):
         is_awkward = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")  # if interleaved
@@ -30,7 +30,7 @@ def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int
     return most
 
 
-def has_few_neighbours(kernel: Kernel) -> bool:
+def _has_few_neighbours(kernel: Kernel) -> bool:
     """Whether the launch is so narrow that its work-items are better spread over threads than over lanes."""
     sizes = kernel.known_sizes(sizes_start(kernel))
     return sizes is not None and prod(sizes) <= 2
@@ -57,12 +57,10 @@ def _is_straight(analysis: Analysis) -> bool:
 def _only_indexes(analysis: Analysis) -> bool:
     """Whether it only looks up bytes or shorts, or counts, which is all done a lane at a time."""
     accesses = _accesses(analysis)
-    lookups = sum(
-        (access_bytes(each) < 4 or each.op == "atomic") and _is_by_lane(analysis, each) for each in accesses
-    )
-    return (
-        3 * lookups >= len(accesses) and analysis.function.size() <= 20 * lookups and _is_straight(analysis)
-    )
+    narrow = (each for each in accesses if access_bytes(each) < 4 or each.op == "atomic")
+    lookups = sum(_is_by_lane(analysis, each) for each in narrow)
+    is_light = 3 * lookups >= len(accesses) and analysis.function.size() <= 2 * _GATHER_COST * lookups
+    return is_light and _is_straight(analysis)
 
 
 def _has_own_vectors(analysis: Analysis) -> bool:
@@ -72,7 +70,7 @@ def _has_own_vectors(analysis: Analysis) -> bool:
     return (
         len({(each.attr.count, size_of(accessed_type(each))) for each in accesses}) == 1
         and accesses[0].attr.count >= _LONG_VECTOR
-        and analysis.function.size() <= 2 * elements
+        and analysis.function.size() <= 4 * elements
         and _is_straight(analysis)
     )
 
@@ -86,9 +84,8 @@ def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
 def _mostly_gathers(analysis: Analysis) -> bool:
     weights = weighted(analysis.function, analysis.loops)
     loads = (instr for instr in weights if instr.op == "load" and _is_by_lane(analysis, instr))
-    return sum(map(weights.__getitem__, loads)) * _GATHER_COST >= sum(
-        weights.values()
-    ) and not analysis.kernel.uses("call")
+    cost = _GATHER_COST * sum(weights[load] for load in loads)
+    return cost >= sum(weights.values()) and not analysis.kernel.uses("call")
 
 
 def _rows(analysis: Analysis) -> int:

@@ -87,7 +87,8 @@ class Analysis:
         return axes
 
     def _chosen_by(self, join: Block, axes: dict[Value, int]) -> int:
-        forks = (self.dominators.parent[block] for block in (join, *join.preds))
+        sides = (pred for pred in join.preds if len(pred.preds) == 1)
+        forks = (self.dominators.parent[block] for block in (join, *sides))
         return reduce(or_, (axes[condition] for fork in forks for condition in fork.operands), 0)
 
     def keeps_stride(self, phi: Phi, loop: Loop) -> bool:
