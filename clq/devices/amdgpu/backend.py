@@ -4,7 +4,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -55,8 +54,9 @@ class AmdBackend(Backend):
         self._closing = False
         # Started here and not by `serve`, so that work moves on before the loop has had a turn.
         ended, self._thread_outcome = trio.open_memory_channel[Any](1)
-        deliver = partial(self._loop.run_sync_soon, ended.send_nowait)
-        trio.lowlevel.start_thread_soon(self._work, deliver, "clq-amdgpu")
+        trio.lowlevel.start_thread_soon(
+            self._work, lambda outcome: self._loop.run_sync_soon(ended.send_nowait, outcome), "clq-amdgpu"
+        )
 
     def allocate(self, nbytes: int) -> Allocation:
         return self._gpu.allocate(nbytes)
