@@ -51,7 +51,8 @@ def _open(image: bytes, kind: type[L]) -> L:
         # From memory, since hardened hosts forbid running code from the temporary folder. It stays open:
         # the loader would take another library that came by the same path for this one.
         descriptor = ctypes.CDLL(None).memfd_create(b"clq", _CLOSE_ON_EXEC)  # conda's `os` has none.
-        os.write(descriptor, image)
+        with open(descriptor, "wb", closefd=False) as memory:
+            memory.write(image)
         return kind(f"/proc/self/fd/{descriptor}")
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(image)
