@@ -104,7 +104,8 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
     assert clang.stdin is not None
-    clang.send(text)
+    # On a last line with no end, clang finds each column by counting, which takes quadratic time.
+    clang.send(text + b"\n")
     clang.stdin.close()
     ir, errors = bytearray(), bytearray()
     for more_ir, more_errors in clang.receive(MAX_SECONDS):
