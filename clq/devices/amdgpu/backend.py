@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
 
 import trio
 from attrs import define
@@ -14,6 +13,7 @@ from clq.devices.amdgpu.gpu import Gpu, Stream, as_failure
 from clq.devices.amdgpu.launcher import Launcher
 from clq.devices.amdgpu.transfers import run_copy, run_fill
 from clq.devices.backend import Backend, Completion, Halt, Report
+from clq.devices.thread import DeviceThread
 from clq.devices.work import Allocation, Copy, Fill, Launch, Work
 from clq.errors import Error
 
@@ -52,11 +52,7 @@ class AmdBackend(Backend):
         self._running: deque[_Task] = deque()
         self._completions: list[Completion] = []
         self._closing = False
-        # Started here and not by `serve`, so that work moves on before the loop has had a turn.
-        ended, self._thread_outcome = trio.open_memory_channel[Any](1)
-        trio.lowlevel.start_thread_soon(
-            self._work, lambda outcome: self._loop.run_sync_soon(ended.send_nowait, outcome), "clq-amdgpu"
-        )
+        self._thread = DeviceThread(self._work, "clq-amdgpu")
 
     def allocate(self, nbytes: int) -> Allocation:
         return self._gpu.allocate(nbytes)
@@ -94,7 +90,7 @@ class AmdBackend(Backend):
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._join_thread)
+            nursery.start_soon(self._thread.join)
             try:
                 while True:
                     await self._news.wait()
@@ -106,10 +102,6 @@ class AmdBackend(Backend):
                     for task in self._unreported.values():
                         task.cancelled = True
                     self._changed.notify()
-
-    async def _join_thread(self) -> None:
-        with trio.CancelScope(shield=True):
-            (await self._thread_outcome.receive()).unwrap()
 
     def _wake(self) -> None:
         self._loop.run_sync_soon(lambda: self._news.set())

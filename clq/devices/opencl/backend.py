@@ -12,6 +12,7 @@ import trio
 from clq.devices.backend import Backend, Completion, Report
 from clq.devices.opencl.feeder import Feeder, Task
 from clq.devices.opencl.memory import OFFSET_BITS
+from clq.devices.thread import DeviceThread
 from clq.devices.work import Allocation, Work
 from clq.errors import Error, ErrorCode
 
@@ -29,6 +30,7 @@ class DriverBackend(Backend):
         self._completions: deque[list[Completion]] = deque()
         self._is_lingering = False
         self._news = threading.Lock()  # which is unlocked to end the lingering
+        self._thread = DeviceThread(lambda: feeder.run(self._post), "clq-opencl")
 
     def allocate(self, nbytes: int) -> Allocation:
         if nbytes > self._max_bytes:
@@ -73,17 +75,11 @@ class DriverBackend(Backend):
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._run_feeder)
+            nursery.start_soon(self._thread.join)
             try:
                 await trio.sleep_forever()
             finally:
                 self._feeder.inbox.put(None)
-
-    async def _run_feeder(self) -> None:
-        with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(
-                self._feeder.run, self._post, thread_name="clq-opencl", limiter=trio.CapacityLimiter(1)
-            )
 
     def _post(self, completions: list[Completion]) -> None:
         """Runs on the feeder's thread."""

@@ -93,6 +93,13 @@ async def test_a_long_chain_runs_in_order_and_has_profiles(ctx, queue):
         assert list(event.profile) == sorted(event.profile) and event.profile.ended <= time.monotonic_ns()
 
 
+async def test_the_first_command_runs_before_the_loop_has_had_a_turn(ctx, queue):
+    event, deadline = await queue.enqueue_fill(ctx.empty(1, np.int32), 1), time.monotonic() + 60
+    while not event.done and time.monotonic() < deadline:
+        time.sleep(0.001)
+    assert event.status == 0
+
+
 async def test_every_kind_of_argument_arrives(ctx, queue):
     program = ctx.program(SOURCE)
     one = np.array((3, 0.5), await program.dtype("item"))[()]
