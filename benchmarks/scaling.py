@@ -33,7 +33,7 @@ COMPUTE_BOUND = {
     "yardstick": ("black_scholes", "mandelbrot", "nbody", "gemm_tiled", "mix_bits", "nearest_centre"),
     "styles": ("ray_trace", "sha256_block", "asian_option"),
 }
-THROUGHPUT_SECONDS = 0.5
+THROUGHPUT_SECONDS, THROUGHPUT_ROUNDS = 0.25, 7
 QUIET_SECONDS = 2  # with no new code for this long, the background compiler has finished
 
 
@@ -149,9 +149,12 @@ def report_threads(threads: int, small: bool) -> None:
                 for call in (together, *apart):
                     call(first_launch, suite, name, small)
                     call(heat)
-                rounds = [(joint_throughput([together]), joint_throughput(apart)) for _ in range(ROUNDS)]
+                rounds = [
+                    (joint_throughput([together]), joint_throughput(apart)) for _ in range(THROUGHPUT_ROUNDS)
+                ]
                 ours, theirs = map(median, zip(*rounds, strict=True))
-                print(f"  {name:<16}{ours:>9.1f}{theirs:>9.1f}   ratio {ours / theirs:.2f}", flush=True)
+                ratio = median(a / b for a, b in rounds)  # of neighbours in time, since the machine drifts
+                print(f"  {name:<16}{ours:>9.1f}{theirs:>9.1f}   ratio {ratio:.2f}", flush=True)
 
 
 def main() -> None:
