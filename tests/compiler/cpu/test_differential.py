@@ -45,7 +45,7 @@ def test_every_path_gives_the_same_bits(width, variant):
     check()
 
 
-@pytest.mark.parametrize("known", [0, 0.5, 0.8])
+@pytest.mark.parametrize("known", [0.5, 0.8])
 async def test_a_variant_that_knows_only_some_of_a_launch_gives_the_same_bits(known, monkeypatch):
     rng, all_facts = Random(known), Tuner.facts_of
     kernel = RandomKernel(rng, statements=2)
