@@ -16,7 +16,7 @@ from benchmarks.engines import PEERS, PEERS_HOME
 
 SOURCE = "__kernel void bump(__global int *x, int by) { x[get_global_id(0)] += by; }"
 SIZE = (64,)
-CHAINED, TRIPS, ROUNDS = 20_000, 1_000, 5
+CHAINED, TRIPS, ROUNDS = 10_000, 500, 15
 
 Costs = tuple[float, float]  # seconds for a chained launch, and for a launch and its wait
 
@@ -88,7 +88,8 @@ def main() -> None:
     chained, trip = ({name: median(each[name][n] for each in rounds) for name in rows} for n in (0, 1))
     print(f"{'':<16}{'round trip':>12}{'chained':>12}")
     for name, (_, base, most) in rows.items():
-        ratio = f"{chained[name] / chained[base]:7.2f} times {base}'s; the target is {most}" * (name != base)
+        times = median(each[name][0] / each[base][0] for each in rounds)  # by round, since the machine drifts
+        ratio = f"{times:7.2f} times {base}'s; the target is {most}" * (name != base)
         print(f"{name:<16}{trip[name] * 1e6:9.1f} us{chained[name] * 1e6:9.1f} us{ratio}")
 
 

@@ -13,7 +13,7 @@ import trio
 import clq
 from benchmarks.engines import Clq, heat, timed, warm_up
 
-CHAIN, ROUNDS, COMMANDS = 2000, 40, 1_000_000
+CHAIN, ROUNDS, COMMANDS = 2000, 100, 1_000_000
 # `import clq` alone is lazy, so the fair figure is that for all of its names.
 IMPORTS = ("import trio, numpy", "import clq", "from clq import *")
 
@@ -26,7 +26,8 @@ async def overhead(path: Path) -> None:
             await heat(engine)
         rounds = [[await timed(engine, CHAIN) for engine in engines] for _ in range(ROUNDS)]
     off, on = map(median, zip(*rounds, strict=True))
-    print(f"chained launch: {off * 1e6:.2f} us, traced {on * 1e6:.2f} us: {on / off - 1:+.0%} (at most +30%)")
+    added = median(traced / plain for plain, traced in rounds) - 1  # by round, since the machine drifts
+    print(f"chained launch: {off * 1e6:.2f} us, traced {on * 1e6:.2f} us: {added:+.0%} (at most +30%)")
 
 
 async def long_trace(path: Path) -> None:

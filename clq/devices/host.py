@@ -30,6 +30,7 @@ class Heap:
         # Finalizers add to this at any time and in any thread, so each use is one atomic step.
         self._spare: deque[mmap.mmap] = deque(maxlen=64)
         self.layouts: dict[object, object] = {}  # of its buffers
+        self.has_borrowed = False  # whether any of them has been over a user's array
         self._staggers = cycle(_STAGGERS)
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> HostMemory:

@@ -124,7 +124,7 @@ class Scheduler:
             if dependency._dependents is not None:
                 dependency._dependents[event] = IMPLICIT
                 event._after[dependency] = None
-            elif self.trace and dependency._status < COMPLETE:
+            if self.trace and (dependency._dependents is not None or dependency._status < COMPLETE):
                 self.trace.add_edge(dependency, event)
             if dependency._trail is not None:
                 self._inherit(event, dependency._trail)
@@ -149,7 +149,7 @@ class Scheduler:
             event._after[dependency] = None
             if kind == EXPLICIT and dependency._ticket is None:
                 self.gatings += 1
-        elif self.trace and dependency._dependents is None:
+        if self.trace:
             self.trace.add_edge(dependency, event)
         if kind == EXPLICIT and dependency._status < COMPLETE:
             self._pass_explicitly(dependency, event)

@@ -20,7 +20,7 @@ from clq.events.trace_file import TraceFile, quoted
 
 Spot = tuple[bytes, int]  # where a slice starts: the members that name its row, and the time
 
-_RECORDS_PER_WRITE = 512
+_RECORDS_PER_WRITE = 256
 
 _NAME = b',\n{"ph":"M","name":"%b",%b,"args":{"name":%b}}'
 _SORT_INDEX = b',\n{"ph":"M","name":"process_sort_index",%b,"args":{"sort_index":%d}}'
@@ -94,37 +94,44 @@ class Trace:
         self._tracks[runner] = self._builds
 
     def add_edge(self, dependency: Event, event: Event) -> None:
-        """For a dependency that had retired before `event` came to wait for it."""
-        self._tails.setdefault(event, []).append(dependency._traced_at)
+        """For every edge but a plain chain's. Its arrow is drawn when both ends have retired."""
+        if dependency._dependents is None:
+            self._tails.setdefault(event, []).append(dependency._traced_at)
+        elif dependency._runner:
+            self._tails.setdefault(dependency, [])  # so that `retire` looks at its edges
 
     def retire(self, event: Event, dependents: dict[Event, int]) -> None:
         """Records a command, and the arrows to it. Every launch comes through here, so it is written flat."""
-        file, track = self._file, self._tracks.get(event._runner)
-        if track and not event._status and track.first_ends <= event._started < event._ended:
+        file, track = self._file, None if event._status else self._tracks.get(event._runner)
+        if track and track.first_ends <= (started := event._started) < (ended := event._ended):
             # The usual case: it succeeded, and overlaps no other.
-            track.first_ends = event._ended
-            row, time = track.first_row, event._started - self._origin
+            track.first_ends = ended
+            event._traced_at = _, time = track.first_row, started - self._origin
             if event._label is None:
                 file.formats.append(track.plain(event._name))
             else:
                 file.formats.append(track.labelled(event._name))
                 file.values.append(self._quoted_label(str(event._label)))
-            file.values += event._number, time, event._ended - event._started
+            file.values += event._number, time, ended - started
+            if event in self._tails:
+                self._add_arrows(event, dependents)
         else:
-            row, time = self._add_command(event)
-        spot = event._traced_at = row, time
-        if event in self._tails:
-            for tail_row, tail_time in self._tails.pop(event):
-                arrow = self._arrow_count = self._arrow_count + 1
-                file.formats.append(_ARROW)
-                file.values += arrow, tail_row, tail_time, arrow, row, time
+            event._traced_at = self._add_command(event)
+            self._add_arrows(event, dependents)
+        if len(file.formats) >= _RECORDS_PER_WRITE:
+            file.write()
+
+    def _add_arrows(self, event: Event, dependents: dict[Event, int]) -> None:
+        file, (row, time) = self._file, event._traced_at
+        for tail_row, tail_time in self._tails.pop(event, ()):
+            arrow = self._arrow_count = self._arrow_count + 1
+            file.formats.append(_ARROW)
+            file.values += arrow, tail_row, tail_time, arrow, row, time
         # That a queue's commands follow one another on one track needs no arrow.
         plain = IMPLICIT if event._lane.in_order and not event._status else None
         for dependent in dependents:
             if dependents[dependent] != plain or dependent._runner is not event._runner:
-                self._tails.setdefault(dependent, []).append(spot)
-        if len(file.formats) >= _RECORDS_PER_WRITE:
-            file.write()
+                self._tails.setdefault(dependent, []).append(event._traced_at)
 
     @contextmanager
     def build_step(self, name: str) -> Iterator[None]:

@@ -161,6 +161,7 @@ def allocate(heap: Heap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffe
 def from_array(heap: Heap, source: Any, *, copy: bool) -> Buffer:
     array = as_array(source, borrow=not copy)
     if not copy:
+        heap.has_borrowed = True
         return _over(heap, Storage(bytes_of(array), borrowed=True), array.shape, array.dtype)
     buffer = _over(heap, Storage(heap.allocate(array.nbytes)), array.shape, array.dtype)
     buffer._on_host()[...] = array

@@ -87,15 +87,15 @@ class Placement:
 
 def admit_in_place(event: Event, space: Space) -> bool:
     """The usual case, at less cost: nothing has to move, and no copy elsewhere becomes stale."""
-    written = []
-    for storage, _, _, writes in event._accesses:
-        residency = storage.residency
+    written: tuple[Residency, ...] = ()
+    for access in event._accesses:
+        residency = access.storage.residency
         if residency is None or residency.arriving or not residency.current or space not in residency.current:
             return False
-        if writes and residency not in written:
+        if access.writes and residency not in written:
             if len(residency.current) > 1:
                 return False
-            written.append(residency)
+            written += (residency,)
     for residency in written:
         _add_writer(residency, event)
     return True

@@ -83,7 +83,7 @@ class Queue(Commands[Event]):
             earlier = self._order.place(event, accesses)
             if wait_for or not (lane.in_order and earlier and engine.follow(event, *earlier)):
                 scheduler.add(event, wait_for, earlier)
-            if engine.space and engine.site.placement:
+            if engine.space and engine.site.heap.has_borrowed and engine.site.placement:
                 engine.site.placement.write_back(event)
             return event
         return await super().enqueue_nd_range(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import permutations
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 import pyopencl as cl
 from pyopencl import _cl
@@ -43,14 +43,15 @@ class Binder:
         self._stream, self._blocks, self._transfers = stream, blocks, transfers
         self._context, self._alignment = stream.context, device.mem_base_addr_align // 8
         self._samplers: dict[bytes, cl.Sampler] = {}
-        self._latest: WeakKeyDictionary[DriverExecutable, Arguments] = WeakKeyDictionary()
+        self._bound: WeakSet[DriverExecutable] = WeakSet()
 
     def forget(self) -> None:
-        self._latest.clear()
+        while self._bound:
+            self._bound.pop().latest = None
 
     def bind(self, executable: DriverExecutable, block: bytes) -> Arguments:
         """Works out only those that differ from the kernel's last launch."""
-        last = self._latest.get(executable)
+        last: Arguments | None = executable.latest
         if last and last.block == block:
             return last
         arguments = Arguments(block)
@@ -66,7 +67,8 @@ class Binder:
         if arguments.stand_ins:
             self._check_stand_ins(executable, block)
         if not arguments.has_copies:
-            self._latest[executable] = arguments
+            executable.latest = arguments
+            self._bound.add(executable)
         return arguments
 
     def _encode(self, number: int, parameter: Parameter, slot: bytes, arguments: Arguments) -> bytes:

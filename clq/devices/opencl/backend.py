@@ -5,7 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import count
+from time import sleep
 
 import trio
 
@@ -17,6 +17,8 @@ from clq.devices.work import Allocation, Work
 from clq.errors import Error, ErrorCode
 
 _LINGER_SECONDS = 200e-6
+# A loop of enqueues would keep the GIL from the feeder for 5 ms at a time, while commands pile up.
+_BURST, _HANDOVER_SECONDS = 64, 20e-6
 
 
 class DriverBackend(Backend):
@@ -25,7 +27,7 @@ class DriverBackend(Backend):
     def __init__(self, feeder: Feeder, max_bytes: int, report: Report) -> None:
         self._feeder, self._max_bytes, self._report = feeder, min(max_bytes, 1 << OFFSET_BITS), report
         self._token = trio.lowlevel.current_trio_token()
-        self._tickets = count(1)
+        self._ticket = self._polled_at = 0
         self._unreported: dict[int, Task] = {}
         self._completions: deque[list[Completion]] = deque()
         self._is_lingering = False
@@ -41,8 +43,9 @@ class DriverBackend(Backend):
         return allocation
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
-        ticket, unreported = next(self._tickets), self._unreported
-        earlier = [unreported[after[0]]] if len(after) == 1 else [unreported[each] for each in after]
+        ticket = self._ticket = self._ticket + 1
+        unreported = self._unreported
+        earlier = (unreported[after[0]],) if len(after) == 1 else [unreported[each] for each in after]
         task = unreported[ticket] = Task(ticket, work, earlier)
         self._feeder.inbox.put(task)
         return ticket
@@ -54,6 +57,9 @@ class DriverBackend(Backend):
         return ticket in self._unreported and self._feeder.has_started(self._unreported[ticket])
 
     def poll(self) -> None:
+        if self._ticket - self._polled_at >= _BURST:
+            sleep(_HANDOVER_SECONDS)
+            self._polled_at = self._ticket
         while self._completions:
             completions = self._completions.popleft()
             for completion in completions:

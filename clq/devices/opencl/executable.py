@@ -1,6 +1,7 @@
 """A driver's kernel, ready to be launched."""
 
 from itertools import pairwise
+from typing import Any
 
 from clq.compiler import abi
 from clq.compiler.signature import Signature
@@ -27,6 +28,7 @@ class DriverExecutable(Executable):
         self.name, self.kernel = signature.name, kernel
         slots = [slice(*ends) for ends in pairwise(abi.slot_offsets(signature))]
         self.slots = list(zip(signature.parameters, slots, strict=True))
+        self.latest: Any = None  # the arguments of its latest launch, while they can serve again
         self.last_ns = 0  # how long its latest launch ran
 
     def refusal(self, status: int, block: bytes) -> Error:

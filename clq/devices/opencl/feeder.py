@@ -6,7 +6,7 @@ so nothing rests on how the driver treats one that failed.
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from time import monotonic_ns
@@ -25,7 +25,7 @@ from clq.errors import Error, ErrorCode
 
 # What the driver has cannot be cancelled. So it gets two commands, or as many as take about this long.
 _LEAD_NS = 2_000_000
-_MAX_LEAD = 256
+_MAX_LEAD = 512
 _BYTES_PER_NS = 8  # a guess, for copies and fills
 _SKIPPED_BY_DRIVER = ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 
@@ -33,13 +33,25 @@ _SKIPPED_BY_DRIVER = ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
 class Task:
     """One piece of work, which may take several of the driver's commands."""
 
-    outcome: Error | Halt | None = None
-    handed_ns = cost_ns = started = status = 0
-    steps = 1  # that have not been collected
-    held: Any = None  # its arguments or events: PoCL does not retain every kind of argument
+    __slots__ = (
+        "after",
+        "cost_ns",
+        "handed_ns",
+        "held",
+        "outcome",
+        "started",
+        "status",
+        "steps",
+        "ticket",
+        "work",
+    )
 
-    def __init__(self, ticket: int, work: Any, after: list["Task"]) -> None:
+    def __init__(self, ticket: int, work: Any, after: Sequence["Task"]) -> None:
         self.ticket, self.work, self.after = ticket, work, after
+        self.outcome: Error | Halt | None = None
+        self.held: Any = None  # its arguments or events: PoCL does not retain every kind of argument
+        self.handed_ns = self.cost_ns = self.started = self.status = 0
+        self.steps = 1  # that have not been collected
 
     @property
     def subject(self) -> str:
@@ -95,30 +107,38 @@ class Feeder:
         return True
 
     def _hand_over(self) -> None:
-        waiting, now = self._waiting, monotonic_ns()
-        while waiting and (self._lead < 2 or (self._lead_ns < _LEAD_NS and self._lead < _MAX_LEAD)):
+        waiting, handing, now = self._waiting, self._handing, monotonic_ns()
+        lead, lead_ns, last = self._lead, self._lead_ns, None
+        while waiting and (lead < 2 or (lead_ns < _LEAD_NS and lead < _MAX_LEAD)):
             task = waiting.popleft()
-            with self._handing:
+            with handing:
                 task.handed_ns = now
-            arguments = None if _is_off(task) or type(task.work) is not Launch else self._bind(task)
-            if arguments and not arguments.has_copies:
+            if last and task.work is last.work and task.after == (last,) and not task.outcome:
+                task.held, task.cost_ns, last = last.held, last.cost_ns, task  # the same launch again
                 self._batch.append(task)
+            elif self._bind(task) and not task.held.has_copies:
+                self._batch.append(last := task)
             else:
                 self._send_batch()
-                self._send(task, arguments)
-            self._lead += 1
-            self._lead_ns += task.cost_ns
+                self._send(task, task.held)
+                last = None
+            lead += 1
+            lead_ns += task.cost_ns
+        self._lead, self._lead_ns = lead, lead_ns
         self._send_batch()
 
-    def _bind(self, task: Task) -> Arguments | None:
-        executable = task.work.executable
+    def _bind(self, task: Task) -> bool:
+        """Gives a launch that is to run its arguments. False for any other task."""
+        if _is_off(task) or type(task.work) is not Launch:
+            return False
+        executable: Any = task.work.executable
         try:
-            task.held = arguments = self._binder.bind(executable, task.work.block)
+            task.held = self._binder.bind(executable, task.work.block)
         except Exception as error:
             task.outcome = driver.explained(error, task.subject)
-            return None
+            return False
         task.cost_ns = executable.last_ns or _LEAD_NS
-        return arguments
+        return True
 
     def _send_batch(self) -> None:
         batch, self._batch = self._batch, []
@@ -182,7 +202,7 @@ class Feeder:
             self._lead -= 1
             self._lead_ns -= task.cost_ns
             task.work = task.held = None
-            task.after.clear()
+            task.after = ()
             over.append((task.ticket, task.outcome, started, ended))
         return over
 

@@ -21,7 +21,7 @@ _PACKAGE = f"{Path(__file__).parents[2]}/"
 
 class _AsyncioTask(Caller):
     def __init__(self, task: "asyncio.Task[Any]") -> None:
-        self._task = weakref.ref(task)
+        self.task = weakref.ref(task)
         # `wait_for(queue.read(x))` and `gather` give a call a task of its own. That acts for its maker,
         # or the maker could read stale data behind a failure that it never learns of.
         code = getattr(task.get_coro(), "cr_code", None)
@@ -29,7 +29,7 @@ class _AsyncioTask(Caller):
         _maker.set(self.acts_for or self)
 
     def has_ended(self) -> bool:
-        task = self._task()
+        task = self.task()
         return task is None or task.done()
 
 
@@ -49,9 +49,15 @@ def _own_task() -> _AsyncioTask:
 
 
 class AsyncioLoop(Loop):
+    _latest: _AsyncioTask | None = None  # saves a loop of enqueues the look-up
+
     def current_task(self) -> Caller:
-        own = _own_task()
+        own, task = self._latest, asyncio.current_task()
+        if own is None or task is None or own.task() is not task:
+            own = self._latest = _own_task()
         return own.acts_for or own
+
+    uncancelled_task = current_task
 
     def running_task(self) -> Caller | None:
         try:
