@@ -13,6 +13,8 @@ import clq
 from clq.program.binary import decode
 from tests.program.launching import launch
 
+pytestmark = pytest.mark.every_loop
+
 FIXTURES = Path(__file__).with_name("fixtures")
 EXECUTABLE = (FIXTURES / "v1-executable.clq").read_bytes()
 

@@ -16,6 +16,8 @@ from clq.compiler import service
 from clq.compiler.frontend import clang
 from tests.program.launching import launch
 
+pytestmark = pytest.mark.every_loop
+
 STORE = "kernel void k(global int *x) { *x = 7; }"
 ENDLESS = "#define A0\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(40)) + "A40"
 

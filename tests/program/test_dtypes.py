@@ -3,6 +3,8 @@ import pytest
 
 import clq
 
+pytestmark = pytest.mark.every_loop
+
 SOURCE = """
 struct __attribute__((packed)) tight { char c; int i; };
 typedef union { float f; uchar bytes[4]; } word;

@@ -4,6 +4,8 @@ import clq
 from clq.program.binary import decode
 from tests.program.launching import launch
 
+pytestmark = pytest.mark.every_loop
+
 HEADER = """
 typedef struct { int a, b; } pair;
 inline int one() { return 1; }
