@@ -105,3 +105,21 @@ def test_extras_are_imported_only_when_used_and_say_what_to_install():
             print(error)
     """)
     assert "pip install 'dask[array,distributed]'" in output and "pip install pyopencl" in output
+
+
+def test_kernels_load_in_a_process_that_has_mapped_many_gibibytes():
+    # Arrays between the loads would push code and constants that are mapped apart out of each other's reach.
+    run_script("""
+    import mmap
+    import numpy as np, clq
+
+    source = "kernel void k(global float *x) { size_t i = get_global_id(0); x[i] = exp(x[i] * -1.5f); }"
+    held = [mmap.mmap(-1, 100 << 20) for _ in range(30)]
+    with clq.blocking.open_context() as ctx:
+        for _ in range(60):
+            x, kernel = ctx.zeros(64, np.float32), ctx.program(source).kernel("k")
+            with ctx.queue() as queue:
+                queue.enqueue_nd_range(kernel, 64, args=[x])
+                assert (queue.read(x) == 1).all()
+            held += kernel, mmap.mmap(-1, 100 << 20)
+    """)

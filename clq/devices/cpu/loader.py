@@ -19,7 +19,8 @@ class Engine:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        self.jit = llvm.create_lljit_compiler(suppress_errors=True)
+        # The default linker maps code and constants apart, and aborts once they are 2 GiB from each other.
+        self.jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self.links = 0
         self.lock = threading.Lock()
 
