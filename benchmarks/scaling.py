@@ -15,7 +15,7 @@ from benchmarks.engines import PEERS, ROUNDS, Call, Clq, Engine, engine_process,
 from benchmarks.kernels import first_launch
 from benchmarks.launch import Array, Launch
 from benchmarks.suites.inputs import uniform
-from clq.compiler import cache
+from clq.system import cache
 
 FIELDS, ITEMS = 16, 1024
 # Each keeps its values within about [-1, 1], and none magnifies a rounding error much.

@@ -35,6 +35,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_loop: runs under trio, under asyncio and through clq.blocking")
+    config.addinivalue_line("markers", "slow: left out of `make test`; CI runs it with `-m slow`")
 
 
 def pytest_generate_tests(metafunc):

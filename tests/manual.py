@@ -12,7 +12,7 @@ from attrs import Factory, define, evolve, fields, frozen
 
 import clq
 from clq.compiler import abi
-from clq.compiler.toolchain import SPIR
+from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Halt
 from clq.devices.executable import Executable
 from clq.devices.work import Copy, Fill, HostMemory, Launch

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.scripts import run_script
 
 COMPUTE = """
@@ -107,6 +109,7 @@ def test_extras_are_imported_only_when_used_and_say_what_to_install():
     assert "pip install 'dask[array,distributed]'" in output and "pip install pyopencl" in output
 
 
+@pytest.mark.slow
 def test_kernels_load_in_a_process_that_has_mapped_many_gibibytes():
     # Arrays between the loads would push code and constants that are mapped apart out of each other's reach.
     run_script("""

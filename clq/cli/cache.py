@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from clq.cli.terminal import print_json, print_section
-from clq.compiler import cache
+from clq.system import cache
 
 
 def run(arguments: Namespace) -> int:

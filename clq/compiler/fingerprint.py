@@ -7,8 +7,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from clq.compiler.cache import key_of
-from clq.compiler.toolchain import ZIG
+from clq.system.cache import key_of
+from clq.system.toolchain import ZIG
 
 
 @cache

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from clq.compiler.cache import cached
-from clq.compiler.toolchain import ZIG
 from clq.errors import Error, ErrorCode
+from clq.system.cache import cached
+from clq.system.toolchain import ZIG
 
 L = TypeVar("L", bound=ctypes.CDLL)
 

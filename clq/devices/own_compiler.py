@@ -5,8 +5,8 @@ from typing import Protocol
 
 from clq.compiler.frontend import Source, Unit, UnitKind
 from clq.compiler.frontend.options import LinkOptions
-from clq.compiler.process import Stopper
 from clq.compiler.signature import Signature
+from clq.system.process import Stopper
 
 
 class OwnCompiler(Protocol):

@@ -10,10 +10,10 @@ from attrs import frozen
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Unit, UnitKind
 from clq.compiler.job import CodeOptions
-from clq.compiler.process import Stopper
 from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
+from clq.system.process import Stopper
 
 MAGIC = b"\x89CLQ\r\n\x1a\n"
 VERSION = 1

@@ -7,11 +7,11 @@ from attrs import frozen
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
 from clq.compiler.frontend.module import Module
-from clq.compiler.process import Stopper
 from clq.compiler.service.tasks import GENERATORS
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
 from clq.program.binary import Binary
+from clq.system.process import Stopper
 
 
 class Origin(Protocol):

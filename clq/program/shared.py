@@ -6,9 +6,9 @@ from copy import copy
 from traceback import format_exception
 from typing import Generic, Protocol, TypeVar, cast
 
-from clq.compiler.process import CompilerDied
 from clq.errors import BuildError, CommandCancelled, Error
 from clq.events.loop import Signal, checkpoint
+from clq.system.process import CompilerDied
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import trio
 
 from clq.compiler import service
-from clq.compiler.process import Stopper
 from clq.devices.device import Device
 from clq.program.shared import Spawn
+from clq.system.process import Stopper
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ import time
 import pytest
 
 from clq.compiler import service
-from clq.compiler.process import Stopper
 from clq.compiler.service import pool as pool_module
 from clq.compiler.service.pool import Pool
 from clq.errors import BuildError
+from clq.system.process import Stopper
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process controls")
 
@@ -86,7 +86,7 @@ def test_a_helper_that_died_while_idle_fails_nothing(call):
 BUSY_PARENT = """
 import os, sys
 from clq.compiler import service
-from clq.compiler.process import Stopper
+from clq.system.process import Stopper
 print(service.call(os.getpid, [], Stopper()), flush=True)
 if os.fork() == 0:
     sys.stdin.read()

@@ -9,8 +9,9 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from clq.compiler.amdgpu.chips import Chip
-from clq.compiler.toolchain import AMDGCN, ZIG
+from clq.compiler.targets import AMDGCN
 from clq.errors import BuildError
+from clq.system.toolchain import ZIG
 
 # Older runtimes reject LLVM's default, version 6.
 _VERSION = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}\n'

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from clq.compiler import cache
 from clq.compiler.fingerprint import fingerprint
 from clq.compiler.frontend import clang, comments, hints, includes, shadows, verify
 from clq.compiler.frontend.clang import Target
@@ -18,9 +17,10 @@ from clq.compiler.frontend.signatures import Signatures
 from clq.compiler.frontend.source import Source, SourceLike
 from clq.compiler.frontend.unit import Unit, UnitKind
 from clq.compiler.library import EXTENSIONS
-from clq.compiler.process import Stopper
-from clq.compiler.toolchain import SPIR
+from clq.compiler.targets import SPIR
 from clq.errors import BuildError
+from clq.system import cache
+from clq.system.process import Stopper
 
 __all__ = ["Source", "Target", "Translation", "Unit", "UnitKind", "compile_source"]
 

@@ -10,9 +10,10 @@ from attrs import frozen
 
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
-from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
 from clq.compiler.reader.lines import NAME
-from clq.compiler.toolchain import MAX_ZEROED_BYTES, ZIG
+from clq.compiler.targets import MAX_ZEROED_BYTES
+from clq.system.process import Child, CompilerDied, Stopper, describe_death
+from clq.system.toolchain import ZIG
 
 MAX_SECONDS = 60
 # Running out of memory is what stops macros that multiply, so a short source gets less and is refused sooner.

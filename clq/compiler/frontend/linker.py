@@ -9,8 +9,8 @@ from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module
 from clq.compiler.frontend.options import LinkOptions
 from clq.compiler.frontend.unit import Unit, UnitKind
 from clq.compiler.job import CodeOptions
-from clq.compiler.process import Stopper
 from clq.errors import BuildError
+from clq.system.process import Stopper
 
 _UNEXPORTED = ("external", "internal", "private", "linkonce", "linkonce_odr", "weak", "weak_odr", "appending")
 # What only advises the optimizer, and names. The rest of a prototype must be the same in every object.

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from clq.compiler import cache as build_cache
 from clq.compiler.library.language import EXTENSIONS, PRELUDE
-from clq.compiler.toolchain import ZIG
 from clq.errors import BuildError
+from clq.system import cache as build_cache
+from clq.system.toolchain import ZIG
 
 _SUPPORT = PRELUDE.with_name("support.h")
 

@@ -16,7 +16,7 @@ from clq.compiler.reader.module import Body, Cursor
 from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, unpack_pointer, zeros
 from clq.compiler.reader.primitives import Call
 from clq.compiler.reader.types import Type
-from clq.compiler.toolchain import MAX_ZEROED_BYTES
+from clq.compiler.targets import MAX_ZEROED_BYTES
 from clq.errors import BuildError
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks, unescape
 from clq.compiler.reader.metadata import Metadata
 from clq.compiler.reader.registers import register_variables
 from clq.compiler.reader.types import Type
-from clq.compiler.toolchain import AMDGCN
+from clq.compiler.targets import AMDGCN
 
 _GLOBAL = re.compile(rf"^(@{NAME}) = (.*)", re.M)
 _NAMED_TYPE = re.compile(rf"^(%{NAME}) = type (.*)", re.M)

@@ -5,10 +5,10 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from clq.compiler import cache
 from clq.compiler.fingerprint import fingerprint
-from clq.compiler.process import Stopper
 from clq.compiler.service.pool import Pool
+from clq.system import cache
+from clq.system.process import Stopper
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from clq.compiler.process import Child, CompilerDied, Stopper, describe_death
 from clq.compiler.service.helper import LENGTH_BYTES
+from clq.system.process import Child, CompilerDied, Stopper, describe_death
 
 MAX_SECONDS = 300
 MAX_MEMORY_BYTES = 4 << 30

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from clq.compiler.abi import Facts
 from clq.compiler.job import Job
-from clq.compiler.toolchain import AMDGCN, SPIR
+from clq.compiler.targets import AMDGCN, SPIR
 
 if TYPE_CHECKING:
     from clq.compiler.amdgpu.chips import Chip

@@ -10,7 +10,7 @@ from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.job import Job
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.service import tasks
-from clq.compiler.toolchain import AMDGCN
+from clq.compiler.targets import AMDGCN
 from clq.devices.amdgpu.backend import AmdBackend
 from clq.devices.amdgpu.executable import AmdExecutable, Resident
 from clq.devices.amdgpu.gpu import Gpu, as_failure

@@ -9,7 +9,7 @@ from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
 from clq.compiler.job import Job
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.service import tasks
-from clq.compiler.toolchain import SPIR
+from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.cpu import library, machine
 from clq.devices.cpu.backend import CpuBackend

@@ -18,14 +18,14 @@ from clq.compiler.frontend.module import Module
 from clq.compiler.frontend.options import LinkOptions, bad_option, parse_options, split_words
 from clq.compiler.job import CodeOptions, Job
 from clq.compiler.library import EXTENSIONS
-from clq.compiler.process import CompilerDied, Stopper
 from clq.compiler.signature import Signature
-from clq.compiler.toolchain import SPIR
+from clq.compiler.targets import SPIR
 from clq.devices.opencl import programs
 from clq.devices.opencl.kernel import DriverKernel
 from clq.devices.opencl.programs import DriverProgram
 from clq.devices.opencl.signatures import DriverSignatures
 from clq.errors import BuildError
+from clq.system.process import CompilerDied, Stopper
 
 _VENDORS_OPTION = re.compile(r"-cl-(nv|intel|amd|arm|qcom|img|ext)-\S+")
 _STANDARD_OPTION = re.compile(r"-cl-\S+|-w|-Werror")

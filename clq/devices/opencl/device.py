@@ -7,7 +7,7 @@ import trio
 from attrs import frozen
 
 from clq.compiler.job import Job
-from clq.compiler.toolchain import SPIR
+from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState

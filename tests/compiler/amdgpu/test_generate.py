@@ -6,7 +6,7 @@ import pytest
 from clq.compiler.amdgpu.chips import CHIPS
 from clq.compiler.amdgpu.generate import assembly, generate
 from clq.compiler.frontend import compile_source
-from clq.compiler.toolchain import AMDGCN
+from clq.compiler.targets import AMDGCN
 from clq.errors import BuildError
 from tests.devices.amdgpu.disassembly import disagreement, listing
 from tests.devices.amdgpu.outside import llvm_tool

@@ -6,8 +6,8 @@ from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.generate import assembly
 from clq.compiler.frontend import compile_source
-from clq.compiler.process import Stopper
 from clq.compiler.service import call
+from clq.system.process import Stopper
 
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 AVX2 = "+avx,+avx2,+fma,+f16c"

@@ -3,7 +3,7 @@ from llvmlite import binding as llvm
 
 from clq.compiler.frontend import compile_source
 from clq.compiler.signature import Kind
-from clq.compiler.toolchain import AMDGCN, SPIR
+from clq.compiler.targets import AMDGCN, SPIR
 
 SOURCE = """
 typedef float real;

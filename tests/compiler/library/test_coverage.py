@@ -8,7 +8,8 @@ from itertools import product
 import pytest
 
 from clq.compiler.library import EXTENSIONS, PRELUDE, catalog, definitions, is_builtin, parts
-from clq.compiler.toolchain import AMDGCN, SPIR, ZIG
+from clq.compiler.targets import AMDGCN, SPIR
+from clq.system.toolchain import ZIG
 
 WIDTHS = ["", 2, 3, 4, 8, 16]
 ROUNDINGS = ["", "_rte", "_rtz", "_rtp", "_rtn"]

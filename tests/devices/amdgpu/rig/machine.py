@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from clq.compiler.toolchain import ZIG
+from clq.system.toolchain import ZIG
 
 ROCM = Path(os.environ.get("ROCM_PATH") or Path.home() / ".cache/clq-rocm")
 

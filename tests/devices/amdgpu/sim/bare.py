@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from clq.compiler.amdgpu.descriptor import Descriptor
-from clq.compiler.toolchain import AMDGCN, ZIG
+from clq.compiler.targets import AMDGCN
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.amdgpu.sim.gpu import SimulatedGpu
+from clq.system.toolchain import ZIG
 
 TARGET = f"-triple {AMDGCN} -target-cpu gfx1100 -mcode-object-version=5 -fvisibility=hidden -emit-obj"
 LANGUAGE = "-x cl -cl-std=CL2.0 -O2 -ffp-contract=off -cl-fp32-correctly-rounded-divide-sqrt"

@@ -8,9 +8,3 @@ _spec = find_spec("ziglang")
 assert _spec is not None and _spec.origin is not None
 # The binary itself: `python -m ziglang` would start another interpreter first.
 ZIG = Path(_spec.origin).with_name("zig.exe" if os.name == "nt" else "zig")
-
-SPIR = "spir64-unknown-unknown"
-AMDGCN = "amdgcn-amd-amdhsa"
-
-# clang needs memory for each element of an array that it zeroes, so larger variables are left to the reader.
-MAX_ZEROED_BYTES = 1 << 20

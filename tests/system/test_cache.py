@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from clq.compiler import cache
+from clq.system import cache
 
 
 @pytest.fixture(autouse=True)
