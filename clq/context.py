@@ -20,7 +20,7 @@ from clq.events.trace import Trace
 from clq.events.waiting import as_events
 from clq.memory.buffer import Buffer, allocate, from_array
 from clq.memory.image import Image, ImageKind, image_from_array
-from clq.program import Program, making
+from clq.program import Program, factory
 from clq.queue.queue import Queue
 from clq.queue.site import Site
 
@@ -74,17 +74,17 @@ class Context:
         """
         return image_from_array(self._open_site().heap, array, kind, normalized, order)
 
-    def program(self, source: making.SourceLike, *, options: str = "") -> Program:
+    def program(self, source: factory.SourceLike, *, options: str = "") -> Program:
         """A program from text, bytes or a Path, or from a list of them joined as is. Nothing is built yet."""
-        return making.from_source(self._open_site().workshop, source, options)
+        return factory.from_source(self._open_site().executor, source, options)
 
     def program_from_binary(self, binaries: Mapping[Device, bytes]) -> Program:
         """A program from what `Program.binary` gave, for those devices only."""
-        return making.from_binaries(self._open_site().workshop, binaries)
+        return factory.from_binaries(self._open_site().executor, binaries)
 
     async def link(self, programs: Iterable[Program], *, options: str = "") -> Program:
         """Links objects and libraries to an executable or, with "-create-library", to a library."""
-        return await making.link(self._open_site().workshop, programs, options)
+        return await factory.link(self._open_site().executor, programs, options)
 
     def user_event(self, *, label: str | None = None) -> UserEvent:
         """An event that stays SUBMITTED until its `complete` or `fail` is called."""

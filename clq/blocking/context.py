@@ -15,7 +15,7 @@ from clq.blocking.facade import Attribute, Facade, P, all_behind, as_is, enter
 from clq.blocking.programs import Program
 from clq.blocking.queues import Queue
 from clq.events.loop.on_threads import call, handle_ctrl_c, run
-from clq.program.making import SourceLike
+from clq.program.factory import SourceLike
 
 
 class Context(Facade[clq.Context]):

@@ -10,9 +10,9 @@ from clq.compiler.signature import Signature
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import BuildError, Error, ErrorCode
+from clq.program.executor import BuildExecutor
 from clq.program.origins import Origin
-from clq.program.shared import Shared
-from clq.program.workshop import Workshop
+from clq.program.step import BuildStep
 
 _MAX_LISTED_KERNELS = 30
 
@@ -27,17 +27,17 @@ class BuildStatus(IntEnum):
 
 
 class DeviceBuild:
-    def __init__(self, workshop: Workshop, device: Device, origin: Origin) -> None:
-        self._workshop, self.device, self.origin = workshop, device, origin
-        self._units: dict[UnitKind, Shared[Unit]] = {}
-        self._latest: Shared[Unit] | None = None
-        self._kernels: dict[str, Shared[Executable]] = {}
-        self._state = ProgramState(workshop.generate, workshop.generate_later)
+    def __init__(self, executor: BuildExecutor, device: Device, origin: Origin) -> None:
+        self._executor, self.device, self.origin = executor, device, origin
+        self._units: dict[UnitKind, BuildStep[Unit]] = {}
+        self._latest: BuildStep[Unit] | None = None
+        self._kernels: dict[str, BuildStep[Executable]] = {}
+        self._state = ProgramState(executor.generate, executor.generate_later)
 
-    def unit(self, kind: UnitKind) -> Shared[Unit]:
+    def unit(self, kind: UnitKind) -> BuildStep[Unit]:
         step = self._units.get(kind)
         if step is None or step.is_worth_retrying:
-            step = self._units[kind] = Shared(self._workshop.spawn, partial(self._make_unit, kind))
+            step = self._units[kind] = BuildStep(self._executor.spawn, partial(self._make_unit, kind))
         self._latest = step
         return step
 
@@ -57,14 +57,14 @@ class DeviceBuild:
             raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
         return unit.signatures[name]
 
-    def executable(self, name: str) -> Shared[Executable]:
+    def executable(self, name: str) -> BuildStep[Executable]:
         step = self._kernels.get(name)
         if step is None or step.is_worth_retrying:
-            step = self._kernels[name] = Shared(self._workshop.spawn, partial(self._load, name))
+            step = self._kernels[name] = BuildStep(self._executor.spawn, partial(self._load, name))
         return step
 
-    def assembly(self, name: str) -> Shared[str]:
-        return Shared(self._workshop.spawn, partial(self._assemble, name))
+    def assembly(self, name: str) -> BuildStep[str]:
+        return BuildStep(self._executor.spawn, partial(self._assemble, name))
 
     @property
     def status(self) -> BuildStatus:
@@ -83,7 +83,7 @@ class DeviceBuild:
         parts += (error.log if isinstance(error, BuildError) else str(error) for error in errors)
         return "".join(f"{part.rstrip()}\n" for part in dict.fromkeys(parts) if part)
 
-    def _steps(self) -> list[Shared[Any]]:
+    def _steps(self) -> list[BuildStep[Any]]:
         return [self._latest, *self._kernels.values()] if self._latest else []
 
     async def _make_unit(self, kind: UnitKind) -> Unit:
@@ -93,12 +93,12 @@ class DeviceBuild:
                 f"on {self.device.spec!r} the program is a compiled {self.kind.value}, not an executable;"
                 " link it first, with `await ctx.link([program, ...])`",
             )
-        with self._workshop.step(f"build a program for {self.device.spec}"):
-            return await self._workshop.run(partial(self.origin.unit, self.device, kind))
+        with self._executor.span(f"build a program for {self.device.spec}"):
+            return await self._executor.run(partial(self.origin.unit, self.device, kind))
 
     async def _load(self, name: str) -> Executable:
         job = await self._job(name)
-        with self._workshop.step(f"generate {name} for {self.device.spec}"):
+        with self._executor.span(f"generate {name} for {self.device.spec}"):
             return await self.device._load(job, self._state)
 
     async def _assemble(self, name: str) -> str:
@@ -107,7 +107,7 @@ class DeviceBuild:
     async def _job(self, name: str) -> Job:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
         self._state.eager = unit.eager
-        return await self._workshop.run(lambda _: unit.job(name))
+        return await self._executor.run(lambda _: unit.job(name))
 
 
 def _no_such_kernel(name: str, unit: Unit) -> str:

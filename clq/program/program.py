@@ -16,9 +16,9 @@ from clq.errors import Error, ErrorCode
 from clq.program import binary
 from clq.program.builds import BuildStatus, DeviceBuild
 from clq.program.dtypes import struct_dtype
+from clq.program.executor import BuildExecutor
 from clq.program.origins import FromBinary, Origin
-from clq.program.shared import Shared, results_of
-from clq.program.workshop import Workshop
+from clq.program.step import BuildStep, results_of
 
 # `build` generates the code of up to this many kernels. Of a larger library, most are never launched.
 _MAX_WARMED_KERNELS = 4
@@ -30,9 +30,9 @@ class Program:
     Here and in its kernels, `device=None` means the first of its `devices`.
     """
 
-    def __init__(self, workshop: Workshop, origins: Mapping[Device, Origin]) -> None:
-        self._workshop = workshop
-        self._builds = {device: DeviceBuild(workshop, device, origin) for device, origin in origins.items()}
+    def __init__(self, executor: BuildExecutor, origins: Mapping[Device, Origin]) -> None:
+        self._executor = executor
+        self._builds = {device: DeviceBuild(executor, device, origin) for device, origin in origins.items()}
         self._launchers: dict[str, dict[Any, Any]] = {}
 
     @property
@@ -50,7 +50,7 @@ class Program:
         """Builds now what a launch would, and raises the first device's error. None means all devices."""
         builds = self._chosen(devices)
         units = [build.unit(UnitKind.EXECUTABLE) for build in builds]
-        steps: list[Shared[Any]] = []
+        steps: list[BuildStep[Any]] = []
         for build, unit in zip(builds, units, strict=True):
             steps.append(unit)
             with suppress(Error):
@@ -83,7 +83,7 @@ class Program:
         if isinstance(build.origin, FromBinary):
             return build.origin.binary.data
         save = partial(binary.save, await self._unit(device), build.device)
-        return await Shared(self._workshop.spawn, partial(self._workshop.run, save)).result()
+        return await BuildStep(self._executor.spawn, partial(self._executor.run, save)).result()
 
     def build_status(self, device: Device | None = None) -> BuildStatus:
         """How far the build for this device has come, whether `build` or a launch started it."""
@@ -197,6 +197,6 @@ class Kernel:
         """Awaits the front end. Raises the Error that should fail the launch."""
         return await self._program._on(device, ErrorCode.INVALID_PROGRAM_EXECUTABLE).signature(self._name)
 
-    def _executable(self, device: Device) -> Shared[Executable]:
+    def _executable(self, device: Device) -> BuildStep[Executable]:
         """Starts code generation, unless it has been. Only for a kernel whose `_signature` has come."""
         return self._program._builds[device].executable(self._name)

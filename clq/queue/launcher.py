@@ -17,7 +17,7 @@ from clq.events.tasks import Call
 from clq.memory.buffer import Buffer
 from clq.memory.storage import Access
 from clq.program import Kernel
-from clq.program.shared import Shared
+from clq.program.step import BuildStep
 from clq.queue.arguments import Packer
 from clq.queue.command import Command
 from clq.queue.deferred import Deferred
@@ -41,7 +41,7 @@ class Launcher:
         self._latest: Launch | None = None  # None until it is built, and if each launch has more to check
         self.unforeseen_writes: set[int] = set()  # const parameters that the code may write through
         self._last: tuple[Any, Any, Any, bytes | None] = (object(), None, None, None)
-        self._build: Shared[None] | None = None
+        self._build: BuildStep[None] | None = None
         self._build_event: Event | None = None
 
     def quickly(self, size: Any, local: Any, offset: Any, args: Any, accesses: list[Access]) -> Launch | None:
@@ -110,14 +110,14 @@ class Launcher:
             problem = f"the device has {available} bytes of local memory, and it needs {' and '.join(needs)}"
             raise Error(ErrorCode.OUT_OF_RESOURCES, f"{self._signature.name}: {problem}")
 
-    def build(self, kernel: Kernel, block: bytes) -> Shared[None]:
+    def build(self, kernel: Kernel, block: bytes) -> BuildStep[None]:
         """Code generation. One that failed is asked for again, since a killed compiler is retried."""
         if self._build is None or self._build.error:
-            self._build = Shared(self._engine.site.scheduler.spawn, partial(self._load, kernel, block))
+            self._build = BuildStep(self._engine.site.scheduler.spawn, partial(self._load, kernel, block))
             self._build_event = None
         return self._build
 
-    def build_event(self, build: Shared[None]) -> Event:
+    def build_event(self, build: BuildStep[None]) -> Event:
         """`build` as a node of the graph."""
         if self._build_event is None or self._build_event._status <= COMPLETE:
             site, work = self._engine.site, Call(lambda _: _quietly(build))
@@ -183,7 +183,7 @@ class PendingLaunch(Deferred):
 
 async def launcher_for(kernel: Kernel, engine: Engine) -> Launcher:
     """Awaits the front end. Raises Error."""
-    if kernel._program._workshop is not engine.site.workshop:
+    if kernel._program._executor is not engine.site.executor:
         raise Error(ErrorCode.INVALID_CONTEXT, f"kernel {kernel.name} belongs to another context")
     signature = await kernel._signature(engine.device)
     launcher: Launcher = kernel._launchers.get(engine) or Launcher(signature, engine)
@@ -191,6 +191,6 @@ async def launcher_for(kernel: Kernel, engine: Engine) -> Launcher:
     return launcher
 
 
-async def _quietly(build: Shared[None]) -> None:
+async def _quietly(build: BuildStep[None]) -> None:
     with suppress(Error):
         await build.result()

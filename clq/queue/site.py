@@ -8,7 +8,7 @@ from clq.events.scheduler import Scheduler
 from clq.events.tasks import ErrandRunner, TaskRunner
 from clq.events.trace import Trace
 from clq.memory.storage import Space
-from clq.program.workshop import Workshop
+from clq.program.executor import BuildExecutor
 from clq.queue.engine import Engine
 from clq.queue.placement import MappingRunner, Placement
 from clq.queue.races import RaceWitness
@@ -18,7 +18,7 @@ class Site:
     def __init__(self, scheduler: Scheduler, devices: Sequence[Device], check_races: bool) -> None:
         self.scheduler = scheduler
         self.heap = Heap()
-        self.workshop = Workshop(devices, scheduler.spawn)
+        self.executor = BuildExecutor(devices, scheduler.spawn)
         self.engines = {device: Engine(self, device) for device in devices}
         self.hosts = TaskRunner(scheduler)
         self.builds = ErrandRunner(scheduler)
@@ -28,7 +28,7 @@ class Site:
 
     def start_trace(self, trace: Trace) -> None:
         self.scheduler.trace = trace
-        self.workshop.step = trace.build_step
+        self.executor.span = trace.build_step
         trace.add_builder(self.builds)
         for number, (device, engine) in enumerate(self.engines.items()):
             trace.add_device(engine, f"device {number}, {device.spec}: {device.name}")

@@ -19,7 +19,7 @@ class Spawn(Protocol):
     def __call__(self, function: Callable[[], Awaitable[None]], /) -> None: ...
 
 
-class Shared(Generic[T]):
+class BuildStep(Generic[T]):
     """It starts at once, in a task of its own, so a waiter that is cancelled harms no other."""
 
     def __init__(self, spawn: Spawn, work: Callable[[], Awaitable[T]]) -> None:
@@ -55,7 +55,7 @@ class Shared(Generic[T]):
             self._finished.set()
 
 
-async def results_of(steps: list[Shared[T]]) -> list[T]:
+async def results_of(steps: list[BuildStep[T]]) -> list[T]:
     """Waits for all, so that every device's status is final when the first error is raised."""
     for step in steps:
         with suppress(Error):

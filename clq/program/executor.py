@@ -10,7 +10,7 @@ import trio
 
 from clq.compiler import service
 from clq.devices.device import Device
-from clq.program.shared import Spawn
+from clq.program.step import Spawn
 from clq.system.process import Stopper
 
 T = TypeVar("T")
@@ -19,14 +19,14 @@ T = TypeVar("T")
 _MAX_BUILDS = min(max(os.cpu_count() or 1, 4), 8)
 
 
-class Workshop:
-    """A context has one. Programs belong to the same context if they have the same workshop."""
+class BuildExecutor:
+    """A context has one. Programs belong to the same context if they have the same executor."""
 
     def __init__(self, devices: Sequence[Device], spawn: Spawn) -> None:
         self.devices = tuple(devices)
         self.spawn = spawn
         # Goes round each step of a build, with its name, so that a trace can time it.
-        self.step: Callable[[str], AbstractContextManager[object]] = nullcontext
+        self.span: Callable[[str], AbstractContextManager[object]] = nullcontext
         # trio's own limiter is for host functions, which may be waiting for these builds.
         self._foreground = trio.CapacityLimiter(_MAX_BUILDS)
         self._background = trio.CapacityLimiter(1)
@@ -39,7 +39,7 @@ class Workshop:
 
     async def generate_later(self, function: Callable[..., T], /, *args: Any) -> T:
         work = partial(service.call, function, args, pool=service.BACKGROUND)
-        with self.step("improve a hot kernel"):
+        with self.span("improve a hot kernel"):
             return await _in_thread(work, self._background)
 
 
