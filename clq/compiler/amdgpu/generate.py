@@ -15,8 +15,8 @@ from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
 from clq.compiler.job import Job
-from clq.compiler.passes.pipeline import prepare
-from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.lowering.scalar import ScalarLowering
+from clq.compiler.pipeline import prepare
 from clq.compiler.signature import Kind
 from clq.errors import BuildError
 

@@ -8,7 +8,7 @@ from clq.compiler.ir.kernel import IDS, Kernel, object_size
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import Block, Instr, Value, const
-from clq.compiler.passes.scalar import hardware_atomic
+from clq.compiler.lowering.scalar import hardware_atomic
 
 # The stop flag is across the PCI bus, so only every so many polls look at it.
 _POLLS_PER_LOOK = 4096
@@ -40,7 +40,7 @@ def close_gate(build: GpuBuilder) -> None:
 
 
 class Gpu:
-    """The `Machine` of passes/scalar.py."""
+    """The `Machine` of lowering/scalar.py."""
 
     def __init__(self, kernel: Kernel, build: GpuBuilder, storage: Storage) -> None:
         self._kernel, self._build, self._storage = kernel, build, storage

@@ -1,11 +1,11 @@
 """Finds the axis along which neighbouring work-items touch neighbouring memory, for the lanes to follow."""
 
 from clq.compiler import abi
+from clq.compiler.analysis.slopes import Slopes, slopes
 from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Function, Instr
-from clq.compiler.passes.slopes import Slopes, slopes
 
 _LOOP_WEIGHT = 16
 _MIN_ROW = 4  # work-items

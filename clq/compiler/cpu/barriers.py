@@ -6,6 +6,7 @@ When all have run, each resumes from there.
 
 from collections import defaultdict
 
+from clq.compiler.analysis.uses import defining_blocks
 from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.storage import Storage
 from clq.compiler.ir.builder import Builder
@@ -21,7 +22,6 @@ from clq.compiler.ir.values import (
     lane_count,
     size_of,
 )
-from clq.compiler.passes.loops import defining_blocks
 from clq.compiler.passes.simplify import remove_dead_code
 
 # A state is 0 at the kernel's start and end. Else its top half numbers the barrier, and the rest is its site.

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from clq.compiler.ir import intervals
+from clq.compiler.analysis import intervals
+from clq.compiler.analysis.intervals import Interval
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.intervals import Interval
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, bits, const, is_integer
 

@@ -24,8 +24,8 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
 from clq.compiler.job import Job
-from clq.compiler.passes.pipeline import prepare
-from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.lowering.scalar import ScalarLowering
+from clq.compiler.pipeline import prepare
 
 
 def generate(job: Job, target: CpuTarget, facts: Facts | None = None) -> CpuCode:

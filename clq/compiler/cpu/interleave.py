@@ -5,6 +5,7 @@ from math import prod
 from attrs import evolve
 
 from clq.compiler.abi import GLOBAL_SIZE
+from clq.compiler.analysis.slopes import strides_over_pages
 from clq.compiler.cpu.axes import along, is_far_apart
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
@@ -13,7 +14,6 @@ from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import is_integer, size_of
-from clq.compiler.passes.slopes import strides_over_pages
 
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _BUDGET = 1600

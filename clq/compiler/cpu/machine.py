@@ -16,7 +16,7 @@ from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
-from clq.compiler.passes.scalar import hardware_atomic
+from clq.compiler.lowering.scalar import hardware_atomic
 
 COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
     name: name for name in ("add", "sub", "and", "or", "xor", "fadd", "fsub")

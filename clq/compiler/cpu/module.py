@@ -19,8 +19,8 @@ from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Block, Function, Value, vector_type
-from clq.compiler.passes.loops import normalize
-from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.lowering.scalar import ScalarLowering
+from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.simplify import remove_dead_code
 
 _INLINE_BUDGET = 1000  # instructions that the copies of one pure function may add
@@ -91,7 +91,7 @@ class CpuModule:
             source.name + WIDE_SUFFIX, [Value(vector_type(width, each.type)) for each in source.params]
         )
         chunk = self._chunk_of(pure, Plan((width, 1)), lowered)
-        normalize(source)
+        loop_simplify(source)
         result = Widener(chunk, Analysis(pure)).pure_function(lowered.params)
         chunk.build.block.operands = [result]
         return lowered

@@ -7,13 +7,13 @@ cache line, and the lines are transposed.
 from functools import partial
 from operator import is_
 
+from clq.compiler.analysis.ranges import Ranges, step_of
+from clq.compiler.analysis.slopes import Slopes, slopes, steps
 from clq.compiler.cpu.axes import along, is_far_apart
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Const, Instr
-from clq.compiler.passes.loops import normalize
-from clq.compiler.passes.ranges import Ranges, step_of
-from clq.compiler.passes.slopes import Slopes, slopes, steps
+from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.unroll import unroll_partly
 
 _LINE = 64
@@ -22,7 +22,7 @@ _BUDGET = 400  # instructions of the unrolled loop
 
 def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
     function = kernel.function
-    normalize(function)
+    loop_simplify(function)
     loops = Loops(function)
     candidates = [loop for loop in loops.all() if len(loop.blocks) == 2 and 2 * loop.size() <= _BUDGET]
     if not loops.reducible or not candidates:

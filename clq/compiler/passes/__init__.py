@@ -1,1 +1,1 @@
-"""Target-neutral passes. `pipeline.py` gives their order."""
+"""Target-neutral transformations. `compiler/pipeline.py` gives their order."""

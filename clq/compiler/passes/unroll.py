@@ -3,6 +3,9 @@
 That lets private arrays become registers and makes strides constant. Other loops are left to LLVM.
 """
 
+from clq.compiler.analysis.ranges import step_of
+from clq.compiler.analysis.slopes import strides_over_pages
+from clq.compiler.analysis.uses import live_outs
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
@@ -10,10 +13,8 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import TRUE, Block, Const, Value
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
-from clq.compiler.passes.loops import live_outs, normalize
-from clq.compiler.passes.promote import promote
-from clq.compiler.passes.ranges import step_of
-from clq.compiler.passes.slopes import strides_over_pages
+from clq.compiler.passes.loop_simplify import loop_simplify
+from clq.compiler.passes.mem2reg import mem2reg
 
 _BUDGET = 480  # instructions, of one unrolled loop
 _PRIVATE_BUDGET = 1400  # of one that indexes a small private array
@@ -25,7 +26,7 @@ _MAX_STREAMS = 9  # copies that each read far from the others
 def unroll(kernel: Kernel) -> bool:
     """One round, over loops that do not nest in each other."""
     function = kernel.function
-    normalize(function)
+    loop_simplify(function)
     loops = Loops(function)
     room = _KERNEL_BUDGET - function.size()
     chosen: dict[Loop, int] = {}
@@ -44,7 +45,7 @@ def unroll(kernel: Kernel) -> bool:
         for loop, copies in chosen.items():
             _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
         function.reorder()
-        promote(function)
+        mem2reg(function)
     return bool(chosen)
 
 

@@ -11,7 +11,7 @@ from clq.compiler.ir.kernel import access_bytes, accessible_bytes, object_size, 
 from clq.compiler.ir.memory import accessed_type, target_of
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import TRUE, Const, Instr, Value, const, size_of, vector_type
-from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.lowering.scalar import ScalarLowering
 
 
 class PackAccess:

@@ -6,12 +6,12 @@ from functools import cached_property, reduce
 from math import inf
 from operator import or_
 
+from clq.compiler.analysis.ranges import Ranges, step_of
+from clq.compiler.analysis.uses import live_outs
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
-from clq.compiler.passes.loops import live_outs
-from clq.compiler.passes.ranges import Ranges, step_of
 
 X, Y, DATA = 1, 2, 4  # DATA: it comes from memory, at a place that differs by work-item
 _NEEDS_A_LANE = ("barrier", "poll", "fence", "atomic", "call")

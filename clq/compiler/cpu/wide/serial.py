@@ -24,7 +24,7 @@ from clq.compiler.ir.values import (
     undefined,
     vector_type,
 )
-from clq.compiler.passes.scalar import ScalarLowering
+from clq.compiler.lowering.scalar import ScalarLowering
 
 if TYPE_CHECKING:
     from clq.compiler.cpu.wide.widener import Widener

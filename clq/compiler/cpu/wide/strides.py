@@ -9,9 +9,9 @@ from typing import Any
 
 from attrs import frozen
 
+from clq.compiler.analysis import intervals
 from clq.compiler.cpu.builder import CodeBuilder, split_constant, trailing_zeros
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
-from clq.compiler.ir import intervals
 from clq.compiler.ir.values import FALSE, TRUE, Const, Value, bits, const, is_integer
 
 _FAR = 1 << 30  # a clamp to this is against overflow, and no ordinary index meets it

@@ -1,17 +1,17 @@
 """Makes every loop that may run long look at the launch's stop flag."""
 
+from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Instr
-from clq.compiler.passes.loops import normalize
-from clq.compiler.passes.ranges import Ranges
+from clq.compiler.passes.loop_simplify import loop_simplify
 
 MAX_UNPOLLED = 50_000  # instructions of one work-item
 
 
 def insert_polls(kernel: Kernel) -> None:
     function = kernel.function
-    normalize(function)
+    loop_simplify(function)
     loops = Loops(function)
     rank = loops.dominators.rank
     polled = [block for block in function.blocks if any(rank[succ] <= rank[block] for succ in block.succs)]

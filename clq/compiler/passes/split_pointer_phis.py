@@ -4,7 +4,7 @@ from clq.compiler.ir.memory import NULL, OBJECT
 from clq.compiler.ir.values import Const, Function, Instr, Phi, Value, const
 
 
-def unpack_phis(function: Function) -> None:
+def split_pointer_phis(function: Function) -> None:
     """Otherwise each `p++` in a loop would have to find out again which object `p` points into."""
     halves = {phi: (Phi(OBJECT), Phi("i64")) for phi in _phis_of_pointers(function)}
     for block in function.blocks:

@@ -25,7 +25,7 @@ class _Cell:
         self.history: list[Value] = [const(type, 0)]  # an uninitialized variable is zero
 
 
-def promote(function: Function) -> bool:
+def mem2reg(function: Function) -> bool:
     """Takes the objects that are accessed only at constant places inside them."""
     covered: dict[Instr, list[list[_Cell]]] = {}
     for accesses in _promotable(function).values():

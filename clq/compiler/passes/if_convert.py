@@ -7,7 +7,7 @@ _MAX_ARM = 4
 _COSTLY = PINNED | {"call", "udiv", "sdiv", "urem", "srem", "fdiv", "llvm.sqrt"}
 
 
-def flatten_branches(function: Function) -> bool:
+def if_convert(function: Function) -> bool:
     changed = False
     for block in reversed(function.blocks):
         if len(block.succs) != 2 or block.likely is not None:

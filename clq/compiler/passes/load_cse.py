@@ -8,7 +8,7 @@ from clq.compiler.ir.memory import target_of
 from clq.compiler.ir.values import Block, Instr
 
 
-def share_loads(kernel: Kernel) -> bool:
+def load_cse(kernel: Kernel) -> bool:
     """A later load loses its uses, but keeps its check: each place in the source reports for itself."""
     function, written = kernel.function, kernel.written()
     steady = {

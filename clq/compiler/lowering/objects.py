@@ -13,8 +13,8 @@ from clq.compiler.ir.arithmetic import choose
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, NULL, OBJECT, OFFSET_BITS, SHARED_BY_GROUP, MemoryObject, Space
+from clq.compiler.ir.rewrite import load_elements, rewrite
 from clq.compiler.ir.values import Function, Instr, Value, const, operands_of
-from clq.compiler.passes.rewrite import load_elements, rewrite
 from clq.compiler.reader.globals import MAX_GLOBALS
 from clq.errors import BuildError
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from operator import is_
 
+from clq.compiler.analysis.ranges import step_of
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.memory import Space, target_of
 from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
-from clq.compiler.passes.ranges import step_of
 
 Slopes = dict[Value, int | None]  # None: by no constant amount
 

@@ -2,22 +2,22 @@
 
 from attrs import evolve
 
-from clq.compiler.ir import intervals
+from clq.compiler.analysis import intervals
+from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes
 from clq.compiler.ir.memory import ACCESSES
 from clq.compiler.ir.values import Block, Const, Instr, Value, const
-from clq.compiler.passes.loops import normalize
-from clq.compiler.passes.ranges import Ranges
+from clq.compiler.passes.loop_simplify import loop_simplify
 
 _KEEPS_FIRST = {"llvm.smin": "sle", "llvm.smax": "sge", "llvm.umin": "ule", "llvm.umax": "uge"}
 _IF_NOT_NEGATIVE = {"sdiv": "udiv", "srem": "urem", "ashr": "lshr"}
 
 
-def prove(kernel: Kernel) -> bool:
+def propagate_ranges(kernel: Kernel) -> bool:
     """Returns whether it replaced any value."""
     function = kernel.function
-    normalize(function)
+    loop_simplify(function)
     ranges = Ranges(kernel, Loops(function))
     build = kernel.builder(Block())
     for block in function.blocks:

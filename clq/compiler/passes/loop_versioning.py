@@ -1,53 +1,29 @@
-"""Moves work out of loops: what does not change, and checks that one test can do for all iterations."""
+"""Loop versioning: a copy without the bounds checks that one test before the loop can do."""
 
 from attrs import evolve
 
-from clq.compiler.ir import intervals
+from clq.compiler.analysis import intervals
+from clq.compiler.analysis.ranges import Ranges, step_of
+from clq.compiler.analysis.uses import live_outs
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes, offset_limit
-from clq.compiler.ir.memory import ACCESSES, target_of
-from clq.compiler.ir.values import EFFECTS, PINNED, TRUE, Const, Instr, Phi, Value, bits
+from clq.compiler.ir.memory import ACCESSES
+from clq.compiler.ir.values import TRUE, Const, Instr, Phi, Value, bits
+from clq.compiler.lowering.polls import MAX_UNPOLLED
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
-from clq.compiler.passes.loops import live_outs, normalize
-from clq.compiler.passes.polls import MAX_UNPOLLED
-from clq.compiler.passes.promote import promote
-from clq.compiler.passes.ranges import Ranges, step_of
+from clq.compiler.passes.loop_simplify import loop_simplify
+from clq.compiler.passes.mem2reg import mem2reg
 
 _MAX_SIZE = 80  # in a longer loop the checks do not matter
 _MIN_TRIPS = 16
 _FAR = 1 << 40
 
 
-def move_invariants(kernel: Kernel) -> None:
-    """Only from the header, which surely runs."""
-    normalize(kernel.function)
-    for loop in Loops(kernel.function).all():
-        inside = {value for block in loop.blocks for value in block.values()}
-        effects = [value for value in inside if value.op in EFFECTS]
-        for instr in list(loop.header.instrs):
-            is_steady = instr.op not in PINNED or instr.op == "part" or _is_unchanged(kernel, instr, effects)
-            if is_steady and inside.isdisjoint(instr.args):
-                inside.remove(instr)
-                loop.header.instrs.remove(instr)
-                loop.preheader.instrs.append(instr)
-
-
-def _is_unchanged(kernel: Kernel, load: Instr, effects: list[Value]) -> bool:
-    if (
-        load.op != "load"
-        or load.attr.volatile
-        or load.attr.ordered
-        or any(each.op != "store" for each in effects)
-    ):
-        return False
-    return not any(kernel.may_overlap(target_of(load), target_of(store)) for store in effects)
-
-
-def hoist_checks(kernel: Kernel) -> bool:
+def version_loops(kernel: Kernel) -> bool:
     """A counted loop gets a copy without the checks that its first and last iterations settle."""
     function = kernel.function
-    normalize(function)
+    loop_simplify(function)
     loops = Loops(function)
     candidates = [loop for loop in loops.all() if loops.reducible and _is_candidate(loop)]
     if not candidates:
@@ -61,7 +37,7 @@ def hoist_checks(kernel: Kernel) -> bool:
                 _add_unchecked_copy(loop, ends.build.emit("unanimous", "i1", (ends.condition,)), settled)
                 changed = True
     function.reorder()
-    promote(function)
+    mem2reg(function)
     return changed
 
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from clq.compiler import abi
-from clq.compiler.ir import intervals
+from clq.compiler.analysis import intervals
+from clq.compiler.analysis.intervals import Interval, everything, hull
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import NEGATED, SWAPPED
-from clq.compiler.ir.intervals import Interval, everything, hull
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.values import FALSE, TRUE, Block, Const, Phi, Value, is_integer
 

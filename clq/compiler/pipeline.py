@@ -4,17 +4,18 @@ from collections.abc import Callable
 
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
-from clq.compiler.passes.copies import expand_copies, forward_constant_copies
-from clq.compiler.passes.flatten import flatten_branches
-from clq.compiler.passes.hoist import hoist_checks, move_invariants
-from clq.compiler.passes.loads import share_loads
-from clq.compiler.passes.objects import dispatch_accesses
-from clq.compiler.passes.pointers import unpack_phis
-from clq.compiler.passes.polls import insert_polls
-from clq.compiler.passes.printf import lower_printf
-from clq.compiler.passes.promote import promote
-from clq.compiler.passes.prove import prove
+from clq.compiler.lowering.copies import expand_copies, forward_constant_copies
+from clq.compiler.lowering.objects import dispatch_accesses
+from clq.compiler.lowering.polls import insert_polls
+from clq.compiler.lowering.printf import lower_printf
+from clq.compiler.passes.if_convert import if_convert
+from clq.compiler.passes.licm import licm
+from clq.compiler.passes.load_cse import load_cse
+from clq.compiler.passes.loop_versioning import version_loops
+from clq.compiler.passes.mem2reg import mem2reg
+from clq.compiler.passes.range_propagation import propagate_ranges
 from clq.compiler.passes.simplify import simplify
+from clq.compiler.passes.split_pointer_phis import split_pointer_phis
 from clq.compiler.passes.unroll import unroll
 from clq.compiler.reader.linker import read_kernel
 
@@ -43,19 +44,21 @@ def prepare(
             simplify(each, words)
     while thorough and unroll(kernel):
         simplify(function, words)
-        if promote(function):  # arrays whose indices have become constant
+        if mem2reg(function):  # arrays whose indices have become constant
             simplify(function, words)
     if thorough:
-        move_invariants(kernel)  # so that loops' bounds are plain to the passes below
+        licm(kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
         simplify(function, words)
-    if thorough and share_loads(kernel):
+    if thorough and load_cse(kernel):
         simplify(function, words)
-    if prove(kernel) or len(function.blocks) > 1:  # while each branch still tells what holds under it
+    if (
+        propagate_ranges(kernel) or len(function.blocks) > 1
+    ):  # while each branch still tells what holds under it
         simplify(function, words)
-    if thorough and hoist_checks(kernel):  # those that no proof removed
+    if thorough and version_loops(kernel):  # those that no proof removed
         simplify(function, words)
-    while flatten_branches(function):
+    while if_convert(function):
         simplify(function, words)
     insert_polls(kernel)  # last: it leaves the loops in normal form
     return kernel
@@ -64,11 +67,11 @@ def prepare(
 def _leave_memory(kernel: Kernel) -> None:
     """A variable can be promoted only once those that held its address have been."""
     function = kernel.function
-    promote(function)
+    mem2reg(function)
     while True:
-        unpack_phis(function)
+        split_pointer_phis(function)
         simplify(function, kernel.words)
         forward_constant_copies(kernel)
         expanded = expand_copies(kernel, wait_for_objects=True)
-        if not (promote(function) or expanded or expand_copies(kernel, wait_for_objects=False)):
+        if not (mem2reg(function) or expanded or expand_copies(kernel, wait_for_objects=False)):
             return

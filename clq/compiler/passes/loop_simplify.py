@@ -1,13 +1,11 @@
 """Puts control flow in the normal form that the later passes expect."""
 
-from collections import defaultdict
-
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.cfg import Loop, Loops
-from clq.compiler.ir.values import Block, Function, Value, operands_of
+from clq.compiler.ir.cfg import Loops
+from clq.compiler.ir.values import Block, Function
 
 
-def normalize(function: Function) -> None:
+def loop_simplify(function: Function) -> None:
     """Each loop gets one preheader and one latch, and each side of a branch a block of its own."""
     function.reorder()
     for loop in Loops(function).all():
@@ -30,21 +28,3 @@ def _funnel(preds: list[Block], target: Block) -> None:
         phi.incoming[build.block] = build.merge({pred: phi.incoming.pop(pred) for pred in preds})
     for pred in preds:
         pred.succs = [build.block if succ is target else succ for succ in pred.succs]
-
-
-def defining_blocks(function: Function) -> dict[Value, Block]:
-    return {value: block for block in function.blocks for value in block.values()}
-
-
-def live_outs(function: Function, loops: Loops) -> dict[Loop, dict[Value, Block]]:
-    """For each loop, the values that it defines and that are used after it, with their blocks."""
-    homes = defining_blocks(function)
-    found: dict[Loop, dict[Value, Block]] = defaultdict(dict)
-    for block in function.blocks if loops.by_header else ():
-        for used in (block.operands, *map(operands_of, block.values())):
-            for value in used:
-                loop = loops.innermost.get(homes[value]) if value in homes else None
-                while loop and block not in loop.members:
-                    found[loop][value] = homes[value]
-                    loop = loop.parent
-    return found

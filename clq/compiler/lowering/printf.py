@@ -10,8 +10,8 @@ from clq.compiler import abi
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import Access, MemoryObject, Space
+from clq.compiler.ir.rewrite import rewrite
 from clq.compiler.ir.values import Block, Const, Instr, Value, const, size_of
-from clq.compiler.passes.rewrite import rewrite
 from clq.compiler.printf import COUNTER, ITEM, Kind, string_arguments
 from clq.compiler.reader.types import Type
 

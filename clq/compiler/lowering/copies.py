@@ -9,8 +9,8 @@ from attrs import evolve
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import MemoryObject, Space
+from clq.compiler.ir.rewrite import load_elements, rewrite
 from clq.compiler.ir.values import Const, Instr, Value, bits, const, size_of
-from clq.compiler.passes.rewrite import load_elements, rewrite
 
 _MAX_UNROLLED = 256  # scalars
 _MAX_RUN = 16

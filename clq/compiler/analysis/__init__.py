@@ -1,0 +1,1 @@
+"""Analyses: they compute facts about a function, and never change it."""
