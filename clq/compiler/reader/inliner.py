@@ -10,6 +10,7 @@ from clq.compiler.faults import Place
 from clq.compiler.ir import arithmetic
 from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Phi, Value, const
+from clq.compiler.reader import defined
 from clq.compiler.reader.globals import describe_layout, source_name
 from clq.compiler.reader.lines import Line
 from clq.compiler.reader.module import Body, Cursor
@@ -224,8 +225,8 @@ class Inliner:
         if op in POINTER_CASTS:
             return convert_bits(build, op, parts, source, result)
         type = result.parts[0]
-        if op in ("fptosi", "fptoui") and not self.body.module.is_library:
-            return [arithmetic.to_integer(build, op, part, type) for part in parts]
+        if op in ("fptosi", "fptoui"):
+            return [defined.float_to_integer(build, op, part, type) for part in parts]
         if (parts[0].type, type) == ("double", "half"):
             return [arithmetic.double_to_half(build, part) for part in parts]
         return [build.cast(op, part, type) for part in parts]
