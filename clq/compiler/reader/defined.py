@@ -37,3 +37,12 @@ def _bounded(value: Value, test: str) -> tuple[Value, float | None]:
             code = {"half": ">e", "float": ">f", "double": ">d"}[bound.type]
             return kept, struct.unpack(code, bound.value.to_bytes(bits(bound.type) // 8))[0]
     return value, None
+
+
+def shift(build: Builder, op: str, value: Value, amount: Value) -> Value:
+    """By the amount modulo the width, as OpenCL C has it. clang drops that where the library allows."""
+    width = bits(value.type)
+    limit = amount.args[1] if amount.op == "and" else amount
+    if not (isinstance(limit, Const) and limit.value < width):
+        amount = build.binary("urem", amount, width)
+    return build.binary(op, value, amount)

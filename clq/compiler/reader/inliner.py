@@ -200,6 +200,8 @@ class Inliner:
         cursor.words()
         _, left, right = self._pair(cursor)
         apply = partial(arithmetic.divide, self.build) if op in arithmetic.DIVISIONS else self.build.binary
+        if op in ("shl", "lshr", "ashr"):
+            apply = partial(defined.shift, self.build)
         return [apply(op, a, b) for a, b in zip(left, right, strict=True)]
 
     def fneg(self, cursor: Cursor) -> Parts:

@@ -26,3 +26,15 @@ def test_conversions_and_casts_agree_out_of_range(build):
     top = 2**31 - 1
     wanted = [top, top, -top - 1, 0, 2**63 - 1, -top - 1, 255, 255, 127, 0]
     assert run(build, source, np.zeros(10, np.int64), 1e30, float("nan")) == wanted
+
+
+@everywhere
+def test_shifts_divisions_and_counts_of_bits_at_their_edges(build):
+    source = """kernel void k(global int *o, int zero, int least) {
+        *o++ = 3 << (zero + 33); *o++ = least >> (zero - 1); *o++ = 7 / zero; *o++ = 7 % zero;
+        *o++ = least / (zero - 1); *o++ = __builtin_clz(zero); *o++ = __builtin_ctz(zero); *o++ = clz(zero);
+        *o++ = __builtin_abs(least); *o++ = abs(least); *o++ = rotate(1, zero - 1);
+        *o++ = convert_float_rtz(least + 1) == -0x1.fffffep30f;
+    }"""
+    least = -(2**31)
+    assert run(build, source, ints(12), 0, least) == [6, -1, 7, 0, least, 32, 32, 32, least, least, least, 1]
