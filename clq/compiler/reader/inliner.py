@@ -74,7 +74,6 @@ class Inliner:
         self.phis: list[tuple[str, Cursor, Type, list[Phi]]] = []
         self.returns: dict[Block, Parts] = {}
         self.result, self.parameters = parameters(body)
-        self.just_loaded: tuple[Parts, Parts] = ([], [])
 
     def inline(self, args: list[Parts]) -> Parts:
         build = self.build
@@ -83,7 +82,7 @@ class Inliner:
         order = _in_dominance_order(self.body.blocks)
         self.blocks = {label: Block() for label in order[1:]} | {order[0]: build.block}
         for label in order:
-            self.label, build.block, self.just_loaded = label, self.blocks[label], ([], [])
+            self.label, build.block = label, self.blocks[label]
             for line in self.body.blocks[label]:
                 self._translate(line)
         self._connect_phis()
@@ -246,8 +245,11 @@ class Inliner:
         return [arithmetic.choose(self.build, index, parts, const(parts[0].type, 0))]
 
     def insertelement(self, cursor: Cursor) -> Parts:
-        build = self.build
         parts, (new,), (index,) = (self.operands.typed(cursor)[1] for _ in range(3))
+        return self._inserted(parts, new, index)
+
+    def _inserted(self, parts: Parts, new: Value, index: Value) -> Parts:
+        build, index = self.build, self.build.resize(index, "i64")
         return [build.select(build.compare("eq", index, lane), new, part) for lane, part in enumerate(parts)]
 
     def shufflevector(self, cursor: Cursor) -> Parts:
@@ -286,16 +288,14 @@ class Inliner:
         cursor.words()
         return self.operands.element_pointer(cursor)
 
-    def _moved(self, pointer: Parts, offset: int) -> Parts:
+    def _moved(self, pointer: Parts, offset: Value | int) -> Parts:
         return [pointer[0], self.build.binary("add", pointer[1], offset)]
 
     def load(self, cursor: Cursor) -> Parts:
         words, type = cursor.words(), cursor.type()
         cursor.take()
         pointer = self.operands.typed(cursor)[1]
-        parts = self._load(pointer, type, words)
-        self.just_loaded = (pointer, parts)
-        return parts
+        return self._load(pointer, type, words)
 
     def _load(self, pointer: Parts, type: Type, words: list[str]) -> Parts:
         build = self.build
@@ -318,19 +318,39 @@ class Inliner:
     def store(self, cursor: Cursor) -> Parts:
         words = cursor.words()
         (type, parts), (_, pointer) = self.operands.typed(cursor), self.operands.typed(cursor)
-        (loaded_from, old), self.just_loaded = self.just_loaded, ([], [])
+        self._store(pointer, type, parts, words)
+        return []
+
+    def storeelement(self, cursor: Cursor) -> Parts:
+        """An index outside the vector stores nothing."""
+        build, words, type = self.build, cursor.words(), cursor.type()
+        cursor.take()
+        (_, pointer), (element, new), (_, (index,)) = (self.operands.typed(cursor) for _ in range(3))
+        target = pointer[0]
         if (
-            type.is_vector
-            and loaded_from is pointer
-            and len(old) == len(parts)
-            and any(map(old.__contains__, parts))
+            isinstance(target, MemoryObject)
+            and target.space is Space.PRIVATE
+            and not isinstance(index, Const)
         ):
-            # clang assigns `v.x` by storing all of `v`, which would undo another work-item's `v.y`.
-            for (offset, element), part, before in zip(type.members(), parts, old, strict=True):
-                if part is not before:
-                    self._store(self._moved(pointer, offset), element, [part], words)
-        else:
-            self._store(pointer, type, parts, words)
+            # Nobody shares it, and at a constant offset it can stay in registers.
+            self._store(pointer, type, self._inserted(self._load(pointer, type, words), new[0], index), words)
+            return []
+
+        def store() -> Parts:
+            offset = build.binary("mul", build.resize(index, "i64"), element.size)
+            self._store(self._moved(pointer, offset), element, new, words)
+            return []
+
+        build.either(build.compare("ult", build.resize(index, "i64"), type.count), store)
+        return []
+
+    def storeshuffle(self, cursor: Cursor) -> Parts:
+        words, type = cursor.words(), cursor.type()
+        cursor.take()
+        pointer, new, mask = (self.operands.typed(cursor)[1] for _ in range(3))
+        for (offset, element), lane in zip(type.members(), mask, strict=True):
+            if isinstance(lane, Const) and lane.value >= type.count:
+                self._store(self._moved(pointer, offset), element, [new[lane.value - type.count]], words)
         return []
 
     def _store(self, pointer: Parts, type: Type, parts: Parts, words: list[str]) -> None:
@@ -374,7 +394,6 @@ class Inliner:
                 cursor.at += 1 + (cursor.peek() == "align")
                 cursor.skip_parentheses()
             args.append(self.operands.value(cursor, types[-1]))
-        self.just_loaded = ([], [])
         return self.linker.call(
             self.body.module, callee[1:], Call(self.build, result, types, args, self._access)
         )
@@ -394,6 +413,7 @@ _HANDLERS: dict[str, Callable[[Inliner, Cursor], list[Value]]] = {
             *(Inliner.extractelement, Inliner.insertelement, Inliner.shufflevector),
             *(Inliner.extractvalue, Inliner.insertvalue, Inliner.getelementptr),
             *(Inliner.alloca, Inliner.load, Inliner.store, Inliner.fence),
+            *(Inliner.storeelement, Inliner.storeshuffle),
         )
     },
 }

@@ -13,6 +13,7 @@ from clq.compiler.reader import types
 from clq.compiler.reader.functions import index_functions
 from clq.compiler.reader.lines import NAME, TOKEN, Line, read_blocks, unescape
 from clq.compiler.reader.metadata import Metadata
+from clq.compiler.reader.partial_stores import fuse_partial_stores
 from clq.compiler.reader.registers import register_variables
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import AMDGCN
@@ -59,7 +60,9 @@ class Module:
         if name not in self._bodies:
             header, blocks = read_blocks(self.function_text(name))
             size = sum(map(len, blocks.values()))
-            self._bodies[name] = Body(self, header, blocks, size, register_variables(blocks))
+            registers = register_variables(blocks)
+            fuse_partial_stores(blocks, registers)
+            self._bodies[name] = Body(self, header, blocks, size, registers)
         return self._bodies[name]
 
     def function_text(self, name: str) -> str:
