@@ -63,7 +63,7 @@ class Sites:
     kernel: str
     sites: tuple[Site, ...]
     objects: dict[int, ObjectInfo]
-    is_turned: bool = False  # a report gives a global id as (z, y, x)
+    xz_swapped: bool = False  # a report gives a global id as (z, y, x)
 
     def fault(self, report: bytes) -> Finding | None:
         _, faulted, _, _ = REPORT_HEAD.unpack_from(report)
@@ -77,7 +77,7 @@ class Sites:
     def _explain(self, report: bytes, at: int) -> Finding:
         number, target, offset, size, *global_id = RECORD.unpack_from(report, at)
         site = self.sites[number]
-        who = f"work-item {tuple(global_id[::-1] if self.is_turned else global_id)}"
+        who = f"work-item {tuple(global_id[::-1] if self.xz_swapped else global_id)}"
         if site.action is Action.BARRIER:
             what = f"only part of the work-group of {who} reached this barrier"
         elif site.action is Action.ALLOCATE:

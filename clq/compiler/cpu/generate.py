@@ -8,15 +8,15 @@ from attrs import evolve
 from clq.compiler import library
 from clq.compiler.abi import Facts
 from clq.compiler.cpu import llvm
+from clq.compiler.cpu.analysis.divergence import Analysis, instructions_in
 from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.cpu.llvm import Effort
-from clq.compiler.cpu.machine import Chunk, OneItem
-from clq.compiler.cpu.module import CpuModule
+from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
+from clq.compiler.cpu.lowering.module import CpuModule
+from clq.compiler.cpu.lowering.storage import aligned, private_bytes
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planner import choose_plan, is_huge, reshape, why_not_wide
-from clq.compiler.cpu.storage import aligned, private_bytes
+from clq.compiler.cpu.planning.planner import choose_plan, is_huge, reshape, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
-from clq.compiler.cpu.wide.analysis import Analysis, instructions_in
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
 from clq.compiler.ir.cfg import Loops
@@ -69,7 +69,7 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
 
 
 def _one_at_a_time(chunk: Chunk) -> None:
-    returns = ScalarLowering(chunk.build, OneItem(chunk)).function(chunk.kernel.function)
+    returns = ScalarLowering(chunk.build, ScalarMachine(chunk)).function(chunk.kernel.function)
     chunk.build.block = Block()
     for block in returns:
         block.jump(chunk.build.block)
@@ -91,7 +91,7 @@ def _refuse_private_memory(kernel: Kernel, needed: int) -> Callable[[Chunk], Non
 def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
     kernel, plan = chunk.kernel, chunk.plan
     x, y, z = plan.chunk
-    shape = (z, y, x) if kernel.is_turned else (x, y, z)
+    shape = (z, y, x) if kernel.xz_swapped else (x, y, z)
     return CpuCode(
         object_file=b"",
         tile=None if plan.grouped else shape,

@@ -15,8 +15,8 @@ class Plan:
     packs: tuple[int, int] = (1, 1)  # packs of a chunk, along x and y
     grouped: bool = True  # else the kernel cannot tell its groups, and chunks tile the whole range
     whole_group: bool = False  # one chunk is a whole group, so barriers need no code
-    down_columns: bool = False  # successive tasks go along y, where that reuses the cache
-    copies_for_edges: bool = False  # full chunks get code of their own, without masks
+    column_major: bool = False  # successive tasks go along y, where that reuses the cache
+    versions_full_chunks: bool = False  # full chunks get code of their own, without masks
     is_quick: bool = True  # short code matters more than fast code
     is_huge: bool = False  # so much more that checks are calls, and LLVM does not optimize
     unrolls_atomics: bool = False  # a full pack does its atomics in straight code

@@ -44,7 +44,7 @@ class Kernel:
     variables: list[MemoryObject] = Factory(list)  # all of the program's
     prints: bool = False
     disjoint: bool = False  # no buffer that it writes overlaps another
-    is_turned: bool = False  # its ids and known sizes have x and z swapped
+    xz_swapped: bool = False  # its ids and known sizes have x and z swapped
     _sites: dict[Site, int] = Factory(dict)
     _blamed: dict[int, ObjectInfo] = Factory(dict)
 
@@ -92,7 +92,7 @@ class Kernel:
         return self.site(Site(action, access.attr.place, access_bytes(access)))
 
     def sites(self) -> Sites:
-        return Sites(self.signature.name, tuple(self._sites), self._blamed, self.is_turned)
+        return Sites(self.signature.name, tuple(self._sites), self._blamed, self.xz_swapped)
 
 
 def access_bytes(access: Value) -> int:

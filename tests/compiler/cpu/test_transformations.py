@@ -12,10 +12,10 @@ import pytest
 import clq
 from clq.compiler import service
 from clq.compiler.cpu import generate
-from clq.compiler.cpu.module import CpuModule
+from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.planning.widths import STREAMED_BYTES
 from clq.compiler.cpu.target import gathers_quickly, host_target, is_x86
-from clq.compiler.cpu.widths import STREAMED_BYTES
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.service import tasks
 from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path
@@ -125,7 +125,7 @@ CASES = {
     ),
     "packs that share loads": Case(
         "for (int t = 0; t < n; t++) sum += in[y * n + t] * in[t * 21 + x]; out[y * 21 + x] = sum;",
-        lambda code: code.plan.packs[1] > 1 and code.plan.down_columns,
+        lambda code: code.plan.packs[1] > 1 and code.plan.column_major,
         size=(21, 38),
     ),
     "many packs down a column": Case(
@@ -142,7 +142,7 @@ CASES = {
     ),
     "lanes along z": Case(
         "out[(x * 9 + y) * 30 + z] = in[x + z + y * 4090] + get_global_size(0);",
-        lambda code: code.kernel.is_turned,
+        lambda code: code.kernel.xz_swapped,
         size=(5, 2, 21),
         offset=(2, 0, 2),
         strays=1,
@@ -150,7 +150,7 @@ CASES = {
     "groups along z": Case(
         "local int tile[2][8]; tile[get_local_id(0)][get_local_id(2)] = in[x * 99 + z]; barrier(1);"
         "out[x * 99 + z] = tile[1][7 - get_local_id(2)] + get_group_id(0) * get_num_groups(2);",
-        lambda code: code.kernel.is_turned,
+        lambda code: code.kernel.xz_swapped,
         size=(6, 1, 16),
         local_size=(2, 1, 8),
     ),
@@ -235,7 +235,7 @@ async def test_a_fault_names_its_work_item_when_lanes_go_along_z(specialized):
     case = Case("if (y == 1) out[x * 1020 + z] = 1;", None, (5, 2, 17))
     with pytest.raises(clq.KernelFault, match=r"work-item \(4, 1, 16\)"):
         await outcome(Path(8, "-clq-eager"), case)
-    assert specialized().kernel.is_turned
+    assert specialized().kernel.xz_swapped
 
 
 async def test_a_buffer_that_is_given_twice_is_read_again_after_a_store():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
-from clq.compiler.cpu.machine import Chunk, OneItem
+from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.wide.gathers import Gather, outside
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided
 from clq.compiler.cpu.wide.words import Words
@@ -20,15 +20,15 @@ class PackAccess:
         chunk: Chunk,
         lanes: Lanes,
         instr: Instr,
-        sharers: dict[Lane, int],
+        pack_masks: dict[Lane, int],
         offset: Lane,
         operands: list[Lane],
     ) -> None:
-        """`sharers` has the mask of each pack that it serves."""
+        """`pack_masks` has the mask of each pack that it serves."""
         self.chunk, self.lanes, self.build = chunk, lanes, chunk.build
-        self.instr, self.sharers, self.offset, self.operands = instr, sharers, offset, operands
-        self.pack = min(sharers.values())
-        self.mask = reduce(partial(lanes.binary, "or"), sorted(sharers, key=sharers.__getitem__))
+        self.instr, self.pack_masks, self.offset, self.operands = instr, pack_masks, offset, operands
+        self.pack = min(pack_masks.values())
+        self.mask = reduce(partial(lanes.binary, "or"), sorted(pack_masks, key=pack_masks.__getitem__))
         self.target, self.type, self.count = target_of(instr), accessed_type(instr), instr.attr.count
         self.loads, self.checked = instr.op == "load", instr.attr.checked
         self.shifts = range(0, access_bytes(instr), size_of(self.type))
@@ -43,7 +43,7 @@ class PackAccess:
         )
 
     def scalar(self, lane: Value | None = None) -> ScalarLowering:
-        return ScalarLowering(self.build, OneItem(self.chunk, self.pack, lane))
+        return ScalarLowering(self.build, ScalarMachine(self.chunk, self.pack, lane))
 
     def zeros(self) -> list[Value]:
         return [] if self.instr.op == "store" else [const(self.type, 0)] * self.count
@@ -59,25 +59,27 @@ class PackAccess:
         return []
 
     def scattered(self) -> Sequence[Value]:
-        if not (isinstance(self.offset, Strided) and self.offset.hopeful):
+        if not (isinstance(self.offset, Strided) and self.offset.speculative):
             self.chunk.gathers[self.instr] = None
-        return self.lane_by_lane()
+        return self.checked_gather()
 
-    def lane_by_lane(self) -> Sequence[Value]:
+    def checked_gather(self) -> Sequence[Value]:
         size = object_size(self.build, self.target)
         known = size.value if isinstance(size, Const) else 0
         offsets = self.lanes.vector(self.offset)
         gather = partial(self.gather, self.base, offsets, is_small=0 < known < 1 << 31, readable=known)
-        return self.unless_stray(offsets, gather)
+        return self.if_in_bounds(offsets, gather)
 
-    def unless_stray(self, offsets: Value, quick: Callable[[], list[Value]]) -> Sequence[Value]:
+    def if_in_bounds(self, offsets: Value, quick: Callable[[], list[Value]]) -> Sequence[Value]:
         if not self.checked:
             return quick()
         lanes = self.lanes
-        strays = lanes.binary("and", self.mask, outside(lanes, offsets, self.size, access_bytes(self.instr)))
-        return self.build.either(lanes.any(strays), self.slowly, quick, likely=False)
+        out_of_bounds = lanes.binary(
+            "and", self.mask, outside(lanes, offsets, self.size, access_bytes(self.instr))
+        )
+        return self.build.either(lanes.any(out_of_bounds), self.via_slow_path, quick, likely=False)
 
-    def slowly(self) -> list[Value]:
+    def via_slow_path(self) -> list[Value]:
         """The slow path looks at each lane, so a quick test may be stricter than the rule."""
         build, lanes, slow = self.build, self.lanes, self.chunk.slow
         places = [build.advance(slow.data, shift * lanes.width) for shift in self.shifts]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from clq.compiler.analysis import intervals
-from clq.compiler.cpu.machine import COMBINE
+from clq.compiler.cpu.lowering.machine import COMBINE
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.gathers import outside
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
-from clq.compiler.cpu.wide.serial import by_lane
+from clq.compiler.cpu.wide.serial import for_each_lane
 from clq.compiler.cpu.wide.shuffles import concatenate
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import Value, const, element_type, is_integer
@@ -20,7 +20,7 @@ def access_atomically(access: PackAccess) -> Sequence[Lane]:
     if isinstance(offset, Value) and is_uniform(offset) and combines:
         return [_combined(access, offset)]
     in_a_loop = partial(
-        by_lane,
+        for_each_lane,
         access.lanes,
         access.mask,
         [offset, *access.operands],
@@ -32,8 +32,8 @@ def access_atomically(access: PackAccess) -> Sequence[Lane]:
     lanes, build = access.lanes, access.build
     is_usual = lanes.all(access.mask)
     if access.checked:
-        strays = outside(lanes, lanes.vector(offset), access.size, access_bytes(instr))
-        is_usual = build.binary("and", is_usual, build.negate(lanes.any(strays)))
+        out_of_bounds = outside(lanes, lanes.vector(offset), access.size, access_bytes(instr))
+        is_usual = build.binary("and", is_usual, build.negate(lanes.any(out_of_bounds)))
     return build.either(is_usual, partial(_in_every_lane, access), in_a_loop)
 
 

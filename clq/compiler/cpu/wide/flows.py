@@ -13,7 +13,7 @@ class Flow:
     when: Value  # false if no lane goes, whatever the mask says
     mask: Wide
     values: dict[Value, Wide]  # of the target's phis, and of what outlasts the loops that it leaves
-    occupied: bool = False  # `when` implies that some lane is on
+    nonempty: bool = False  # `when` implies that some lane is on
 
 
 Flows = dict[Block, Flow]
@@ -40,7 +40,7 @@ def _merge(packs: Packs, first: Flow, second: Flow) -> Flow:
     for key, value in second.values.items():
         values[key] = packs.select(takes_second, value, values[key])
     return Flow(
-        packs.build.binary("or", first.when, second.when), mask, values, first.occupied and second.occupied
+        packs.build.binary("or", first.when, second.when), mask, values, first.nonempty and second.nonempty
     )
 
 
@@ -55,7 +55,7 @@ def branch(
     if condition is TRUE or condition is FALSE:
         return yes() if condition is TRUE else no()
     build = packs.build
-    birth, starts = len(build.births), (Block(), Block())
+    mark, starts = len(build.sequence), (Block(), Block())
     build.block.branch(condition, *starts, likely)
     ends = []
     for build.block, emit in zip(starts, (yes, no), strict=True):
@@ -71,13 +71,13 @@ def branch(
             values |= {(target, key): value for key, value in flow.values.items()}
             carried[target] |= dict.fromkeys(flow.values)
         arms.append((block, values))
-    joined = packs.join(arms, birth)
+    joined = packs.join(arms, mark)
     return {
         target: Flow(
             _scalar(joined[target, "when"]),
             joined[target, "mask"],
             {key: joined[target, key] for key in keys},
-            all(flows[target].occupied for _, flows in ends if target in flows),
+            all(flows[target].nonempty for _, flows in ends if target in flows),
         )
         for target, keys in carried.items()
     }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from clq.compiler.cpu.machine import Chunk
+from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.wide.lanes import Lane, Lanes
 from clq.compiler.cpu.wide.shuffles import concatenate, piece_type, regroup
 from clq.compiler.ir.kernel import offset_limit
@@ -105,12 +105,12 @@ class Gather:
     def load(self, type: str, count: int) -> list[Value]:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
         if is_one_piece and not plan.is_quick and count * plan.gather_cost > 2:
-            return self._by_lane(type, count)
+            return self._scalarized_load(type, count)
         if type == "i8" and self._scale == 1:
             return [self._byte(element) for element in range(count)]
         return [self._gather(type, self._addresses(element * size_of(type))) for element in range(count)]
 
-    def _by_lane(self, type: str, count: int) -> list[Value]:
+    def _scalarized_load(self, type: str, count: int) -> list[Value]:
         """A plain load for each lane. A lane that is off reads at index 0, or else scratch memory."""
         lanes, build = self._lanes, self._build
         places, is_indexed = self._index, self._is_full or self._readable >= count * size_of(type)

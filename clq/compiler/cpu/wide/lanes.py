@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import frozen
 
-from clq.compiler.cpu.builder import CodeBuilder, split_constant
+from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.printer import Raw, constant_vector
@@ -41,7 +41,7 @@ class Strided:
     base: Value
     deltas: tuple[int, ...]
     guard: Value = TRUE
-    hopeful: bool = False  # the guard fails in ordinary use, as at a clamped edge; else only on overflow
+    speculative: bool = False  # the guard fails in ordinary use, as at a clamped edge; else only on overflow
     exact: Callable[[], Value] | None = None
     index_scale: int = 0  # if set, each lane is this times a 32-bit index, and the guard is that none wraps
 
@@ -77,13 +77,13 @@ class Lanes:
         return self._strided.setdefault((base, deltas), Strided(base, deltas)) if any(deltas) else base
 
     def guarded(
-        self, lane: Lane, guard: Value, hopeful: bool, exact: Callable[[], Value], index_scale: int = 0
+        self, lane: Lane, guard: Value, speculative: bool, exact: Callable[[], Value], index_scale: int = 0
     ) -> Lane:
         if guard is TRUE:
             return lane
         view = self.view(lane)
-        result = Strided(view.base, view.deltas, guard, hopeful, exact, index_scale)
-        self.build.note_birth(result)
+        result = Strided(view.base, view.deltas, guard, speculative, exact, index_scale)
+        self.build.number(result)
         return result
 
     def view(self, lane: Lane) -> Strided:

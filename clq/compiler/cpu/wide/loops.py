@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from attrs import define
 
-from clq.compiler.cpu.wide.analysis import DATA, X, Y
+from clq.compiler.cpu.analysis.divergence import DATA, X, Y
 from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, lanes_of
 from clq.compiler.cpu.wide.lanes import Lane
 from clq.compiler.cpu.wide.packs import VECTOR, Shape, Wide, compress
-from clq.compiler.cpu.wide.serial import run_loop_by_lane
+from clq.compiler.cpu.wide.serial import scalarize_loop
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.values import (
     FALSE,
@@ -46,7 +46,7 @@ class _Carried:
 
 
 @define
-class _Closing:
+class _OpenLoop:
     """A loop that still lacks its back edge, and what its phis will get from there."""
 
     before: Block
@@ -67,7 +67,7 @@ class LoopWidener:
         """Returns the flows that leave it, and sets the values that outlast it."""
         widener, build = self._widener, self._build
         if loop.header in widener.chunk.plan.serial_loops:
-            return run_loop_by_lane(widener, loop, mask)
+            return scalarize_loop(widener, loop, mask)
         initial: dict[Phi | Loop, Wide] = {phi: widener.values[phi] for phi in loop.header.phis}
         for phi in loop.header.phis:
             self._layouts.setdefault(phi, self._guess(phi))
@@ -76,7 +76,7 @@ class LoopWidener:
             if loop in self._layouts:
                 initial[loop] = mask
             for key, value in initial.items():
-                self._weaken(key, value)
+                self._generalize(key, value)
             build.block = Block()
             start.jump(build.block)
             if (flows := self._attempt(loop, mask, initial)) is not None:
@@ -94,7 +94,7 @@ class LoopWidener:
             [(x * bool(axes & X), y * bool(axes & Y)) for x, y, _ in origins], [shape] * len(origins)
         )
 
-    def _weaken(self, key: Phi | Loop, value: Wide) -> bool:
+    def _generalize(self, key: Phi | Loop, value: Wide) -> bool:
         """Makes room in a layout for this value too, and says whether that changed it."""
         lanes, old = self._packs.each(value), self._layouts.get(key)
         shapes = [self._packs.shape(lane) for lane in lanes]
@@ -124,18 +124,18 @@ class LoopWidener:
         following: dict[Phi | Loop, Wide] = {phi: back.values[phi] for phi in loop.header.phis}
         if loop in carried or back.mask != active:
             following[loop] = back.mask
-        if sum(self._weaken(key, value) for key, value in following.items()):
+        if sum(self._generalize(key, value) for key, value in following.items()):
             return None
-        closing = _Closing(before, header, {})
+        open_loop = _OpenLoop(before, header, {})
         if loop in carried:
-            flows = self._collect(loop, flows, active, closing)
+            flows = self._collect(loop, flows, active, open_loop)
         else:
             self._take_last_values(loop, flows)
-        again = back.when if back.occupied else build.binary("and", back.when, packs.any(back.mask))
+        again = back.when if back.nonempty else build.binary("and", back.when, packs.any(back.mask))
         for key, each in carried.items():
             for first, parts in self._parts(following[key], each.layout).items():
-                closing.updates.update(zip(each.phis[first], parts, strict=True))
-        for phi, part in closing.updates.items():
+                open_loop.updates.update(zip(each.phis[first], parts, strict=True))
+        for phi, part in open_loop.updates.items():
             phi.incoming[build.block] = part
         build.block.branch(again, header, after := Block())
         build.block = after
@@ -171,7 +171,7 @@ class LoopWidener:
         for flow in together.values():
             self._widener.values |= flow.values
 
-    def _collect(self, loop: Loop, flows: Flows, active: Wide, closing: _Closing) -> Flows:
+    def _collect(self, loop: Loop, flows: Flows, active: Wide, open_loop: _OpenLoop) -> Flows:
         """Lanes leave in different iterations, so each exit gathers its own, and the values that they had."""
         packs, widener = self._packs, self._widener
         in_header = {value for value, home in self._analysis.live_outs[loop].items() if home is loop.header}
@@ -185,31 +185,31 @@ class LoopWidener:
             if value in in_header:  # one blend serves all exits
                 updates = [(active, widener.values[value])]
             values[value] = self._accumulate(
-                undefined(vector_type(widener.lanes.width, value.type)), updates, closing
+                undefined(vector_type(widener.lanes.width, value.type)), updates, open_loop
             )
         widener.values |= values
-        nobody = widener.lanes.vector(FALSE)
+        no_lanes = widener.lanes.vector(FALSE)
         return {
             target: Flow(
                 TRUE,
-                self._accumulate(nobody, [(lanes_of(packs, flow), (TRUE,))], closing),
+                self._accumulate(no_lanes, [(lanes_of(packs, flow), (TRUE,))], open_loop),
                 {key: widener.values[key] for key in flow.values},
             )
             for target, flow in flows.items()
         }
 
-    def _accumulate(self, start: Value, updates: list[tuple[Wide, Wide]], closing: _Closing) -> Wide:
+    def _accumulate(self, start: Value, updates: list[tuple[Wide, Wide]], open_loop: _OpenLoop) -> Wide:
         lanes, results = self._widener.lanes, []
         for pack in range(self._packs.count):
-            phi = Phi(start.type, {closing.before: start})
-            closing.header.phis.append(phi)
-            self._build.note_birth(phi)
+            phi = Phi(start.type, {open_loop.before: start})
+            open_loop.header.phis.append(phi)
+            self._build.number(phi)
             total: Lane = phi
             for mask, value in updates:
                 where, new = mask[pack % len(mask)], value[pack % len(value)]
                 total = lanes.binary("or", total, where) if new is TRUE else lanes.select(where, new, total)
             results.append(lanes.vector(total))
-            closing.updates[phi] = results[-1]
+            open_loop.updates[phi] = results[-1]
         return tuple(results)
 
 

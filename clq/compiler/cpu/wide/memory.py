@@ -3,14 +3,14 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from clq.compiler.cpu.builder import split_constant
-from clq.compiler.cpu.machine import Chunk
+from clq.compiler.cpu.lowering.builder import split_constant
+from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.atomics import access_atomically
 from clq.compiler.cpu.wide.lanes import Lane, Strided, is_uniform
 from clq.compiler.cpu.wide.packs import Packs, Wide, compress
 from clq.compiler.cpu.wide.private import access_private
-from clq.compiler.cpu.wide.strided import StridedBatch, family
+from clq.compiler.cpu.wide.strided import StridedBatch, stride_class
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.memory import ACCESSES, accessed_type, target_of
 from clq.compiler.ir.values import EFFECTS, FALSE, TRUE, Instr, Value, const, undefined
@@ -35,21 +35,23 @@ class Memory:
         return (
             is_plain
             and not self._chunk.storage.granule(target_of(instr))
-            and None not in self._families(request)
+            and None not in self._stride_classes(request)
         )
 
-    def go_together(self, first: Request, other: Request) -> bool:
+    def can_coalesce(self, first: Request, other: Request) -> bool:
         a, b = first.instr, other.instr
         if (a.op, target_of(a), accessed_type(a)) != (b.op, target_of(b), accessed_type(b)):
             return False
-        if not self.has_gaps(other) or self._families(first) != self._families(other):
+        if not self.has_gaps(other) or self._stride_classes(first) != self._stride_classes(other):
             return False
         return abs(_start(first.offset[0]) - _start(other.offset[0])) < _MAX_DISTANCE
 
-    def _families(self, request: Request) -> list[Hashable]:
-        return [family(offset, access_bytes(request.instr)) for offset in self._packs.each(request.offset)]
+    def _stride_classes(self, request: Request) -> list[Hashable]:
+        return [
+            stride_class(offset, access_bytes(request.instr)) for offset in self._packs.each(request.offset)
+        ]
 
-    def must_keep_order(self, access: Instr, other: Instr) -> bool:
+    def conflicts(self, access: Instr, other: Instr) -> bool:
         if other.op not in ACCESSES or other.op == "atomic" or other.attr.ordered:
             return other.op in EFFECTS or other.op in ACCESSES
         may_overlap = self._chunk.kernel.may_overlap(target_of(access), target_of(other))
@@ -66,7 +68,7 @@ class Memory:
                 if merges:
                     # By the pack's distance alone, so that its stores stay in one batch, and so in order.
                     stretch = abs(_start(access.offset) - origin) // _MAX_DISTANCE
-                    key = family(access.offset, 1), access.mask, stretch
+                    key = stride_class(access.offset, 1), access.mask, stretch
                 batches.setdefault(key, []).append(access)
         for members in batches.values():
             self._emit(members)
@@ -90,9 +92,9 @@ class Memory:
             groups.setdefault(key, []).append(pack)
         accesses: list[PackAccess | None] = [None] * packs.count
         for group in groups.values():
-            sharers, first = {masks[pack]: pack for pack in reversed(group)}, group[0]
+            pack_masks, first = {masks[pack]: pack for pack in reversed(group)}, group[0]
             operands = [column[first] for column in columns]
-            access = PackAccess(self._chunk, packs.lanes, instr, sharers, offsets[first], operands)
+            access = PackAccess(self._chunk, packs.lanes, instr, pack_masks, offsets[first], operands)
             for pack in group:
                 accesses[pack] = access
         return accesses
@@ -106,7 +108,7 @@ class Memory:
             access.results = access_private(access)
         elif access.chunk.plan.is_huge and not is_uniform(access.offset):
             for member in members:
-                member.results = member.slowly()
+                member.results = member.via_slow_path()
         elif isinstance(access.offset, Strided):
             StridedBatch(members).emit()
         elif is_uniform(access.offset):
@@ -127,16 +129,16 @@ def _uniform(access: PackAccess, offset: Value) -> Sequence[Value]:
             access.instr, offset, [_of_last_lane(access, each) for each in access.operands]
         )
 
-    def touch_if_occupied() -> Sequence[Value]:
+    def touch_if_nonempty() -> Sequence[Value]:
         return build.either(lanes.any(access.mask), touch, access.zeros)
 
     def report() -> list[Value]:
-        for mask, pack in access.sharers.items():
+        for mask, pack in access.pack_masks.items():
             access.chunk.slow.run(access.instr, pack, offset, (0,), lanes.bit_mask(mask), moves=False)
         return access.zeros()
 
     inside = access.inside(offset)
-    quick = touch if access.loads and (access.checked or inside is TRUE) else touch_if_occupied
+    quick = touch if access.loads and (access.checked or inside is TRUE) else touch_if_nonempty
     return build.either(inside, quick, report, likely=True) if access.checked else quick()
 
 

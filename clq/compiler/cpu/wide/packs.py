@@ -19,12 +19,12 @@ class Shape:
 
     deltas: tuple[int, ...] | None  # None for a vector
     guarded: bool = False
-    hopeful: bool = False
+    speculative: bool = False
 
     def meet(self, other: "Shape") -> "Shape":
         if self.deltas is None or self.deltas != other.deltas:
             return VECTOR
-        return Shape(self.deltas, self.guarded or other.guarded, self.hopeful or other.hopeful)
+        return Shape(self.deltas, self.guarded or other.guarded, self.speculative or other.speculative)
 
 
 VECTOR = Shape(None)
@@ -69,7 +69,7 @@ class Packs:
         if is_varying(lane):
             return VECTOR
         view = self.lanes.view(lane)
-        return Shape(view.deltas, view.guard is not TRUE, view.hopeful)
+        return Shape(view.deltas, view.guard is not TRUE, view.speculative)
 
     def disassemble(self, lane: Lane | None, shape: Shape, type: str) -> list[Value]:
         """The values that carry a Lane of this shape. None is a Lane that does not matter."""
@@ -90,10 +90,12 @@ class Packs:
         if shape.deltas is None or not (shape.guarded or any(shape.deltas)):
             return parts[0]
         lane = self.lanes.strided(parts[0], shape.deltas)
-        return self.lanes.guarded(lane, parts[1], shape.hopeful, lambda: parts[2]) if shape.guarded else lane
+        return (
+            self.lanes.guarded(lane, parts[1], shape.speculative, lambda: parts[2]) if shape.guarded else lane
+        )
 
-    def join(self, arms: Sequence[tuple[Block, dict[Key, Wide]]], birth: int) -> dict[Key, Wide]:
-        """Continues after the arms of a branch that began at `birth`. An arm may lack a key."""
+    def join(self, arms: Sequence[tuple[Block, dict[Key, Wide]]], mark: int) -> dict[Key, Wide]:
+        """Continues after the arms of a branch that began at `mark`. An arm may lack a key."""
         build = self.build
         keys = list(dict.fromkeys(key for _, values in arms for key in values))
         columns: dict[Key, list[tuple[Lane | None, ...]]] = {}
@@ -105,7 +107,7 @@ class Packs:
         shapes: dict[tuple[Lane | None, ...], tuple[Shape, str]] = {}
         for column in (column for key in keys for column in columns[key]):
             first, *rest = dict.fromkeys(lane for lane in column if lane is not None)
-            if not rest and self._born_before(first, birth):
+            if not rest and self._defined_before(first, mark):
                 merged[column] = first
             else:
                 shape = self.shape(first)
@@ -127,7 +129,7 @@ class Packs:
             merged[column] = self.assemble(phis, shape)
         return {key: compress([merged[column] for column in columns[key]]) for key in keys}
 
-    def _born_before(self, lane: Lane, birth: int) -> bool:
+    def _defined_before(self, lane: Lane, mark: int) -> bool:
         if isinstance(lane, Strided) and lane.guard is TRUE:
             lane = lane.base
-        return self.build.births.get(lane, -1) < birth
+        return self.build.sequence.get(lane, -1) < mark

@@ -15,12 +15,12 @@ def access_private(access: PackAccess) -> Sequence[Value]:
     lanes, offset = access.lanes, access.offset
     if not (isinstance(offset, Value) and is_uniform(offset)):
         offsets = lanes.vector(offset)
-        return access.unless_stray(offsets, partial(_own_elements, access, offsets))
+        return access.if_in_bounds(offsets, partial(_own_elements, access, offsets))
     inside, quick = access.inside(offset), partial(_same_elements, access, offset)
     if access.checked:
-        return access.build.either(inside, quick, access.slowly, likely=True)
-    occupied = inside if inside is TRUE else lanes.any(access.mask)
-    return access.build.either(occupied, quick, lambda: list(map(lanes.vector, access.zeros())))
+        return access.build.either(inside, quick, access.via_slow_path, likely=True)
+    nonempty = inside if inside is TRUE else lanes.any(access.mask)
+    return access.build.either(nonempty, quick, lambda: list(map(lanes.vector, access.zeros())))
 
 
 def _in_first_lane(access: PackAccess, offset: Lane, shift: int) -> Lane:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from clq.compiler.cpu.machine import OneItem
+from clq.compiler.cpu.lowering.machine import ScalarMachine
 from clq.compiler.cpu.wide.flows import Flows
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
 from clq.compiler.cpu.wide.packs import Wide
@@ -58,7 +58,7 @@ class _Spill:
         )
 
 
-def by_lane(
+def for_each_lane(
     lanes: Lanes,
     mask: Lane,
     inputs: Sequence[Lane],
@@ -103,7 +103,7 @@ def _active_lanes(lanes: Lanes, mask: Lane) -> Iterator[Value]:
     build.block = after
 
 
-def run_loop_by_lane(widener: Widener, loop: Loop, mask: Wide) -> Flows:
+def scalarize_loop(widener: Widener, loop: Loop, mask: Wide) -> Flows:
     analysis, build, packs = widener.analysis, widener.build, widener.packs
     inside = {value for block in loop.blocks for value in block.values()}
     used = [value for block in loop.blocks for value in block.operands]
@@ -115,7 +115,7 @@ def run_loop_by_lane(widener: Widener, loop: Loop, mask: Wide) -> Flows:
     outputs, exits = analysis.live_outs[loop], loop.exits()
 
     def run(pack: int, lane: Value, scalars: list[Value]) -> list[Value]:
-        lowering = ScalarLowering(build, OneItem(widener.chunk, pack, lane))
+        lowering = ScalarLowering(build, ScalarMachine(widener.chunk, pack, lane))
         lowering.values.update(zip(inputs, scalars, strict=True))
         landings = {target: Block() for _, target in exits}
         lowering.blocks(analysis.dominators, loop.blocks, landings)
@@ -135,7 +135,7 @@ def run_loop_by_lane(widener: Widener, loop: Loop, mask: Wide) -> Flows:
 
     types = ["i32", *(value.type for value in outputs)]
     by_pack = [
-        by_lane(
+        for_each_lane(
             widener.lanes,
             packs.each(mask)[pack],
             [packs.each(widener.values[value])[pack] for value in inputs],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-from clq.compiler.cpu.builder import split_constant
+from clq.compiler.cpu.lowering.builder import split_constant
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.lanes import Lane, Strided
 from clq.compiler.cpu.wide.windows import Windows
@@ -18,11 +18,11 @@ _MAX_SPREAD = 1 << 40
 _STREAMING = Raw(_CACHE_LINE, metadata=", !nontemporal !{i32 1}")
 
 
-def family(offset: Lane, span: int) -> Hashable | None:
+def stride_class(offset: Lane, span: int) -> Hashable | None:
     """Accesses with gaps between their lanes may fill each other's if this is the same for them."""
     if (
         not isinstance(offset, Strided)
-        or offset.hopeful
+        or offset.speculative
         or not 2 * span <= abs(offset.deltas[1]) < _MAX_SPREAD
     ):
         return None
@@ -30,7 +30,7 @@ def family(offset: Lane, span: int) -> Hashable | None:
 
 
 class StridedBatch:
-    """Accesses of one family, object, type and mask, done together; or any single one."""
+    """Accesses of one stride_class, object, type and mask, done together; or any single one."""
 
     def __init__(self, members: Sequence[PackAccess]) -> None:
         self._members, self._first = members, members[0]
@@ -49,7 +49,7 @@ class StridedBatch:
         first, offset = self._first, self._offsets[0]
         if max(map(abs, (*self._deltas, max(self._shifts) - min(self._shifts)))) >= _MAX_SPREAD:
             results = self._each(PackAccess.scattered)
-        elif offset.hopeful:
+        elif offset.speculative:
             results = self._build.either(offset.guard, lambda: self._checked(TRUE), first.scattered)
         else:
             guard: Value = TRUE
@@ -78,7 +78,7 @@ class StridedBatch:
         is_usual = (is_small or first.target.space in SHARED_BY_GROUP) and not (
             known or first.chunk.plan.is_quick
         )
-        otherwise = partial(self._each, PackAccess.lane_by_lane if is_usual else PackAccess.slowly)
+        otherwise = partial(self._each, PackAccess.checked_gather if is_usual else PackAccess.via_slow_path)
         return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
 
     def _windows(self, mask: Lane) -> Windows:

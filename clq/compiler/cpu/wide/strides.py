@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from clq.compiler.analysis import intervals
-from clq.compiler.cpu.builder import CodeBuilder, split_constant, trailing_zeros
+from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant, trailing_zeros
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
 from clq.compiler.ir.values import FALSE, TRUE, Const, Value, bits, const, is_integer
 
@@ -22,7 +22,7 @@ class _Result:
     base: Value
     deltas: Sequence[int]
     guard: Value = TRUE
-    hopeful: bool = False
+    speculative: bool = False
 
 
 def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: Any) -> Lane | None:
@@ -42,7 +42,7 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
     if result is None or result.guard is FALSE:
         return None
     guard = reduce(lambda a, b: build.binary("and", a, b), [view.guard for view in views], result.guard)
-    hopeful = (result.hopeful and result.guard is not TRUE) or any(view.hopeful for view in views)
+    speculative = (result.speculative and result.guard is not TRUE) or any(view.speculative for view in views)
     lane = lanes.strided(result.base, result.deltas)
 
     def exact() -> Value:
@@ -51,7 +51,7 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
             return build.either(guard, quick, slow)[0]
         return lanes.on_vectors(op, type, args, attr)
 
-    return lanes.guarded(lane, guard, hopeful, exact, _index_scale(op, views))
+    return lanes.guarded(lane, guard, speculative, exact, _index_scale(op, views))
 
 
 def _index_scale(op: str, views: list[Strided]) -> int:
@@ -88,11 +88,13 @@ def _select(lanes: Lanes, mask: Lane, yes: Strided, no: Strided) -> _Result | No
     if yes.deltas == no.deltas and (any(yes.deltas) or not is_varying(mask)):
         all_yes = lanes.all(mask)
         agree = TRUE if all_yes is mask else build.binary("or", all_yes, build.negate(lanes.any(mask)))
-        return _Result(build.select(all_yes, yes.base, no.base), yes.deltas, agree, hopeful=True)
+        return _Result(build.select(all_yes, yes.base, no.base), yes.deltas, agree, speculative=True)
     if any(yes.deltas):
-        return _Result(yes.base, yes.deltas, lanes.all(mask), hopeful=True)
+        return _Result(yes.base, yes.deltas, lanes.all(mask), speculative=True)
     return (
-        _Result(no.base, no.deltas, build.negate(lanes.any(mask)), hopeful=True) if any(no.deltas) else None
+        _Result(no.base, no.deltas, build.negate(lanes.any(mask)), speculative=True)
+        if any(no.deltas)
+        else None
     )
 
 
@@ -135,7 +137,9 @@ def _resize(build: CodeBuilder, op: str, type: str, a: Strided) -> _Result:
         guard = _all_within(build, a, 0, most)
         if guard is not TRUE:  # flipping the top bit makes the unsigned order the signed one
             guard = _all_within(build, Strided(build.binary("xor", a.base, least), a.deltas), least, most)
-    return _Result(build.cast(op, a.base, type), a.deltas, guard, hopeful=bits(a.type) < 32 or op == "zext")
+    return _Result(
+        build.cast(op, a.base, type), a.deltas, guard, speculative=bits(a.type) < 32 or op == "zext"
+    )
 
 
 def _clamp(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _Result | None:
@@ -149,11 +153,11 @@ def _clamp(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _R
         return _Result(b.base, b.deltas)
     if (bound := _constant(b)) and bound.signed >= least:
         guard = _all_within(build, a, *((least, bound.signed) if is_min else (bound.signed, most)))
-        return _Result(a.base, a.deltas, guard, hopeful=abs(bound.signed) < _FAR)
+        return _Result(a.base, a.deltas, guard, speculative=abs(bound.signed) < _FAR)
     nearest = build.binary("add", a.base, max(a.deltas) if is_min else min(a.deltas))
     untouched = build.compare(op[5] + ("le" if is_min else "ge"), nearest, b.base)
     return _Result(
-        a.base, a.deltas, build.binary("and", _all_within(build, a, least, most), untouched), hopeful=True
+        a.base, a.deltas, build.binary("and", _all_within(build, a, least, most), untouched), speculative=True
     )
 
 
@@ -179,7 +183,7 @@ def _bitwise(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> 
             span = (1 << max(a.deltas).bit_length()) - 1
             clear = build.compare("eq", build.binary("and", b.base, span), 0)
             if span < block and min(a.deltas) == 0 and start & span == 0:
-                return _Result(build.binary(op, a.base, b.base), a.deltas, clear, hopeful=True)
+                return _Result(build.binary(op, a.base, b.base), a.deltas, clear, speculative=True)
     if operand and op in ("lshr", "ashr") and operand.value < bits(type) - 1:
         return _divide(build, "udiv", type, a, Strided(const(type, 1 << operand.value), b.deltas))
     if op == "and" and not (operand and (operand.value + 1).bit_count() != 1):
@@ -187,7 +191,7 @@ def _bitwise(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> 
         base, size = build.binary(op, a.base, b.base), build.binary("add", b.base, 1)
         is_low_mask = build.compare("eq", build.binary("and", b.base, size), 0)
         if fits := _room_for_lanes(build, a, base, size):
-            return _Result(base, a.deltas, build.binary("and", is_low_mask, fits), hopeful=True)
+            return _Result(base, a.deltas, build.binary("and", is_low_mask, fits), speculative=True)
     return None
 
 
@@ -209,7 +213,7 @@ def _divide(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _
         return None
     is_quotient = op.endswith("div")
     base = build.binary("udiv" if is_quotient else "urem", a.base, b.base)
-    return _Result(base, b.deltas if is_quotient else a.deltas, fits, hopeful=True)
+    return _Result(base, b.deltas if is_quotient else a.deltas, fits, speculative=True)
 
 
 _RULES: dict[str, Callable[[CodeBuilder, str, str, Strided, Strided], _Result | None]] = {

@@ -9,14 +9,14 @@ from math import inf
 
 from attrs import evolve
 
-from clq.compiler.cpu.machine import Chunk
-from clq.compiler.cpu.wide.analysis import Analysis
+from clq.compiler.cpu.analysis.divergence import Analysis
+from clq.compiler.cpu.lowering.machine import Chunk
+from clq.compiler.cpu.wide.blocks import BlockWidener
 from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, branch
 from clq.compiler.cpu.wide.lanes import Lanes, is_uniform
 from clq.compiler.cpu.wide.loops import LoopWidener
 from clq.compiler.cpu.wide.memory import Memory
 from clq.compiler.cpu.wide.packs import Packs, Wide, compress
-from clq.compiler.cpu.wide.straight import BlockWidener
 from clq.compiler.cpu.wide.strides import keep_stride
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.cfg import Loop
@@ -48,7 +48,7 @@ class Widener:
             )
             end = build.binary("add", position, chunk.plan.chunk[axis])
             is_full = build.binary("and", is_full, build.compare("sle", end, extent))
-        if not chunk.plan.copies_for_edges:
+        if not chunk.plan.versions_full_chunks:
             is_full = FALSE
         branch(self.packs, is_full, partial(self._run, (TRUE,)), partial(self._run, present))
 
@@ -80,7 +80,7 @@ class Widener:
             node: Block | Loop = loop or block
             children, is_iteration = self.analysis.tree[node], False
             for child in children:
-                pending = self._rejoined(pending, mask)
+                pending = self._reconverged(pending, mask)
                 if child in pending:
                     flow = pending.pop(child)
                     if not pending and child is children[-1]:
@@ -88,13 +88,13 @@ class Widener:
                         break
                     pending = self._guarded(child, flow, pending)
             else:
-                return self._rejoined(pending, mask)
+                return self._reconverged(pending, mask)
 
     def _guarded(self, block: Block, flow: Flow, pending: Flows) -> Flows:
         """Adds the flows that leave `block`'s region to the pending ones."""
         cost, likely = self.analysis.costs[block], _is_likely(block)
         worth_skipping = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
-        occupied = self.packs.any(flow.mask) if worth_skipping or flow.occupied else TRUE
+        nonempty = self.packs.any(flow.mask) if worth_skipping or flow.nonempty else TRUE
 
         def enter(when: Value = TRUE) -> Flows:
             flows = dict(pending)
@@ -104,23 +104,23 @@ class Widener:
                 )
             return flows
 
-        def enter_occupied() -> Flows:
-            self.lanes.assume(occupied)
+        def enter_nonempty() -> Flows:
+            self.lanes.assume(nonempty)
             return enter()  # so its blends are skipped with it
 
         if cost == 0:
             return enter(flow.when)
-        condition = flow.when if flow.occupied else self.build.binary("and", flow.when, occupied)
-        return branch(self.packs, condition, enter_occupied, lambda: pending, likely)
+        condition = flow.when if flow.nonempty else self.build.binary("and", flow.when, nonempty)
+        return branch(self.packs, condition, enter_nonempty, lambda: pending, likely)
 
-    def _rejoined(self, flows: Flows, mask: Wide) -> Flows:
+    def _reconverged(self, flows: Flows, mask: Wide) -> Flows:
         """If only one flow is left, all the lanes that entered are in it."""
         if len(flows) != 1:
             return flows
         return {target: self._flow(mask, flow.values) for target, flow in flows.items()}
 
     def _flow(self, mask: Wide, values: dict[Value, Wide]) -> Flow:
-        return Flow(TRUE, mask, values, occupied=self.packs.any(mask) is TRUE)
+        return Flow(TRUE, mask, values, nonempty=self.packs.any(mask) is TRUE)
 
     def _block(self, block: Block, mask: Wide) -> Flows:
         BlockWidener(self, block, mask).emit()

@@ -1,4 +1,4 @@
-// The slow path of memory accesses, a lane at a time. clq/compiler/cpu/slow_path.py calls it.
+// The slow path of memory accesses, a lane at a time. clq/compiler/cpu/lowering/slow_path.py calls it.
 #include <stdbool.h>
 #include <string.h>
 

@@ -114,7 +114,7 @@ class Analysis:
         atomics = (instr for instr in instructions_in(always) if instr.op == "atomic")
         swaps = (instr for instr in atomics if instr.attr.operation == "cmpxchg")
         if any(_was_read_there(swap.args[2], swap, set()) for swap in swaps):
-            return False  # it retries until it succeeds, and waits for nobody
+            return False  # it retries until it succeeds, and waits for no one
         tainted: set[Value] = set(signals)
         for value in [value for block in loop.blocks for value in block.values()] * 2:
             if tainted.intersection(operands_of(value)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from clq.compiler.cpu.estimates import estimate
+from clq.compiler.cpu.lowering.estimates import estimate
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.memory import Request
 from clq.compiler.cpu.wide.packs import Wide
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 WIDE_SUFFIX = ".wide"
 _LOOKAHEAD = 400  # instructions
-_MAX_TOGETHER = 16
+_MAX_COALESCED = 16
 
 
 class BlockWidener:
@@ -37,7 +37,7 @@ class BlockWidener:
             if instr.op in ACCESSES:
                 self._access(instr, index)
             else:
-                if self._stores and self._memory.must_keep_order(self._stores[0].instr, instr):
+                if self._stores and self._memory.conflicts(self._stores[0].instr, instr):
                     self._flush()
                 self._compute(instr)
         self._flush()
@@ -48,34 +48,34 @@ class BlockWidener:
 
     def _access(self, instr: Instr, index: int) -> None:
         memory, request = self._memory, self._request(instr)
-        if 0 < len(self._stores) < _MAX_TOGETHER and memory.go_together(self._stores[0], request):
+        if 0 < len(self._stores) < _MAX_COALESCED and memory.can_coalesce(self._stores[0], request):
             self._stores.append(request)
             return
         has_gaps = memory.has_gaps(request)
         defers = has_gaps and instr.op == "store"
-        if self._stores and (defers or memory.must_keep_order(self._stores[0].instr, instr)):
+        if self._stores and (defers or memory.conflicts(self._stores[0].instr, instr)):
             self._flush()
         if defers:
             self._stores.append(request)
             return
-        requests = [request, *self._companions(request, index)] if has_gaps else [request]
+        requests = [request, *self._coalescable_loads(request, index)] if has_gaps else [request]
         for (each, _, _), results in zip(requests, memory.perform(requests, self._mask), strict=True):
             self._waiting.remove(each)  # only now, or a load that needs its result would count as ready
             self._widener.loaded[each] = results
             if results:
                 self._values[each] = results[0]
 
-    def _companions(self, first: Request, index: int) -> list[Request]:
+    def _coalescable_loads(self, first: Request, index: int) -> list[Request]:
         found: list[Request] = []
         for later in self._instrs[index + 1 : index + _LOOKAHEAD]:
-            if self._memory.must_keep_order(first.instr, later) or len(found) == _MAX_TOGETHER - 1:
+            if self._memory.conflicts(first.instr, later) or len(found) == _MAX_COALESCED - 1:
                 break
             is_candidate = (
                 later.op == "load" and later.args[0] is first.instr.args[0] and later in self._waiting
             )
             if is_candidate and self._compute_early(later.args[1]):
                 request = self._request(later)
-                found += [request] if self._memory.go_together(first, request) else []
+                found += [request] if self._memory.can_coalesce(first, request) else []
         return found
 
     def _compute_early(self, value: Value) -> bool:
@@ -108,8 +108,8 @@ class BlockWidener:
         elif op == "barrier":
             widener.barrier(instr, self._mask)
         elif op == "unanimous":
-            dissent = widener.packs.both(self._mask, widener.packs.negate(args[0]))
-            self._values[instr] = (chunk.build.negate(widener.packs.any(dissent)),)
+            failing = widener.packs.both(self._mask, widener.packs.negate(args[0]))
+            self._values[instr] = (chunk.build.negate(widener.packs.any(failing)),)
         elif op == "poll":
             chunk.poll()
         elif op == "fence":

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from clq.compiler import abi
-from clq.compiler.cpu.barriers import STATE, cut_at_barriers
-from clq.compiler.cpu.machine import Chunk
-from clq.compiler.cpu.storage import aligned
+from clq.compiler.cpu.lowering.barriers import STATE, cut_at_barriers
+from clq.compiler.cpu.lowering.machine import Chunk
+from clq.compiler.cpu.lowering.storage import aligned
 from clq.compiler.ir.kernel import object_size
 from clq.compiler.ir.memory import Space
 from clq.compiler.ir.printer import Raw
@@ -16,7 +16,7 @@ FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")
 _ZERO: Value = const("i64", 0)
 
 
-class Driver:
+class WorkItemLoops:
     def __init__(self, chunk: Chunk, emit_chunk: Callable[[Chunk], None]) -> None:
         self._chunk, self._emit_chunk = chunk, emit_chunk
         self._build, self._plan = chunk.build, chunk.plan
@@ -59,7 +59,7 @@ class Driver:
             build.binary("add", build.binary("udiv", build.binary("add", whole, -1), size), 1)
             for whole, size in zip(self._global, sizes, strict=True)
         ]
-        inner, outer = (1, 0) if self._plan.down_columns else (0, 1)
+        inner, outer = (1, 0) if self._plan.column_major else (0, 1)
         before, build.block = build.block, Block()
         header = build.block
         before.jump(header)

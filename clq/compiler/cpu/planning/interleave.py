@@ -6,11 +6,11 @@ from attrs import evolve
 
 from clq.compiler.abi import GLOBAL_SIZE
 from clq.compiler.analysis.slopes import strides_over_pages
-from clq.compiler.cpu.axes import along, is_far_apart
+from clq.compiler.cpu.analysis.divergence import Analysis, X, Y, instructions_in
+from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import has_feature, is_x86
-from clq.compiler.cpu.wide.analysis import Analysis, X, Y, instructions_in
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import is_integer, size_of
@@ -67,25 +67,27 @@ class Interleaver:
         return evolve(
             self._plan,
             packs=(rows, columns) if self._axis else (columns, rows),
-            down_columns=not self._plan.grouped and shares != self._axis,
-            copies_for_edges=self._size * rows * columns <= _BUDGET // 2 and not self._kernel.uses("barrier"),
+            column_major=not self._plan.grouped and shares != self._axis,
+            versions_full_chunks=self._size * rows * columns <= _BUDGET // 2
+            and not self._kernel.uses("barrier"),
         )
 
     def _rows_share_loads(self) -> bool:
         """As in a matrix product."""
         analysis = self._analysis
-        steady = instructions_in(
+        uniform_loops = instructions_in(
             block for loop in self._hot if not analysis.diverges(loop) for block in loop.blocks
         )
         return any(
-            instr.op == "load" and analysis.axes[instr.args[1]] == (X, Y)[self._axis] for instr in steady
+            instr.op == "load" and analysis.axes[instr.args[1]] == (X, Y)[self._axis]
+            for instr in uniform_loops
         )
 
     def _transposes(self) -> bool:
         """Whether an access is far apart along the lanes but side by side across them."""
         lengthwise, crosswise = along(self._kernel, self._axis), along(self._kernel, 1 - self._axis)
         return any(
-            is_far_apart(instr, lengthwise) and crosswise[instr.args[1]] == access_bytes(instr)
+            is_non_contiguous(instr, lengthwise) and crosswise[instr.args[1]] == access_bytes(instr)
             for instr in self._kernel.function.instructions()
             if instr.op in ("load", "store")
         )
@@ -96,7 +98,7 @@ class Interleaver:
         lengthwise = along(self._kernel, self._axis)
         looped = instructions_in(block for loop in self._hot for block in loop.blocks)
         loads = [instr for instr in looped if instr.op == "load"]
-        if any(lengthwise[load.args[1]] and is_far_apart(load, lengthwise) for load in loads):
+        if any(lengthwise[load.args[1]] and is_non_contiguous(load, lengthwise) for load in loads):
             return 1  # each lane is a stream of its own, and the prefetcher follows only a few dozen
         if any(map(strides_over_pages, self._hot)):
             return _MAX_PACKS  # so that each step asks for many cache lines at once

@@ -9,7 +9,7 @@ from operator import is_
 
 from clq.compiler.analysis.ranges import Ranges, step_of
 from clq.compiler.analysis.slopes import Slopes, slopes, steps
-from clq.compiler.cpu.axes import along, is_far_apart
+from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Const, Instr
@@ -53,11 +53,11 @@ def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
         return 0
     counter, end = test.args
     step = next(step_of(phi, loop) for phi in header.phis if phi is counter)
-    is_steady = end not in {*header.values(), *body.values()} and ranges.of(end, header)[0] >= 0
+    is_invariant = end not in {*header.values(), *body.values()} and ranges.of(end, header)[0] >= 0
     if (
         not isinstance(step, Const)
         or not 0 < step.signed <= _LINE
-        or not is_steady
+        or not is_invariant
         or ranges.of(counter, header)[0] < 0
     ):
         return 0
@@ -65,7 +65,7 @@ def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
     strides = [
         (onward[instr.args[1]] or 0) * step.signed
         for instr in body.instrs
-        if instr.op in ("load", "store") and across[instr.args[1]] and is_far_apart(instr, across)
+        if instr.op in ("load", "store") and across[instr.args[1]] and is_non_contiguous(instr, across)
     ]
     stride = min((each for each in strides if 0 < each < _LINE), default=_LINE)
     return (

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 
 from attrs import evolve
 
-from clq.compiler.cpu import subnormals
-from clq.compiler.cpu.builder import CodeBuilder
+from clq.compiler.cpu.analysis.divergence import Analysis
 from clq.compiler.cpu.code import ENTRY, CpuTarget
-from clq.compiler.cpu.driver import END, FIRST, Driver
-from clq.compiler.cpu.machine import Chunk, OneItem
+from clq.compiler.cpu.lowering import subnormals
+from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
+from clq.compiler.cpu.lowering.slow_path import SlowPath
+from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
+from clq.compiler.cpu.lowering.work_item_loops import END, FIRST, WorkItemLoops
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.slow_path import SlowPath
-from clq.compiler.cpu.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
-from clq.compiler.cpu.wide.analysis import Analysis
-from clq.compiler.cpu.wide.straight import WIDE_SUFFIX
+from clq.compiler.cpu.wide.blocks import WIDE_SUFFIX
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.printer import print_function
@@ -41,7 +41,7 @@ class CpuModule:
         return Chunk(kernel, plan, self._target, build, storage, slow, Block(), {}, {})
 
     def emit(self, emit_chunk: Callable[[Chunk], None]) -> str:
-        Driver(self.chunk, emit_chunk).emit()
+        WorkItemLoops(self.chunk, emit_chunk).emit()
         pieces = [*self._entry_and_body(), *self._callees(), *self.chunk.slow.definitions(self._target)]
         attributes = _ATTRIBUTES
         if self._kernel.options.flush_subnormals:
@@ -60,10 +60,10 @@ class CpuModule:
             "effect", "void", [*fixed, *(compute(build) for _, compute in objects.values())], body.name
         )
         body.params = [*fixed, *objects]
-        attributes = [*fixed.values(), *("noalias" if is_alone else "" for is_alone, _ in objects.values())]
+        attributes = [*fixed.values(), *("noalias" if noalias else "" for noalias, _ in objects.values())]
         return [
-            print_function(_tidied(body), suffix="noinline #0", params=attributes),
-            print_function(_tidied(entry), "", "#0"),
+            print_function(_without_dead_code(body), suffix="noinline #0", params=attributes),
+            print_function(_without_dead_code(entry), "", "#0"),
         ]
 
     def _callees(self) -> Iterator[str]:
@@ -73,7 +73,7 @@ class CpuModule:
         for source in reversed(self._kernel.functions.values()):
             for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
                 if name in calls:
-                    lowered = _tidied(lower(evolve(self._kernel, function=source, functions={})))
+                    lowered = _without_dead_code(lower(evolve(self._kernel, function=source, functions={})))
                     calls += _calls(lowered)
                     inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
                     attribute = "alwaysinline" if inlines else "noinline"
@@ -82,7 +82,7 @@ class CpuModule:
     def _scalar_copy(self, pure: Kernel) -> Function:
         lowered = Function(pure.function.name, pure.function.params)
         chunk = self._chunk_of(pure, Plan(), lowered)
-        ScalarLowering(chunk.build, OneItem(chunk)).pure_function(pure.function)
+        ScalarLowering(chunk.build, ScalarMachine(chunk)).pure_function(pure.function)
         return lowered
 
     def _wide_copy(self, pure: Kernel) -> Function:
@@ -101,7 +101,7 @@ def _calls(function: Function) -> Counter[str]:
     return Counter(instr.attr for instr in function.instructions() if instr.op == "call")
 
 
-def _tidied(function: Function) -> Function:
+def _without_dead_code(function: Function) -> Function:
     function.reorder()
     remove_dead_code(function)
     return function

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from clq.compiler import abi
-from clq.compiler.cpu.builder import CodeBuilder, trailing_zeros
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE
+from clq.compiler.cpu.lowering.builder import CodeBuilder, trailing_zeros
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel, object_size
@@ -56,11 +56,11 @@ class Storage:
         self._in_chunk: dict[MemoryObject, int] = {}
         self._granules = _granules(kernel) if plan.width > 1 else {}
         # Work-groups that talk through memory rely on reads that `noalias` would let LLVM reuse.
-        talks = kernel.uses("fence") or any(
+        synchronizes = kernel.uses("fence") or any(
             instr.op == "atomic" and target_of(instr).space is Space.BUFFER
             for instr in kernel.function.instructions()
         )
-        self._unaliased = kernel.disjoint and not talks
+        self._noalias = kernel.disjoint and not synchronizes
         for target in kernel.objects():
             self._place(target)
         self.chunks = self._parameter(True, self._chunks_start)
@@ -97,7 +97,7 @@ class Storage:
         elif space in (Space.BY_VALUE, Space.NULL):
             self._bases[target] = self._build.advance(LAUNCH, position)
         elif space is Space.BUFFER:
-            self._bases[target] = self._parameter(self._unaliased, lambda build: _address_at(build, position))
+            self._bases[target] = self._parameter(self._noalias, lambda build: _address_at(build, position))
         elif space is Space.VARIABLE:
             self._bases[target] = self._parameter(
                 False, lambda build: build.advance(_address_at(build, abi.VARIABLES), position)
@@ -114,9 +114,9 @@ class Storage:
             start, self.fixed_bytes = self.fixed_bytes, aligned(self.fixed_bytes + size.value)
             self._bases[target] = self._parameter(True, lambda build: build.advance(SCRATCH, start))
 
-    def _parameter(self, unaliased: bool, compute: Callable[[Builder], Value]) -> Literal:
+    def _parameter(self, noalias: bool, compute: Callable[[Builder], Value]) -> Literal:
         parameter = Literal("ptr", f"%memory.{len(self.parameters)}")
-        self.parameters[parameter] = unaliased, compute
+        self.parameters[parameter] = noalias, compute
         return parameter
 
     def _past_fixed(self, build: Builder, offset: Value) -> Value:

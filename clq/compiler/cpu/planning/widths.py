@@ -2,9 +2,9 @@
 
 from math import prod
 
-from clq.compiler.cpu.axes import along, is_far_apart, sizes_start, weighted
-from clq.compiler.cpu.storage import private_bytes
-from clq.compiler.cpu.wide.analysis import DATA, Analysis, instructions_in
+from clq.compiler.cpu.analysis.divergence import DATA, Analysis, instructions_in
+from clq.compiler.cpu.analysis.locality import along, frequencies, is_non_contiguous, sizes_start
+from clq.compiler.cpu.lowering.storage import private_bytes
 from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Space, accessed_type, target_of
 from clq.compiler.ir.values import Block, Instr, size_of
@@ -82,7 +82,7 @@ def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
 
 
 def _mostly_gathers(analysis: Analysis) -> bool:
-    weights = weighted(analysis.function, analysis.loops)
+    weights = frequencies(analysis.function, analysis.loops)
     loads = (instr for instr in weights if instr.op == "load" and _is_by_lane(analysis, instr))
     cost = _GATHER_COST * sum(weights[load] for load in loads)
     return cost >= sum(weights.values()) and not analysis.kernel.uses("call")
@@ -92,7 +92,9 @@ def _rows(analysis: Analysis) -> int:
     """Through how many buffers each work-item walks on its own."""
     x, y = (along(analysis.kernel, axis) for axis in range(2))
     looped = (instr for instr in instructions_in(analysis.loops.innermost) if instr.op in ACCESSES)
-    rows = (each for each in looped if x[each.args[1]] and y[each.args[1]] == 0 and is_far_apart(each, x))
+    rows = (
+        each for each in looped if x[each.args[1]] and y[each.args[1]] == 0 and is_non_contiguous(each, x)
+    )
     return sum(target.space is Space.BUFFER for target in set(map(target_of, rows)))
 
 
@@ -106,5 +108,5 @@ def _only_streams(analysis: Analysis) -> bool:
         is_large
         and is_light
         and not kernel.is_grouped()
-        and not any(is_far_apart(access, across) for access in accesses if access.attr.count == 1)
+        and not any(is_non_contiguous(access, across) for access in accesses if access.attr.count == 1)
     )

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from enum import IntEnum
 
-from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.code import CpuTarget
+from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, Storage
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.storage import LAUNCH, REPORT, Storage
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Site
 from clq.compiler.ir.kernel import Kernel

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from attrs import Factory, define
 
-from clq.compiler.cpu.builder import CodeBuilder
 from clq.compiler.cpu.code import CpuTarget
-from clq.compiler.cpu.estimates import estimate
+from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.estimates import estimate
+from clq.compiler.cpu.lowering.slow_path import SlowPath
+from clq.compiler.cpu.lowering.storage import REPORT, Storage
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.slow_path import SlowPath
-from clq.compiler.cpu.storage import REPORT, Storage
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, Kernel
@@ -55,7 +55,7 @@ class Chunk:
             self.build.emit("effect", "void", (const("i32", 0),), "fence seq_cst ; {}")
 
 
-class OneItem:
+class ScalarMachine:
     """The `Machine` for one lane of one pack."""
 
     def __init__(self, chunk: Chunk, pack: int = 0, lane: Value | None = None) -> None:

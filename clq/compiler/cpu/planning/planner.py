@@ -4,15 +4,16 @@ from collections import Counter
 
 from attrs import evolve
 
-from clq.compiler.cpu.axes import lane_axis, sizes_start, turn_to_rows
+from clq.compiler.cpu.analysis.divergence import DATA, Analysis, X, instructions_in
+from clq.compiler.cpu.analysis.locality import lane_axis, sizes_start
 from clq.compiler.cpu.code import CpuTarget
-from clq.compiler.cpu.interleave import Interleaver
+from clq.compiler.cpu.lowering.storage import private_bytes
+from clq.compiler.cpu.passes.swap_axes import swap_xz
+from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks, walks
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.rows import unroll_row_walks, walks
-from clq.compiler.cpu.storage import private_bytes
+from clq.compiler.cpu.planning.interleave import Interleaver
+from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
 from clq.compiler.cpu.target import gathers_quickly, is_x86
-from clq.compiler.cpu.wide.analysis import DATA, Analysis, X, instructions_in
-from clq.compiler.cpu.widths import STREAMED_BYTES, choose_width
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
@@ -22,7 +23,7 @@ MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
 _HUGE_SIZE, _CHECK_SIZE = 2400, 16
 _SLOW_GATHER_COST = 3
-_MAX_GATHERS_BY_LANE, _MAX_UNROLLED_ATOMICS = 48, 8
+_MAX_SCALARIZED_GATHERS, _MAX_UNROLLED_ATOMICS = 48, 8
 
 
 def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
@@ -43,13 +44,13 @@ def is_huge(kernel: Kernel) -> bool:
 
 
 def reshape(kernel: Kernel, width: int) -> bool:
-    turn_to_rows(kernel)
+    swap_xz(kernel)
     return unroll_row_walks(kernel, lane_axis(kernel, width), width)
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
     kernel = analysis.kernel
-    serial = frozenset(loop.header for loop in analysis.loops.all() if _is_better_by_lane(analysis, loop))
+    serial = frozenset(loop.header for loop in analysis.loops.all() if _should_scalarize(analysis, loop))
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
     if not thorough:
         return evolve(plan, is_huge=is_huge(kernel))
@@ -59,17 +60,17 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
     gathers = sum(bool(analysis.axes[load.args[1]] & DATA) for load in loads)
     atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
-    by_lane = not gathers_quickly(target) and gathers <= _MAX_GATHERS_BY_LANE
+    scalarizes = not gathers_quickly(target) and gathers <= _MAX_SCALARIZED_GATHERS
     columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
     plan = evolve(
         plan,
         lanes=_lanes(kernel, target.width, columns, rows),
         is_quick=False,
         unrolls_atomics=atomics <= _MAX_UNROLLED_ATOMICS,
-        gather_cost=_SLOW_GATHER_COST if by_lane else plan.gather_cost,
+        gather_cost=_SLOW_GATHER_COST if scalarizes else plan.gather_cost,
         streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
     )
-    interleaver = Interleaver(analysis, plan, target, (gathers * by_lane + 4 * atomics) * target.width)
+    interleaver = Interleaver(analysis, plan, target, (gathers * scalarizes + 4 * atomics) * target.width)
     x, y = (size and -(-size // lanes) for size, lanes in zip((columns, rows), plan.lanes, strict=True))
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))
@@ -99,7 +100,7 @@ def _broadcast(kernel: Kernel, analysis: Analysis) -> tuple[MemoryObject, ...]:
     return tuple(target for target, count in counts.items() if count >= 4 and target.space in SHARED_BY_GROUP)
 
 
-def _is_better_by_lane(analysis: Analysis, loop: Loop) -> bool:
+def _should_scalarize(analysis: Analysis, loop: Loop) -> bool:
     """A loop whose length is each work-item's own data, and that does little but gather, only idles lanes.
 
     Unless it jumps about, as a search does: then one lane alone would mostly wait and mispredict.

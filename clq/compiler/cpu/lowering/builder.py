@@ -31,7 +31,7 @@ class CodeBuilder(Builder):
         prologue.jump(self.block)
         self.prologue, self._launch = prologue, launch
         self.intervals: dict[Value, Interval] = {}
-        self.births: dict[object, int] = {}  # tells what was made before a branch from what was made in it
+        self.sequence: dict[object, int] = {}  # tells what was made before a branch from what was made in it
         self._invariant: set[Value] = set()
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
@@ -41,7 +41,7 @@ class CodeBuilder(Builder):
             args = args[0], safe_divisor(self, op, *args)
         if op in PINNED or op == "call" or not all(map(self.is_invariant, args)):
             instr = super().append(op, type, args, attr)
-            self.note_birth(instr)
+            self.number(instr)
             return instr
         key = (op, type, attr, *args)
         if key not in self._hoisted:
@@ -52,11 +52,11 @@ class CodeBuilder(Builder):
 
     def phi(self, type: str, incoming: dict[Block, Value]) -> Phi:
         phi = super().phi(type, incoming)
-        self.note_birth(phi)
+        self.number(phi)
         return phi
 
-    def note_birth(self, value: object) -> None:
-        self.births[value] = len(self.births)
+    def number(self, value: object) -> None:
+        self.sequence[value] = len(self.sequence)
 
     def is_invariant(self, value: Value) -> bool:
         return value in self._invariant or isinstance(value, (Const, Literal))

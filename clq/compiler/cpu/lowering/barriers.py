@@ -7,8 +7,8 @@ When all have run, each resumes from there.
 from collections import defaultdict
 
 from clq.compiler.analysis.uses import defining_blocks
-from clq.compiler.cpu.builder import CodeBuilder
-from clq.compiler.cpu.storage import Storage
+from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.storage import Storage
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.printer import Raw
 from clq.compiler.ir.values import (

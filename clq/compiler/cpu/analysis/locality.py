@@ -1,0 +1,51 @@
+"""Finds the axis along which neighbouring work-items touch neighbouring memory, for the lanes to follow."""
+
+from clq.compiler import abi
+from clq.compiler.analysis.slopes import Slopes, slopes
+from clq.compiler.ir.cfg import Loops
+from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.memory import ACCESSES, Space, target_of
+from clq.compiler.ir.values import Function, Instr
+
+_LOOP_WEIGHT = 16
+
+
+def sizes_start(kernel: Kernel) -> int:
+    """Where the launch block has the sizes that chunks must cover."""
+    return abi.LOCAL_SIZE if kernel.is_grouped() else abi.GLOBAL_SIZE
+
+
+def frequencies(function: Function, loops: Loops) -> dict[Instr, int]:
+    """A guess at how often each instruction runs."""
+    weights = dict.fromkeys(function.blocks, 1)
+    for loop in loops.all():
+        weights |= {block: weights[block] * _LOOP_WEIGHT for block in loop.blocks}
+    return {instr: weight for block, weight in weights.items() for instr in block.instrs}
+
+
+def along(kernel: Kernel, axis: int) -> Slopes:
+    return slopes(
+        kernel.function.blocks, lambda value: value.op in ("global_index", "local_id") and value.attr == axis
+    )
+
+
+def is_non_contiguous(access: Instr, across: Slopes) -> bool:
+    slope = across[access.args[1]]
+    return target_of(access).space is not Space.PRIVATE and (
+        slope is None or abs(slope) > 4 * access_bytes(access)
+    )
+
+
+def non_contiguous_accesses(kernel: Kernel, axis: int) -> int:
+    weights, across = frequencies(kernel.function, Loops(kernel.function)), along(kernel, axis)
+    return sum(
+        weight
+        for instr, weight in weights.items()
+        if instr.op in ACCESSES and is_non_contiguous(instr, across)
+    )
+
+
+def lane_axis(kernel: Kernel, width: int) -> int:
+    """x or y."""
+    is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width
+    return int(is_tall and 2 * non_contiguous_accesses(kernel, 1) < non_contiguous_accesses(kernel, 0))

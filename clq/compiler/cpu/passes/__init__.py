@@ -1,0 +1,1 @@
+"""Transformations of the IR that only the CPU needs."""

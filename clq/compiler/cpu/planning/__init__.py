@@ -1,0 +1,1 @@
+"""Cost models that choose a `Plan`. They affect speed only: every plan gives the same results."""
