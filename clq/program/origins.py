@@ -6,7 +6,7 @@ from attrs import frozen
 
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
-from clq.compiler.frontend.module import Module
+from clq.compiler.llvm_text.module import Module
 from clq.compiler.service.tasks import GENERATORS
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode

@@ -11,12 +11,12 @@ from attrs import frozen
 from clq.compiler.fingerprint import fingerprint
 from clq.compiler.frontend import clang, comments, hints, includes, shadows, verify
 from clq.compiler.frontend.clang import Target
-from clq.compiler.frontend.module import Module
 from clq.compiler.frontend.options import Options, bad_option, parse_options
 from clq.compiler.frontend.signatures import Signatures
 from clq.compiler.frontend.source import Source, SourceLike
 from clq.compiler.frontend.unit import Unit, UnitKind
 from clq.compiler.library import EXTENSIONS
+from clq.compiler.llvm_text.module import Module
 from clq.compiler.targets import SPIR
 from clq.errors import BuildError
 from clq.system import cache

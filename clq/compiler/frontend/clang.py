@@ -10,7 +10,7 @@ from attrs import frozen
 
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
-from clq.compiler.reader.lines import NAME
+from clq.compiler.llvm_text.lines import NAME
 from clq.compiler.targets import MAX_ZEROED_BYTES
 from clq.system.process import Child, CompilerDied, Stopper, describe_death
 from clq.system.toolchain import ZIG

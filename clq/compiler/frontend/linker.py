@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import verify
-from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module
 from clq.compiler.frontend.options import LinkOptions
 from clq.compiler.frontend.unit import Unit, UnitKind
 from clq.compiler.job import CodeOptions
+from clq.compiler.llvm_text.module import Module
+from clq.compiler.llvm_text.symbols import KERNEL_BODY_PREFIX, function_name
 from clq.errors import BuildError
 from clq.system.process import Stopper
 
-_UNEXPORTED = ("external", "internal", "private", "linkonce", "linkonce_odr", "weak", "weak_odr", "appending")
 # What only advises the optimizer, and names. The rest of a prototype must be the same in every object.
 _ADVICE = re.compile(
     r'\b(?:dso_local|hidden|protected|noundef|noalias|align \d+)\s*|\((?:%[^)]*)\)|\s*%(?:"[^"]*"|[-\w$.]+)'
@@ -45,15 +45,14 @@ def _refuse(errors: list[str]) -> None:
 def _duplicates(modules: Sequence[Module]) -> Iterator[str]:
     owners: dict[str, int] = {}
     for number, module in enumerate(modules):
-        functions = {name: each.start + 1 for name, each in module.functions.items() if each.is_exported}
-        variables = {name for name, linkage in module.variables.items() if linkage not in _UNEXPORTED}
-        for name in [*functions, *sorted(variables)]:
+        symbols = module.functions | module.variables
+        for name in (name for name, symbol in symbols.items() if symbol.is_exported):
             first = owners.setdefault(name, number)
             if first != number and KERNEL_BODY_PREFIX not in name:
                 yield verify.error_at(
                     module,
-                    functions.get(name) or module.text.index(f"\n@{name} = ") + 1,
-                    f"duplicate symbol '{verify.source_name(name)}': programs {first} and {number} both"
+                    symbols[name].start + 1,
+                    f"duplicate symbol '{function_name(name)}': programs {first} and {number} both"
                     " define it; keep one, or make them static",
                 )
 
@@ -71,7 +70,7 @@ def _disagreements(modules: Sequence[Module]) -> Iterator[str]:
             declared.setdefault(match[3], set()).add(prototype)
     for module, match, prototype in prototypes:
         if match[1] == "define" and declared.get(match[3], set()) - {prototype}:
-            name = verify.source_name(match[3])
+            name = function_name(match[3])
             message = f"conflicting types for '{name}': another program declares it differently"
             yield verify.error_at(module, match.start() + 1, message)
 

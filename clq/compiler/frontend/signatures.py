@@ -6,8 +6,8 @@ from itertools import islice
 
 from attrs import evolve
 
-from clq.compiler.frontend.module import Module
-from clq.compiler.reader.functions import Definition
+from clq.compiler.llvm_text.module import Module
+from clq.compiler.llvm_text.symbols import Definition
 from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
 from clq.errors import BuildError
 

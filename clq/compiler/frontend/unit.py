@@ -5,8 +5,8 @@ from enum import Enum
 
 from attrs import frozen
 
-from clq.compiler.frontend.module import Module
 from clq.compiler.job import CodeOptions, Job
+from clq.compiler.llvm_text.module import Module
 from clq.compiler.signature import Signature
 
 

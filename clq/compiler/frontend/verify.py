@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from clq.compiler.frontend.module import KERNEL_BODY_PREFIX, Module
 from clq.compiler.library import is_builtin
-from clq.compiler.reader.metadata import unquote
+from clq.compiler.llvm_text.module import Module
+from clq.compiler.llvm_text.symbols import function_name
 
 _ASSEMBLY = re.compile(r' asm (?:\w+ )*"')
 _IMAGE_OF_EXTENSION = re.compile(r'!"(image2d_\w*(?:depth|msaa)_t)"')
 _TYPE_NAMES = re.compile(r"!kernel_arg_base_type (!\d+)")
-_MANGLED = re.compile(r"_Z(\d+)(.*)")
 _MAX_NAMES_IN_CYCLE = 8
 # What every back end implements itself, and so is not in the library.
 _PRIMITIVE = re.compile(
@@ -25,8 +24,8 @@ def forbidden(module: Module) -> list[str]:
 
 
 def undefined(module: Module) -> list[str]:
-    missing = {name: "function" for name in module.declared if not _is_provided(name)}
-    missing |= {name: "variable" for name, linkage in module.variables.items() if linkage == "external"}
+    missing = {name: "function" for name in module.prototypes if not _is_provided(name)}
+    missing |= {name: "variable" for name, variable in module.variables.items() if variable.is_external}
     errors = []
     for function in module.functions.values() if missing else ():
         for name, offset in module.references(function):
@@ -43,18 +42,12 @@ def error_at(module: Module, offset: int, message: str) -> str:
     return (f"{place.file}:{place.line}:{place.column}: " if place else "") + f"error: {message}"
 
 
-def source_name(symbol: str) -> str:
-    name = unquote(symbol).removeprefix(KERNEL_BODY_PREFIX)
-    mangled = _MANGLED.match(name)
-    return mangled[2][: int(mangled[1])] if mangled else name
-
-
 def _is_provided(name: str) -> bool:
     return _PRIMITIVE.fullmatch(name) is not None or is_builtin(name)
 
 
 def _undefined(what: str, symbol: str) -> str:
-    return f"undefined {what} '{source_name(symbol)}': neither the program nor clq defines it"
+    return f"undefined {what} '{function_name(symbol)}': neither the program nor clq defines it"
 
 
 def _assembly(module: Module) -> Iterator[str]:
@@ -97,7 +90,7 @@ def _recursion(module: Module) -> Iterator[str]:
 
 
 def _cycle(callers: list[str], callee: str) -> str:
-    names = [source_name(name) for name in [*callers[callers.index(callee) :], callee]]
+    names = [function_name(name) for name in [*callers[callers.index(callee) :], callee]]
     if len(names) > _MAX_NAMES_IN_CYCLE:
         names[_MAX_NAMES_IN_CYCLE - 2 : -1] = ["..."]
     return f"recursion is not allowed in OpenCL C: {' -> '.join(names)}; use a loop"

@@ -6,9 +6,9 @@ import re
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import OFFSET_BITS, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, size_of
-from clq.compiler.job import PROGRAM_VARIABLE
-from clq.compiler.reader.lines import unescape
-from clq.compiler.reader.module import Cursor, Module
+from clq.compiler.llvm_text.lines import unescape
+from clq.compiler.reader.bodies import Bodies
+from clq.compiler.reader.cursor import Cursor
 from clq.compiler.reader.operands import ZEROS, Operands
 from clq.compiler.reader.types import Type
 from clq.errors import BuildError
@@ -30,16 +30,18 @@ def describe_layout(target: MemoryObject, type: Type) -> MemoryObject:
 
 
 class Globals:
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, owner: Bodies) -> None:
+        self._owner, self._variables = owner, owner.module.variables
         self._objects: dict[str, MemoryObject] = {}
-        self._numbers = {name: LAST_NUMBER - index for index, name in enumerate(module.globals)}
-        if len(module.globals) > MAX_GLOBALS:
+        self._numbers = {name: LAST_NUMBER - index for index, name in enumerate(self._variables)}
+        if len(self._variables) > MAX_GLOBALS:
             raise BuildError(f"error: the program has more than {MAX_GLOBALS} global variables and strings")
 
     def variables(self) -> list[MemoryObject]:
         """The program-scope variables, each at its place in their block."""
-        names = [name for name, text in self.module.globals.items() if PROGRAM_VARIABLE in text]
+        names = [
+            name for name, each in self._variables.items() if each.address_space == 1 and not each.is_constant
+        ]
         found, position = [self.find(name) for name in names], 0
         for variable in found:
             variable.position = position
@@ -52,24 +54,23 @@ class Globals:
         return self._objects[name]
 
     def _read(self, name: str) -> None:
-        if name not in self.module.globals:
-            raise BuildError(f"error: pointers to functions ({name[1:]}) are not supported")
-        cursor = self.module.cursor(self.module.globals[name])
-        words = cursor.words()
-        header = cursor.tokens[: cursor.at]
+        if name not in self._variables:
+            raise BuildError(f"error: pointers to functions ({name}) are not supported")
+        variable = self._variables[name]
+        cursor = self._owner.types.cursor(variable.text)
         type = cursor.type()
         shown = source_name(name)
-        if "external" in words:
+        if variable.is_external:
             raise BuildError(f"error: undefined variable '{shown}'")
-        if "3" in header:
+        if variable.address_space == 3:
             target = MemoryObject(Space.LOCAL, f"the __local variable '{shown}'", type.size)
-        elif "constant" in words:
-            description = "a string literal" if name.startswith("@.str") else f"the constant '{shown}'"
+        elif variable.is_constant:
+            description = "a string literal" if name.startswith(".str") else f"the constant '{shown}'"
             target = MemoryObject(Space.CONSTANT, description, type.size, constant=True)
         else:
             target = MemoryObject(Space.VARIABLE, f"the __global variable '{shown}'", type.size)
         self._objects[name] = describe_layout(target, type)
-        target.trusted = self.module.is_library
+        target.trusted = self._owner.is_library
         if target.space is not Space.LOCAL:
             target.number = 0 if target.trusted else self._numbers[name]
             target.data = self._initial_bytes(target, cursor, type)
@@ -96,5 +97,5 @@ class Globals:
 
 def source_name(name: str) -> str:
     """A variable's name without what clang adds: its function before it, a number or `.addr` after it."""
-    pieces = os.fsdecode(unescape(name[1:])).split(".")
+    pieces = os.fsdecode(unescape(name.removeprefix("%"))).split(".")
     return next((piece for piece in reversed(pieces) if not re.fullmatch(r"\d*|addr", piece)), "(unnamed)")

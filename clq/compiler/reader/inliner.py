@@ -10,10 +10,11 @@ from clq.compiler.faults import Place
 from clq.compiler.ir import arithmetic
 from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Phi, Value, const
+from clq.compiler.llvm_text.lines import Line
 from clq.compiler.reader import defined
+from clq.compiler.reader.bodies import Body
+from clq.compiler.reader.cursor import Cursor
 from clq.compiler.reader.globals import describe_layout, source_name
-from clq.compiler.reader.lines import Line
-from clq.compiler.reader.module import Body, Cursor
 from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, unpack_pointer, zeros
 from clq.compiler.reader.primitives import Call
 from clq.compiler.reader.types import Type
@@ -32,24 +33,6 @@ def refusal(place: Place, message: str) -> BuildError:
     return BuildError(f"{place}: error: {message}")
 
 
-def parameters(body: Body) -> tuple[Type, list[tuple[str, Type, Type | None]]]:
-    """The result's type, and each parameter's name, type and, if it is `byval`, the type that it copies."""
-    cursor = Cursor(body.header, body.module)
-    cursor.words()
-    result = cursor.type()
-    cursor.at += 2
-    found = []
-    while not cursor.accept(")"):
-        type, copied = cursor.type(), None
-        while (token := cursor.take())[0] != "%":
-            if token == "byval":
-                copied = Cursor(cursor.tokens, body.module, cursor.at + 1).type()
-            cursor.skip_parentheses()
-        found.append((token, type, copied))
-        cursor.accept(",")
-    return result, found
-
-
 def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
     """Any order in which each block comes after one of its predecessors puts definitions before uses."""
     order = [next(iter(blocks))]
@@ -66,14 +49,14 @@ class Inliner:
     def __init__(self, linker: Linker, body: Body, caller: Place) -> None:
         self.linker, self.body, self.caller = linker, body, caller
         self.build = linker.build
-        self.operands = Operands(self.build, linker.globals_of(body.module).find)
+        self.operands = Operands(self.build, linker.globals_of(body.owner).find)
         self.line = Line("", [], "")
         self.label = ""
         self.blocks: dict[str, Block] = {}
         self.edges: dict[tuple[str, str], list[Block]] = {}
         self.phis: list[tuple[str, Cursor, Type, list[Phi]]] = []
         self.returns: dict[Block, Parts] = {}
-        self.result, self.parameters = parameters(body)
+        self.result, self.parameters = body.result, body.parameters
 
     def inline(self, args: list[Parts]) -> Parts:
         build = self.build
@@ -96,17 +79,17 @@ class Inliner:
             named[line.result] = named[tokens[-4]]
             return
         if op == "store" and tokens[-4] in registers:
-            named[tokens[-4]] = self.operands.typed(Cursor(tokens, self.body.module, 1))[1]
+            named[tokens[-4]] = self.operands.typed(Cursor(tokens, self.body.owner.types, 1))[1]
             return
         if line.result in registers:
             return
         if op not in _HANDLERS:
             raise refusal(self.place(), f"this needs the instruction '{op}', which clq does not support")
-        named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.module, 1))
+        named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.owner.types, 1))
 
     def place(self) -> Place:
         """The library has no lines of its own, so its caller gets the blame."""
-        return self.body.module.place(self.line.debug) or self.caller
+        return self.body.owner.module.place(self.line.debug) or self.caller
 
     def _access(self, *, count: int = 1, words: list[str] | None = None, operation: str = "") -> Access:
         tokens, words = self.line.tokens, words or []
@@ -134,7 +117,7 @@ class Inliner:
                     cursor.at += 1
                 for pred in self.edges.get((cursor.take(), label), ()):
                     self.build.block = pred
-                    parts = self.operands.value(Cursor(cursor.tokens, cursor.module, start), type)
+                    parts = self.operands.value(Cursor(cursor.tokens, cursor.table, start), type)
                     for phi, part in zip(phis, parts, strict=True):
                         phi.incoming[pred] = part
                 cursor.at += 2
@@ -160,7 +143,7 @@ class Inliner:
         if len(targets) == 1:
             self.build.block.jump(targets[0])
         else:
-            likely = self.body.module.likely(self.line.debug)
+            likely = self.body.owner.likely(self.line.debug)
             self.build.block.branch(self.operands.typed(cursor)[1][0], targets[0], targets[1], likely)
         return []
 
@@ -395,7 +378,7 @@ class Inliner:
                 cursor.skip_parentheses()
             args.append(self.operands.value(cursor, types[-1]))
         return self.linker.call(
-            self.body.module, callee[1:], Call(self.build, result, types, args, self._access)
+            self.body.owner, callee[1:], Call(self.build, result, types, args, self._access)
         )
 
 

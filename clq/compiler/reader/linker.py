@@ -11,11 +11,13 @@ from clq.compiler.ir.kernel import IDS, NOWHERE, Kernel
 from clq.compiler.ir.memory import NULL, MemoryObject, Space
 from clq.compiler.ir.values import EFFECTS, Function, Value, const
 from clq.compiler.job import Job
+from clq.compiler.llvm_text.module import Module
+from clq.compiler.llvm_text.symbols import function_name
+from clq.compiler.reader.bodies import Bodies, Body
 from clq.compiler.reader.globals import Globals
-from clq.compiler.reader.inliner import Inliner, parameters, refusal
-from clq.compiler.reader.module import Body, Module
+from clq.compiler.reader.inliner import Inliner, refusal
 from clq.compiler.reader.operands import Parts
-from clq.compiler.reader.primitives import Call, Primitives, intrinsic, plain_name
+from clq.compiler.reader.primitives import Call, Primitives, intrinsic
 from clq.compiler.reader.types import Type
 from clq.compiler.signature import Kind, Parameter
 
@@ -29,13 +31,13 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
     """`words` are the known words of the launch block; `fused` says whether a * b + c rounds once."""
     signature = job.signature
     kernel = Kernel(signature, job.options, Function(signature.name), words)
-    module = Module(job.ir)
-    linker = Linker(kernel, module, fused, _SPARE_LINES if thorough else 0)
-    name = next(name for name in (signature.name, _quoted(signature.name)) if name in module.functions)
+    program = Bodies(Module(job.ir))
+    linker = Linker(kernel, program, fused, _SPARE_LINES if thorough else 0)
+    name = program.module.kernels[signature.name].name
     linker.load_builtins(name)
-    kernel.variables = linker.globals_of(module).variables()
-    body = module.body(name)
-    slots = zip(signature.parameters, parameters(body)[1], abi.slot_offsets(signature), strict=False)
+    kernel.variables = linker.globals_of(program).variables()
+    body = program.body(name)
+    slots = zip(signature.parameters, body.parameters, abi.slot_offsets(signature), strict=False)
     args = [
         _argument(linker.build, index, given, type, at)
         for index, (given, (_, type, _), at) in enumerate(slots)
@@ -46,12 +48,8 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
 
 
 @lru_cache(maxsize=64)
-def _library_module(text: str) -> Module:
-    return Module(text, is_library=True)
-
-
-def _quoted(name: str) -> str:
-    return '"' + "".join(chr(byte) if byte < 0x80 else f"\\{byte:02X}" for byte in name.encode()) + '"'
+def _library_module(text: str) -> Bodies:
+    return Bodies(Module(text), is_library=True)
 
 
 def _argument(build: Builder, index: int, parameter: Parameter, type: Type, slot: int) -> Parts:
@@ -72,61 +70,65 @@ def _argument(build: Builder, index: int, parameter: Parameter, type: Type, slot
 
 
 class Linker:
-    def __init__(self, kernel: Kernel, program: Module, fused: bool, spare_lines: int) -> None:
+    def __init__(self, kernel: Kernel, program: Bodies, fused: bool, spare_lines: int) -> None:
         self.kernel, self.program, self.fused = kernel, program, fused
         self.checked = kernel.options.checked
         self.build = kernel.builder(kernel.function.entry)
         scratch = MemoryObject(Space.GROUP_SCRATCH, "the work-group's scratch memory", 0)
         scratch.trusted = True
         self._primitives = Primitives(kernel.signature.uniform_groups, scratch)
-        self._builtins: dict[str, Module] = {}
-        self._globals: dict[Module, Globals] = {}
+        self._builtins: dict[str, Bodies] = {}
+        self._globals: dict[Bodies, Globals] = {}
         self._impure: set[Body] = set()
         self._outlined: dict[Body, str] = {}
         self._active: set[Body] = set()
         self._lines, self._spare_lines = 0, spare_lines
 
-    def globals_of(self, module: Module) -> Globals:
+    def globals_of(self, module: Bodies) -> Globals:
         if module not in self._globals:
             self._globals[module] = Globals(module)
         return self._globals[module]
 
     def load_builtins(self, root: str) -> None:
         """Gets the library's parts a batch at a time, since each batch may cost a run of clang."""
-        seen: set[tuple[Module, str]] = set()
+        seen: set[tuple[Bodies, str]] = set()
         pending = [(self.program, root)]
         while wanted := {name for name in self._undefined(pending, seen) if library.is_builtin(name)}:
             missing = wanted - self._builtins.keys()
-            for text in library.definitions(missing, self.program.triple, self.kernel.options.relaxed_math):
+            for text in library.definitions(
+                missing, self.program.module.triple, self.kernel.options.relaxed_math
+            ):
                 part = _library_module(text)
                 self._builtins = (
-                    dict.fromkeys(filter(library.is_builtin, part.functions), part) | self._builtins
+                    dict.fromkeys(filter(library.is_builtin, part.module.functions), part) | self._builtins
                 )
             pending = [(self._builtins[name], name) for name in wanted if name in self._builtins]
 
     @staticmethod
-    def _undefined(pending: list[tuple[Module, str]], seen: set[tuple[Module, str]]) -> Iterable[str]:
+    def _undefined(pending: list[tuple[Bodies, str]], seen: set[tuple[Bodies, str]]) -> Iterable[str]:
         while pending:
-            module, name = function = pending.pop()
-            if name not in module.functions:
+            owner, name = function = pending.pop()
+            if name not in owner.module.functions:
                 yield name
             elif function not in seen:
                 seen.add(function)
-                pending += [(module, callee) for callee in set(_CALLEE.findall(module.function_text(name)))]
+                pending += [
+                    (owner, callee) for callee in set(_CALLEE.findall(owner.module.function_text(name)))
+                ]
 
-    def call(self, caller: Module, name: str, call: Call) -> Parts:
+    def call(self, caller: Bodies, name: str, call: Call) -> Parts:
         if name.startswith("llvm."):
             return intrinsic(name, call, fused=self.fused)
-        module = caller if name in caller.functions else self._builtins.get(name)
+        module = caller if name in caller.module.functions else self._builtins.get(name)
         if module is None:
             primitive = self._primitives.find(name)
             if primitive is None:
-                raise refusal(call.access.place, f"undefined function '{plain_name(name)}'")
+                raise refusal(call.access.place, f"undefined function '{function_name(name)}'")
             return primitive(call)
         body = module.body(name)
         if body in self._active:
             raise refusal(
-                call.access.place, f"'{plain_name(name)}' is recursive, which OpenCL C does not allow"
+                call.access.place, f"'{function_name(name)}' is recursive, which OpenCL C does not allow"
             )
         if module.is_library and (symbol := self._outline(body, name, call)):
             return [self.build.emit("call", call.result.scalar, [arg[0] for arg in call.args], symbol)]

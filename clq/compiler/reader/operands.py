@@ -7,8 +7,8 @@ from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, OBJECT, MemoryObject
 from clq.compiler.ir.values import Const, Value, const, is_integer
-from clq.compiler.reader.lines import unescape
-from clq.compiler.reader.module import Cursor
+from clq.compiler.llvm_text.lines import unescape
+from clq.compiler.reader.cursor import Cursor
 from clq.compiler.reader.types import Type
 
 Parts = list[Value]
@@ -79,7 +79,7 @@ class Operands:
 
     def _constant(self, token: str, cursor: Cursor, type: Type) -> Parts:
         if token[0] == "@":
-            return [self.find_global(token), const("i64", 0)]
+            return [self.find_global(token[1:]), const("i64", 0)]
         if token in ZEROS:
             return zeros(type)
         if token in _CLOSERS:

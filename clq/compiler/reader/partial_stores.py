@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Collection
 from functools import cache
 
-from clq.compiler.reader.lines import Line
+from clq.compiler.llvm_text.lines import Line
 
 
 def fuse_partial_stores(blocks: dict[str, list[Line]], registers: Collection[str]) -> None:

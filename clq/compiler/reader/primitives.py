@@ -13,6 +13,7 @@ from clq.compiler.ir.arithmetic import choose, with_overflow
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, Access, MemoryObject
 from clq.compiler.ir.values import TRUE, Const, Value, const
+from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.reader.operands import Parts, zeros
 from clq.compiler.reader.types import Type
 
@@ -116,7 +117,7 @@ class Primitives:
         }
 
     def find(self, symbol: str) -> Callable[[Call], Parts] | None:
-        return self._handlers.get(plain_name(symbol))
+        return self._handlers.get(function_name(symbol))
 
     @staticmethod
     def _by_dimension(of_axis: Callable[[Builder, int], Value], otherwise: int) -> Callable[[Call], Parts]:
@@ -129,11 +130,6 @@ class Primitives:
             ]
 
         return handle
-
-
-def plain_name(symbol: str) -> str:
-    mangled = re.match(r"_Z(\d+)", symbol)
-    return symbol[mangled.end() :][: int(mangled[1])] if mangled else symbol
 
 
 def _header(start: int, build: Builder, axis: int) -> Value:

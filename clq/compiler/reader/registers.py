@@ -2,7 +2,7 @@
 
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.values import Block, Function
-from clq.compiler.reader.lines import Line
+from clq.compiler.llvm_text.lines import Line
 
 
 def register_variables(blocks: dict[str, list[Line]]) -> frozenset[str]:

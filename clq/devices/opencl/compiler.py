@@ -14,10 +14,10 @@ import pyopencl as cl
 from attrs import frozen
 
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind, linker
-from clq.compiler.frontend.module import Module
 from clq.compiler.frontend.options import LinkOptions, bad_option, parse_options, split_words
 from clq.compiler.job import CodeOptions, Job
 from clq.compiler.library import EXTENSIONS
+from clq.compiler.llvm_text.module import Module
 from clq.compiler.signature import Signature
 from clq.compiler.targets import SPIR
 from clq.devices.opencl import programs

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 
-from clq.compiler.reader.lines import unescape
+from clq.compiler.llvm_text.lines import unescape
 
 _NODE = re.compile(r"![0-9]+")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]*)')

@@ -1,0 +1,87 @@
+"""Where the functions and the global variables are in the text of an LLVM module."""
+
+import re
+
+from attrs import frozen
+
+from clq.compiler.llvm_text.lines import NAME
+from clq.compiler.llvm_text.metadata import unquote
+
+_FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*)@({NAME})\(.*")
+_VARIABLE = re.compile(rf"\n@({NAME}) = ((?:[\w()]+ )*?)(global|constant) (.*)")
+_ADDRESS_SPACE = re.compile(r"addrspace\((\d+)\)")
+_MANGLED = re.compile(r"_ZL?(\d+)")
+_UNEXPORTED = ("internal", "private", "linkonce", "weak", "appending", "external")
+# Clang makes each kernel a stub that calls a function of this name.
+KERNEL_BODY_PREFIX = "__clang_ocl_kern_imp_"
+
+
+@frozen
+class Definition:
+    """A function with a body."""
+
+    name: str  # as the text spells it, so maybe quoted
+    qualifiers: str
+    header: str
+    start: int  # at the line break before it
+    end: int  # after its closing brace
+
+    @property
+    def is_kernel(self) -> bool:
+        return "_kernel " in self.qualifiers
+
+    @property
+    def is_exported(self) -> bool:
+        return not self.qualifiers.startswith(_UNEXPORTED)
+
+
+@frozen
+class Variable:
+    """A global variable, a constant or a kernel's __local variable."""
+
+    name: str
+    qualifiers: str
+    is_constant: bool
+    text: str  # its type and, unless it is external, its initial value
+    start: int
+
+    @property
+    def address_space(self) -> int:
+        found = _ADDRESS_SPACE.search(self.qualifiers)
+        return int(found[1]) if found else 0
+
+    @property
+    def is_external(self) -> bool:
+        return self.qualifiers.startswith("extern")
+
+    @property
+    def is_exported(self) -> bool:
+        return not self.qualifiers.startswith(_UNEXPORTED)
+
+
+def function_name(symbol: str) -> str:
+    """As the source has it."""
+    name = unquote(symbol)
+    if mangled := _MANGLED.match(name):
+        name = name[mangled.end() :][: int(mangled[1])]
+    return name.removeprefix(KERNEL_BODY_PREFIX)
+
+
+def index_variables(preamble: str) -> dict[str, Variable]:
+    return {
+        match[1]: Variable(match[1], match[2], match[3] == "constant", match[4], match.start())
+        for match in _VARIABLE.finditer(preamble)
+    }
+
+
+def index_functions(text: str) -> tuple[dict[str, Definition], dict[str, str]]:
+    """By name: the functions that it defines, and the prototypes of the others."""
+    definitions, prototypes, at = {}, {}, 0
+    while match := _FUNCTION.search(text, at):
+        at = match.end()
+        if match[1] == "declare":
+            prototypes[match[3]] = match[0]
+        else:
+            at = text.index("\n}", at) + 2
+            definitions[match[3]] = Definition(match[3], match[2], match[0], match.start(), at)
+    return definitions, prototypes

@@ -1,0 +1,77 @@
+"""A module's functions, each made ready for inlining when it is first called."""
+
+from __future__ import annotations
+
+import re
+
+from attrs import frozen
+
+from clq.compiler.llvm_text.lines import Line, read_blocks
+from clq.compiler.llvm_text.module import Module
+from clq.compiler.reader.cursor import Cursor, TypeTable
+from clq.compiler.reader.partial_stores import fuse_partial_stores
+from clq.compiler.reader.registers import register_variables
+from clq.compiler.reader.types import Type
+
+_MIN_ODDS = 100  # of a branch that counts as nearly always taken
+
+
+@frozen(eq=False)
+class Body:
+    """A function's lines by block, the entry first."""
+
+    owner: Bodies
+    name: str
+    result: Type
+    parameters: list[
+        tuple[str, Type, Type | None]
+    ]  # name, type and, if it is `byval`, the type that it copies
+    blocks: dict[str, list[Line]]
+    size: int
+    registers: frozenset[str]
+
+    @property
+    def is_cold(self) -> bool:
+        module = self.owner.module
+        return "{ cold " in module.attributes(module.functions[self.name])
+
+
+class Bodies:
+    """Of the program, which clang has not optimized, or of a part of the library, which it has."""
+
+    def __init__(self, module: Module, *, is_library: bool = False) -> None:
+        self.module, self.is_library = module, is_library
+        self.types = TypeTable(module)
+        self._read: dict[str, Body] = {}
+
+    def body(self, name: str) -> Body:
+        if name not in self._read:
+            header, blocks = read_blocks(self.module.function_text(name))
+            size, registers = sum(map(len, blocks.values())), register_variables(blocks)
+            fuse_partial_stores(blocks, registers)
+            self._read[name] = Body(self, name, *self._prototype(header), blocks, size, registers)
+        return self._read[name]
+
+    def likely(self, node: str) -> bool | None:
+        """Which way a branch of the library nearly always goes."""
+        line = self.module.metadata.line(node) if node and self.is_library else ""
+        weights = [int(weight) for weight in re.findall(r"i32 ([0-9]+)", line)]
+        if len(weights) != 2 or max(weights) < _MIN_ODDS * min(weights):
+            return None
+        return weights[0] > weights[1]
+
+    def _prototype(self, header: list[str]) -> tuple[Type, list[tuple[str, Type, Type | None]]]:
+        cursor = Cursor(header, self.types)
+        cursor.words()
+        result = cursor.type()
+        cursor.at += 2
+        found = []
+        while not cursor.accept(")"):
+            type, copied = cursor.type(), None
+            while (token := cursor.take())[0] != "%":
+                if token == "byval":
+                    copied = Cursor(header, self.types, cursor.at + 1).type()
+                cursor.skip_parentheses()
+            found.append((token, type, copied))
+            cursor.accept(",")
+        return result, found
