@@ -60,17 +60,7 @@ class Memory:
     def perform(self, requests: Sequence[Request], mask: Wide) -> list[list[Wide]]:
         """Returns each request's results."""
         by_request = [self._by_pack(request, mask) for request in requests]
-        batches: dict[Hashable, list[PackAccess]] = {}
-        for request, accesses in zip(requests, by_request, strict=True):
-            merges, origin = self.has_gaps(request), _start(request.offset[0])
-            for access in filter(None, dict.fromkeys(accesses)):
-                key: Hashable = access
-                if merges:
-                    # By the pack's distance alone, so that its stores stay in one batch, and so in order.
-                    stretch = abs(_start(access.offset) - origin) // _MAX_DISTANCE
-                    key = stride_class(access.offset, 1), access.mask, stretch
-                batches.setdefault(key, []).append(access)
-        for members in batches.values():
+        for members in self._batches(requests, by_request):
             self._emit(members)
         results = []
         for (instr, _, _), accesses in zip(requests, by_request, strict=True):
@@ -78,6 +68,33 @@ class Memory:
             rows = [access.results if access else unused for access in accesses]
             results.append([compress(column) for column in zip(*rows, strict=True)])
         return results
+
+    def _batches(
+        self, requests: Sequence[Request], by_request: list[list[PackAccess | None]]
+    ) -> list[list[PackAccess]]:
+        """Groups the accesses that one `StridedBatch` can do, in the order in which to emit them.
+
+        Each pack's stores keep their order: a store joins no batch that precedes an earlier store of a pack
+        that it serves. The order between packs is free, since nothing orders different work-items here.
+        """
+        batches: list[list[PackAccess]] = []
+        newest: dict[Hashable, int] = {}  # batch, by key
+        last_store = [0] * self._packs.count  # batch, by pack
+        for request, accesses in zip(requests, by_request, strict=True):
+            coalesces, origin = self.has_gaps(request), _start(request.offset[0])
+            for access in filter(None, dict.fromkeys(accesses)):
+                key: Hashable = access
+                if coalesces:
+                    stretch = abs(_start(access.offset) - origin) // _MAX_DISTANCE
+                    key = stride_class(access.offset, 1), access.mask, stretch
+                served = [] if access.loads else [at for at, each in enumerate(accesses) if each is access]
+                if newest.get(key, -1) < max((last_store[pack] for pack in served), default=0):
+                    newest[key] = len(batches)
+                    batches.append([])
+                batches[newest[key]].append(access)
+                for pack in served:
+                    last_store[pack] = newest[key]
+        return batches
 
     def _by_pack(self, request: Request, mask: Wide) -> list[PackAccess | None]:
         """Packs that would do the same thing share one access."""
