@@ -17,3 +17,29 @@ async def test_stores_keep_their_order_when_packs_share_one(path):
     out, winner = np.zeros((16, 2), np.int32), np.arange(16, dtype=np.int32)
     await path.run(source, (16, 64), out, winner)
     assert out.tolist() == [[y + 100, y] for y in range(16)]
+
+
+@every_width
+@pytest.mark.parametrize("type", ["int", "ulong"])
+async def test_a_divisor_that_is_zero_in_a_pack_that_is_off(path, type):
+    source = f"""kernel void k(global int *out, global uchar *a) {{
+        int x = get_local_id(0), y = get_local_id(1), i = y * 16 + x;
+        out[i] = 7;
+        if (a[x] < y) out[i] = a[({type})a[i] / y];
+    }}"""
+    out = np.zeros((4, 16), np.int32)
+    await path.run(source, (16, 4), out, np.arange(64, dtype=np.uint8), local_size=(16, 4))
+    assert out.tolist() == [[(y * 16 + x) // y if x < y else 7 for x in range(16)] for y in range(4)]
+
+
+@every_width
+async def test_a_remainder_by_zero_in_a_pack_that_is_off_does_not_reach_a_check(path):
+    source = """kernel void k(global uint *out, global uint *flags, global uint *table) {
+        int x = get_global_id(0), y = get_global_id(1), i = x * 2 + y;
+        uint v = 8;
+        if ((int)(flags[i * 2 + 1] & 3) < y) v += table[(int)(table[x] & 255) % y + flags[i]];
+        out[i] = v;
+    }"""
+    out = np.zeros(128, np.uint32)
+    await path.run(source, (64, 2), out, np.zeros(256, np.uint32), np.arange(1, 513, dtype=np.uint32))
+    assert out.tolist() == [8, 9] * 64

@@ -177,7 +177,7 @@ class Lanes:
         return self.strided(const(type, 0), values) if len(values) == self.width else None
 
     def on_vectors(self, op: str, type: str, args: Sequence[Lane], attr: Any = None) -> Value:
-        if op in DIVISIONS and not isinstance(args[1], Const):
+        if op in DIVISIONS and not _never_traps(op, args[1]):
             if bits(type) <= 32:
                 return self._divide(op, type, self.vector(args[0]), args[1])
             args = args[0], self._safe_divisor(op, *map(self.vector, args))
@@ -231,6 +231,11 @@ class Lanes:
     def assume(self, condition: Value) -> None:
         """Until the builder's scope ends."""
         self.build.known["holds", condition] = True
+
+
+def _never_traps(op: str, divisor: Lane) -> bool:
+    """Even a constant may be 0 or -1, in a pack whose lanes its branch turns off."""
+    return isinstance(divisor, Const) and divisor.signed not in ((0, -1) if op[0] == "s" else (0,))
 
 
 def _identity(op: str, args: Sequence[Lane]) -> Lane | None:
