@@ -43,3 +43,16 @@ async def test_a_remainder_by_zero_in_a_pack_that_is_off_does_not_reach_a_check(
     out = np.zeros(128, np.uint32)
     await path.run(source, (64, 2), out, np.zeros(256, np.uint32), np.arange(1, 513, dtype=np.uint32))
     assert out.tolist() == [8, 9] * 64
+
+
+async def test_switches_before_a_private_index():
+    """An analysis that followed each path to the index would take hours."""
+    arms = "".join(f"case {case}: j += {3 * case + 1}; break;" for case in range(96))
+    switches = "".join(f"switch (a[i + {at}]) {{ {arms} }}" for at in range(5))
+    source = f"""kernel void k(global int *out, global int *a) {{
+        int i = get_global_id(0), j = i; char own[1024] = {{0}}; {switches}
+        own[j] = 3; out[i] = own[a[i] + 5] + j;
+    }}"""
+    out = np.zeros(4, np.int32)
+    await Path(16).run(source, out.shape, out, np.zeros(9, np.int32))
+    assert out.tolist() == [8, 6, 7, 8]

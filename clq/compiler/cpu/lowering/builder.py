@@ -6,10 +6,11 @@ from typing import Any
 
 from clq.compiler.analysis import intervals
 from clq.compiler.analysis.intervals import Interval
+from clq.compiler.cpu.analysis.known_bits import KnownBits
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.printer import Raw
-from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, bits, const, is_integer
+from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, const, is_integer
 
 _MAX_DEPTH = 16
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
@@ -32,6 +33,7 @@ class CodeBuilder(Builder):
         self.prologue, self._launch = prologue, launch
         self.intervals: dict[Value, Interval] = {}
         self.sequence: dict[object, int] = {}  # tells what was made before a branch from what was made in it
+        self.known_bits = KnownBits()
         self._invariant: set[Value] = set()
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
@@ -129,26 +131,3 @@ class CodeBuilder(Builder):
             if intervals.fits(exact, value.type):
                 return self.binary(value.op, *(self.cast("sext", arg, type) for arg in value.args))
         return None
-
-
-def trailing_zeros(value: Value, depth: int = 0, assumed: frozenset[Value] = frozenset()) -> int:
-    """How many of a value's low bits are surely zero."""
-    width = bits(value.type)
-    if isinstance(value, Const):
-        return (value.value & -value.value).bit_length() - 1 if value.value else width
-    if value in assumed:
-        return width
-    if depth > 10:
-        return 0
-    op = value.op
-    if isinstance(value, Phi):
-        incoming = value.incoming.values()
-        return (
-            min(trailing_zeros(each, depth + 2, assumed | {value}) for each in incoming)
-            if len(incoming) > 1
-            else 0
-        )
-    if op not in ("add", "sub", "or", "xor", "select", "mul", "and", "shl", "sext", "zext", "trunc"):
-        return 0
-    counts = [trailing_zeros(arg, depth + 1, assumed) for arg in value.args[op == "select" :]]
-    return min(width, {"mul": sum(counts), "and": max(counts), "shl": counts[0]}.get(op, min(counts)))

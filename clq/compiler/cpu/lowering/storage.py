@@ -9,8 +9,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from clq.compiler import abi
+from clq.compiler.cpu.analysis.known_bits import KnownBits
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE
-from clq.compiler.cpu.lowering.builder import CodeBuilder, trailing_zeros
+from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel, object_size
@@ -141,9 +142,10 @@ def _address_at(build: Builder, offset: int) -> Value:
 def _granules(kernel: Kernel) -> dict[MemoryObject, int]:
     """The widest scalar of each private array, or the whole array if a scalar might straddle two granules."""
     found: dict[MemoryObject, int] = defaultdict(int)
+    known_bits = KnownBits()
     for instr in kernel.function.instructions():
         if instr.op in ACCESSES and (target := target_of(instr)).space is Space.PRIVATE:
             size = size_of(accessed_type(instr))
-            is_aligned = size.bit_count() == 1 and 1 << trailing_zeros(instr.args[1]) >= size
+            is_aligned = size.bit_count() == 1 and 1 << known_bits.trailing_zeros(instr.args[1]) >= size
             found[target] = max(found[target], size if is_aligned else aligned(target.size or 1, 16))
     return dict(found)

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from clq.compiler.analysis import intervals
-from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant, trailing_zeros
+from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
 from clq.compiler.ir.values import FALSE, TRUE, Const, Value, bits, const, is_integer
 
@@ -167,7 +167,7 @@ def _bitwise(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> 
     if any(b.deltas) or not any(a.deltas):
         return _if_flat(build, op, type, a, b)
     root, start = split_constant(a.base)
-    block = 1 << min(trailing_zeros(root), bits(type) - 2)
+    block = 1 << min(build.known_bits.trailing_zeros(root), bits(type) - 2)
     high, lows = start & -block, [start % block + delta for delta in a.deltas]
     operand = _constant(b)
     if all(0 <= low < block for low in lows):
