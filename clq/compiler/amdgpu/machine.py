@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from clq.compiler.amdgpu import code
 from clq.compiler.amdgpu.storage import ARGUMENTS, GLOBAL, PRIVATE, GpuBuilder, Storage
 from clq.compiler.ir.kernel import IDS, Kernel, object_size
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
+from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.values import Block, Instr, Value, const
 from clq.compiler.lowering.scalar import hardware_atomic
 
@@ -25,7 +25,7 @@ def position(build: GpuBuilder, op: str, axis: int) -> Value:
         start = build.binary("mul", position(build, "group_id", axis), size)
         return build.binary("add", start, position(build, "local_id", axis))
     register = "workitem" if op == "local_id" else "workgroup"
-    return build.resize(build.emit(f"llvm.amdgcn.{register}.id.{'xyz'[axis]}", "i32"), "i64")
+    return build.resize(build.emit("intrinsic", "i32", (), f"llvm.amdgcn.{register}.id.{'xyz'[axis]}"), "i64")
 
 
 def set_flag(build: GpuBuilder, offset: int) -> None:
@@ -92,13 +92,15 @@ class Gpu:
         if instr.op == "launch":
             return build.launch(instr.attr, instr.type)
         if instr.op in _ESTIMATES:
-            return build.emit(_ESTIMATES[instr.op], instr.type, args)
+            return build.emit("intrinsic", instr.type, args, _ESTIMATES[instr.op])
         if instr.op == "barrier":
             self._fence("workgroup", "release")
             build.emit("effect", "void", (), "llvm.amdgcn.s.barrier")
             self._fence("workgroup", "acquire")
         elif instr.op == "fence":
             self._fence("agent", "seq_cst")
+        elif instr.op != "poll":
+            raise unhandled(instr, "the AMD back end")
         elif self._may_stop:
             self._poll()
         return instr

@@ -4,7 +4,7 @@ from clq.compiler import abi, faults
 from clq.compiler.amdgpu import code
 from clq.compiler.amdgpu.machine import IN_DEVICE_MEMORY, close_gate, position, recorder_name, set_flag
 from clq.compiler.amdgpu.storage import ARGUMENTS, GLOBAL, GpuBuilder
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import Block, Function, Literal, Value, const, size_of
 
 _FAULTED, _READS = 4, 8  # in the report's head

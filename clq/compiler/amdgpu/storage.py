@@ -8,8 +8,8 @@ from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.amdgpu.code import PREAMBLE
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import MemoryObject, Space
-from clq.compiler.ir.printer import Raw, constant_bytes
+from clq.compiler.ir.memory import MemoryObject, Raw, Space
+from clq.compiler.ir.printer import constant_bytes
 from clq.compiler.ir.values import Instr, Literal, Value
 from clq.errors import BuildError
 

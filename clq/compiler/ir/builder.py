@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from clq.compiler.ir.fold import fold
+from clq.compiler.ir.operations import is_pure
 from clq.compiler.ir.values import (
-    PINNED,
     TRUE,
     Block,
     Const,
@@ -32,7 +32,7 @@ class Builder:
         self.known: dict[Hashable, Any] = {}
 
     def emit(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Value:
-        if op in PINNED:
+        if not is_pure(op):
             return self.append(op, type, args, attr)
         simpler = self.simplify(op, type, args, attr)
         if simpler is not None:

@@ -1,15 +1,4 @@
-"""A kernel in the IR.
-
-Beside the memory operations of `memory.py`, its function has these:
-
-    global_index, local_id, group_id    of dimension `attr`; the index lacks the global offset
-    barrier                             `attr` is its Place
-    poll                                returns if the launch must stop
-    short                               in a loop's header: it ends soon, and needs no `poll`
-    unanimous (condition)               the condition, or false if a neighbouring work-item's is
-    call                                of a pure function in `Kernel.functions`
-    rsqrt_estimate, recip_estimate
-"""
+"""A kernel in the IR."""
 
 from attrs import Factory, define
 

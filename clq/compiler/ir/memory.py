@@ -1,21 +1,11 @@
 """Memory as the passes see it.
 
 There are no pointers. A pointer is two values, an object and a byte offset, so it keeps its
-object through every branch and call, and a bounds check is one comparison. The operations:
-
-    load   (object, offset)                 with several elements, each is a `part` of the load
-    store  (object, offset, *elements)
-    atomic (object, offset, operand)        or (object, offset, expected, new) for "cmpxchg"
-    copy   (object, offset, source object, source offset, bytes)
-    fill   (object, offset, byte, bytes)
-    launch ()                               the bytes of the launch block at offset `attr`
-    pointer.pack (object, offset)           a pointer as an integer: the object's number is its top bits
-    pointer.object, pointer.offset (packed)
-    pointer.key (object, offset)            an integer that compares as the pointer does
+object through every branch and call, and a bounds check is one comparison.
 """
 
 from collections.abc import Sequence
-from enum import Enum
+from enum import Enum, IntFlag
 
 from attrs import frozen
 
@@ -78,15 +68,91 @@ class MemoryObject(Value):
 NULL = MemoryObject(Space.NULL, "a null pointer", 0, constant=True)
 
 
+class Order(Enum):
+    """A memory order, under LLVM's name."""
+
+    RELAXED = "monotonic"
+    ACQUIRE = "acquire"
+    RELEASE = "release"
+    ACQ_REL = "acq_rel"
+    SEQ_CST = "seq_cst"
+
+
+class Scope(Enum):
+    """The work-items among which an order holds."""
+
+    WORK_ITEM = "work-item"
+    SUB_GROUP = "sub-group"
+    WORK_GROUP = "work-group"
+    DEVICE = "device"
+    ALL_DEVICES = "all devices"
+
+
+class Fenced(IntFlag):
+    """The memory that a barrier or fence orders: OpenCL's `cl_mem_fence_flags`."""
+
+    LOCAL = 1
+    GLOBAL = 2
+    IMAGE = 4
+    ALL = 7
+
+
 @frozen
 class Access:
+    """The marks of a load, store, atomic, copy or fill."""
+
     place: Place
     count: int = 1
-    operation: str = ""  # of an atomic: LLVM's name for it
+    operation: str = ""  # of an atomic: LLVM's name for it; of a copy: "move" if its ranges may overlap
     volatile: bool = False
-    ordered: bool = False  # an atomic load or store
+    order: Order | None = None  # of an atomic, or an atomic load or store
     checked: bool = True
-    alignment: int = 1  # that the source promises; only a hint
+    alignment: int = 1  # that the source promises
+    scope: Scope = Scope.DEVICE  # of its order
+    proven: bool = False  # the compiler knows that it is inside its object, and so has dropped its check
+
+    @property
+    def ordered(self) -> bool:
+        return self.order is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether no other work-item may use it to synchronize."""
+        return self.order is None and not self.volatile
+
+
+@frozen
+class Barrier:
+    """What the source asks for. A back end may give more."""
+
+    place: Place
+    flags: Fenced = Fenced.ALL
+    scope: Scope = Scope.WORK_GROUP
+
+
+@frozen
+class Fence:
+    flags: Fenced = Fenced.ALL
+    order: Order = Order.SEQ_CST
+    scope: Scope = Scope.DEVICE
+
+
+@frozen
+class Printf:
+    """For each argument, the format first: "pointer", "number" or "struct", and how many operands it has."""
+
+    place: Place
+    arguments: tuple[tuple[str, int], ...]
+
+
+@frozen
+class Raw:
+    """How a lowered `read` or `write` touches memory."""
+
+    alignment: int = 1
+    volatile: bool = False
+    ordering: str = ""  # LLVM's, which makes it atomic
+    metadata: str = ""
 
 
 def target_of(access: Value) -> MemoryObject:

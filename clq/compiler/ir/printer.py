@@ -1,23 +1,10 @@
-"""Prints lowered functions as LLVM text.
-
-Beside arithmetic, lowered code has these operations:
-
-    advance (address, steps)                   of `attr` bytes each, or of one
-    read (address), write (value, address)     `attr` is a `Raw`
-    alloca ()                                  `attr` is the number of bytes
-    fetch (*arguments)                         a call of `attr` that reads memory
-    call, effect (*arguments)                  `attr` is a callee's name; only an `effect` stays if unused
-    extract (vector, lane), insert (vector, value, lane), shuffle (a, b) with lanes in `attr`
-
-An `effect` whose `attr` has braces is a template of any other instruction, over its typed operands.
-"""
+"""Prints lowered functions as LLVM text."""
 
 import struct
 from collections.abc import Sequence
 
-from attrs import frozen
-
 from clq.compiler.ir.memory import MemoryObject
+from clq.compiler.ir.operations import is_arithmetic, unhandled
 from clq.compiler.ir.values import Block, Const, Function, Instr, Literal, Value, is_integer, vector_type
 
 CASTS = frozenset(
@@ -32,16 +19,6 @@ _WEIGHTS = {
     False: ', !prof !{!"branch_weights", i32 1, i32 4000}',
     None: "",
 }
-
-
-@frozen
-class Raw:
-    """How a `read` or `write` touches memory."""
-
-    alignment: int = 1
-    volatile: bool = False
-    ordering: str = ""  # LLVM's, which makes it atomic
-    metadata: str = ""
 
 
 def constant_text(value: Const) -> str:
@@ -135,7 +112,7 @@ def _instruction(instr: Instr, names: _Names) -> str:
         kind = ("atomic " if attr.ordering else "") + ("volatile " if attr.volatile else "")
         text = f"load {kind}{type}, {typed[0]}" if op == "read" else f"store {kind}{typed[0]}, {typed[1]}"
         return f"{text} {attr.ordering}, align {attr.alignment}{attr.metadata}"
-    if op.startswith("llvm."):
+    if op.startswith("llvm.") and is_arithmetic(op):
         # LLVM works out the overloaded name and the declaration. `attr` holds immediate operands.
         return f"call {type} @{op}({', '.join(typed)}{attr or ''})"
     if op == "shuffle":
@@ -146,6 +123,8 @@ def _instruction(instr: Instr, names: _Names) -> str:
         return f"alloca [{attr} x i8], align {'16,' + space if space else '64'}"
     if op == "effect" and "{" in attr:
         return str(attr.format(*typed))
-    if op in ("call", "effect", "fetch"):
+    if op in ("call", "effect", "fetch", "intrinsic"):
         return f'call {type} @"{attr}"({", ".join(typed)})'
+    if not is_arithmetic(op):
+        raise unhandled(instr, "the printer")
     return f"{op} {attr or ''} {typed[0]}, {names[instr.args[1]]}"

@@ -13,7 +13,6 @@ from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.rewrite import rewrite
 from clq.compiler.ir.values import Block, Const, Instr, Value, const, size_of
 from clq.compiler.printf import COUNTER, ITEM, Kind, string_arguments
-from clq.compiler.reader.types import Type
 
 _ZERO = const("i64", 0)
 
@@ -43,7 +42,7 @@ def lower_printf(kernel: Kernel) -> bool:
         if instr.op != "printf":
             return None
         access = Access(instr.attr.place, checked=kernel.options.checked)
-        return [_Call(build, buffer, access).emit(instr.attr.types, instr.args)]
+        return [_Call(build, buffer, access).emit(instr.attr.arguments, instr.args)]
 
     return kernel.uses("printf") and rewrite(kernel.function, kernel.words, rule)
 
@@ -66,7 +65,7 @@ class _Call:
     buffer: MemoryObject
     access: Access
 
-    def emit(self, types: Sequence[Type], operands: Sequence[Value]) -> Value:
+    def emit(self, types: Sequence[tuple[str, int]], operands: Sequence[Value]) -> Value:
         """printf's result: 0, or -1 if the buffer is full."""
         build = self.build
         items = list(self._items(types, iter(operands)))
@@ -79,17 +78,17 @@ class _Call:
         build.either(fits, partial(self._write_record, start, size, items))
         return build.select(fits, const("i32", 0), const("i32", -1))
 
-    def _items(self, types: Sequence[Type], operands: Iterator[Value]) -> Iterator[_Item]:
-        format, *arguments = (list(islice(operands, len(type.parts))) for type in types)
+    def _items(self, types: Sequence[tuple[str, int]], operands: Iterator[Value]) -> Iterator[_Item]:
+        format, *arguments = (list(islice(operands, count)) for _, count in types)
         yield self._string(format)
         text = _known_text(format)
         strings = None if text is None else string_arguments(text)
-        for position, (type, parts) in enumerate(zip(types[1:], arguments, strict=True)):
-            if type.is_pointer and strings is not None and position in strings:
+        for position, ((kind, _), parts) in enumerate(zip(types[1:], arguments, strict=True)):
+            if kind == "pointer" and strings is not None and position in strings:
                 yield self._string(parts)
-            elif type.is_pointer:
+            elif kind == "pointer":
                 yield self._pointer(parts, may_be_string=strings is None)
-            elif type.scalar or type.is_vector:
+            elif kind == "number":
                 yield _Item(_kind(Kind.INTEGER if parts[0].type.startswith("i") else Kind.FLOAT), parts)
             else:  # No conversion takes a struct.
                 yield _Item(_kind(Kind.POINTER), [_ZERO])

@@ -6,8 +6,8 @@ from typing import Protocol
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.kernel import IDS, access_bytes, accessible_bytes, offset_limit
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, accessed_type, target_of
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, accessed_type, target_of
+from clq.compiler.ir.operations import is_arithmetic, unhandled
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
 
 _MACHINE_OPS = IDS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
@@ -110,8 +110,10 @@ class ScalarLowering:
             self.values[instr] = args[0]
         elif instr.op in _MACHINE_OPS:
             self.values[instr] = self.machine.special(instr, args)
-        else:
+        elif is_arithmetic(instr.op) or instr.op == "call":
             self.values[instr] = self.build.emit(instr.op, instr.type, args, instr.attr)
+        else:
+            raise unhandled(instr, "the scalar lowering")
 
     def access(self, access: Instr, offset: Value, operands: Sequence[Value]) -> Sequence[Value]:
         build = self.build

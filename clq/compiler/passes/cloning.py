@@ -28,7 +28,7 @@ def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]
 
 def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> None:
     """Each copy of the loop will define these values anew; promotion then finds the right one."""
-    access, zero = Access(NOWHERE, checked=False), const("i64", 0)
+    access, zero = Access(NOWHERE, checked=False, proven=True), const("i64", 0)
     slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
     for value, home in escaping.items():
         home.instrs.append(Instr("store", "void", (slots[value], zero, value), access))

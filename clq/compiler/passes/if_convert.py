@@ -1,10 +1,11 @@
 """Turns branches round a few cheap operations into selects."""
 
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.values import PINNED, Block, Function
+from clq.compiler.ir.operations import OPERATIONS, is_pure
+from clq.compiler.ir.values import Block, Function
 
 _MAX_ARM = 4
-_COSTLY = PINNED | {"call", "udiv", "sdiv", "urem", "srem", "fdiv", "llvm.sqrt"}
+_COSTLY = frozenset({"call", "fdiv", "frem", "llvm.sqrt"})
 
 
 def if_convert(function: Function) -> bool:
@@ -33,4 +34,8 @@ def if_convert(function: Function) -> bool:
 
 def _is_cheap_arm(block: Block) -> bool:
     simple = len(block.preds) == len(block.succs) == 1 and not block.phis and len(block.instrs) <= _MAX_ARM
-    return simple and not any(instr.op in _COSTLY for instr in block.instrs)
+    return simple and all(_may_speculate(instr.op) for instr in block.instrs)
+
+
+def _may_speculate(op: str) -> bool:
+    return is_pure(op) and not OPERATIONS[op].may_trap and op not in _COSTLY

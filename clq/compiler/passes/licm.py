@@ -3,7 +3,8 @@
 from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import target_of
-from clq.compiler.ir.values import EFFECTS, PINNED, Instr, Value
+from clq.compiler.ir.operations import has_effects, is_pure
+from clq.compiler.ir.values import Instr, Value
 from clq.compiler.passes.loop_simplify import loop_simplify
 
 
@@ -12,9 +13,9 @@ def licm(kernel: Kernel) -> None:
     loop_simplify(kernel.function)
     for loop in Loops(kernel.function).all():
         inside = {value for block in loop.blocks for value in block.values()}
-        effects = [value for value in inside if value.op in EFFECTS]
+        effects = [value for value in inside if has_effects(value.op)]
         for instr in list(loop.header.instrs):
-            is_steady = instr.op not in PINNED or instr.op == "part" or _is_unchanged(kernel, instr, effects)
+            is_steady = is_pure(instr.op) or instr.op == "part" or _is_unchanged(kernel, instr, effects)
             if is_steady and inside.isdisjoint(instr.args):
                 inside.remove(instr)
                 loop.header.instrs.remove(instr)

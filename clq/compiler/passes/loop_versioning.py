@@ -152,5 +152,5 @@ def _add_unchecked_copy(loop: Loop, condition: Value, settled: set[Instr]) -> No
     for phi, copy in phis.items():
         copy.incoming[blocks[latch]] = values.get(phi.incoming[latch], phi.incoming[latch])
     for access in settled:
-        values[access].attr = evolve(access.attr, checked=False)
+        values[access].attr = evolve(access.attr, checked=False, proven=True)
     before.branch(condition, blocks[header], header, likely=True)

@@ -27,7 +27,7 @@ def propagate_ranges(kernel: Kernel) -> bool:
             elif instr.attr.checked and isinstance(size := accessible_bytes(build, instr), Const):
                 low, high = ranges.of(instr.args[1], block)
                 if low >= 0 and high + access_bytes(instr) <= size.value:
-                    instr.attr = evolve(instr.attr, checked=False)
+                    instr.attr = evolve(instr.attr, checked=False, proven=True)
     changed = any(instr.replacement for instr in function.instructions())
     function.resolve()
     return changed

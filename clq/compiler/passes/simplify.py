@@ -4,9 +4,8 @@ from clq.compiler import abi
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.memory import MemoryObject, Space
+from clq.compiler.ir.operations import has_effects, is_pure
 from clq.compiler.ir.values import (
-    EFFECTS,
-    PINNED,
     TRUE,
     Block,
     Const,
@@ -61,7 +60,7 @@ def _fold_blocks(function: Function, words: dict[int, int]) -> bool:
 
 def _fold(build: Builder, instr: Instr) -> None:
     args = instr.args = [arg.resolved() if arg.replacement else arg for arg in instr.args]
-    if instr.op in PINNED:
+    if not is_pure(instr.op):
         simpler = _constant_memory(build, instr)
     else:
         simpler = build.simplify(instr.op, instr.type, args, instr.attr) or _recombined_id(build, instr)
@@ -130,8 +129,8 @@ def _drop_trivial_phis(function: Function) -> bool:
 
 def _must_stay(instr: Instr) -> bool:
     if instr.op == "load":  # a read outside is reported even if its value is never used
-        return bool(instr.attr.checked or instr.attr.volatile)
-    return instr.op in EFFECTS
+        return bool(instr.attr.checked or not instr.attr.is_plain)
+    return has_effects(instr.op)
 
 
 def remove_dead_code(function: Function) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from clq.compiler.faults import Place
 from clq.compiler.ir import arithmetic
-from clq.compiler.ir.memory import Access, MemoryObject, Space
+from clq.compiler.ir.memory import Access, Fence, MemoryObject, Order, Space
 from clq.compiler.ir.values import Block, Const, Phi, Value, const
 from clq.compiler.llvm_text.lines import Line
 from clq.compiler.reader import defined
@@ -95,9 +95,8 @@ class Inliner:
         tokens, words = self.line.tokens, words or []
         alignment = int(tokens[tokens.index("align") + 1]) if "align" in tokens else 1
         checked = self.linker.checked
-        return Access(
-            self.place(), count, operation, "volatile" in words, "atomic" in words, checked, alignment
-        )
+        order = Order.SEQ_CST if operation or "atomic" in words else None
+        return Access(self.place(), count, operation, "volatile" in words, order, checked, alignment)
 
     def _private(self, name: str, type: Type) -> Parts:
         target = MemoryObject(Space.PRIVATE, f"the private variable '{source_name(name)}'", type.size)
@@ -263,7 +262,7 @@ class Inliner:
             raise refusal(self.place(), "private memory of a size that is not constant is not supported")
         pointer = self._private(self.line.result, type)
         if type.size > MAX_ZEROED_BYTES:
-            access = Access(self.caller, checked=False, alignment=type.align)
+            access = Access(self.caller, checked=False, proven=True, alignment=type.align)
             self.build.emit("fill", "void", (*pointer, const("i8", 0), const("i64", type.size)), access)
         return pointer
 
@@ -356,7 +355,7 @@ class Inliner:
         return [old, self.build.compare("eq", old, operands[2])] if swaps else [old]
 
     def fence(self, cursor: Cursor) -> Parts:
-        self.build.emit("fence", "void")
+        self.build.emit("fence", "void", (), Fence())
         return []
 
     def call(self, cursor: Cursor) -> Parts:

@@ -9,7 +9,8 @@ from clq.compiler.faults import Place
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import IDS, NOWHERE, Kernel
 from clq.compiler.ir.memory import NULL, MemoryObject, Space
-from clq.compiler.ir.values import EFFECTS, Function, Value, const
+from clq.compiler.ir.operations import has_effects
+from clq.compiler.ir.values import Function, Value, const
 from clq.compiler.job import Job
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
@@ -171,4 +172,4 @@ def _is_pure(instr: Value) -> bool:
     if instr.op == "load":
         target = instr.args[0]
         return isinstance(target, MemoryObject) and target.space is Space.CONSTANT
-    return instr.op not in EFFECTS and instr.op not in IDS and instr.op != "launch"
+    return not has_effects(instr.op) and instr.op not in IDS and instr.op != "launch"

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from clq.compiler import abi
-from clq.compiler.faults import Place
 from clq.compiler.ir.arithmetic import choose, with_overflow
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.memory import NULL, Access, MemoryObject
+from clq.compiler.ir.memory import NULL, Access, Barrier, MemoryObject, Printf
+from clq.compiler.ir.operations import OPERATIONS
 from clq.compiler.ir.values import TRUE, Const, Value, const
 from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.reader.operands import Parts, zeros
 from clq.compiler.reader.types import Type
+from clq.errors import BuildError
 
 _IGNORED = (
     "lifetime",
@@ -41,14 +42,6 @@ class Call(NamedTuple):
     def access(self) -> Access:
         """Its place, and how it touches memory if it does. Most calls never ask."""
         return self.find_access()
-
-
-@frozen
-class PrintfCall:
-    """The `attr` of a `printf`, whose operands are the parts of its arguments."""
-
-    place: Place
-    types: tuple[Type, ...]
 
 
 def intrinsic(name: str, call: Call, *, fused: bool) -> Parts:
@@ -82,6 +75,8 @@ def intrinsic(name: str, call: Call, *, fused: bool) -> Parts:
     if name == "fmuladd" and not (fused and type != "half"):
         return [build.binary("fadd", build.binary("fmul", a, b), c) for a, b, c in zip(*args, strict=True)]
     op = "llvm.fma" if name == "fmuladd" else f"llvm.{name}"
+    if op not in OPERATIONS:
+        raise BuildError(f"{call.access.place}: error: this needs '{op}', which clq does not support")
     return [build.emit(op, type, lane, immediate) for lane in zip(*args, strict=True)]
 
 
@@ -157,7 +152,7 @@ def _local_size(build: Builder, axis: int) -> Value:
 
 
 def _barrier(call: Call) -> Parts:
-    call.build.emit("barrier", "void", (), call.access.place)
+    call.build.emit("barrier", "void", (), Barrier(call.access.place))
     return []
 
 
@@ -173,4 +168,11 @@ def _stray_access(op: str, call: Call) -> Parts:
 
 def _printf(call: Call) -> Parts:
     operands = [part for arg in call.args for part in arg]
-    return [call.build.emit("printf", "i32", operands, PrintfCall(call.access.place, tuple(call.types)))]
+    arguments = tuple(
+        (
+            "pointer" if type.is_pointer else "number" if type.scalar or type.is_vector else "struct",
+            len(type.parts),
+        )
+        for type in call.types
+    )
+    return [call.build.emit("printf", "i32", operands, Printf(call.access.place, arguments))]

@@ -10,7 +10,7 @@ from clq.compiler.analysis.uses import defining_blocks
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.storage import Storage
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import (
     Block,
     Function,

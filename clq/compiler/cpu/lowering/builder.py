@@ -9,7 +9,7 @@ from clq.compiler.analysis.intervals import Interval
 from clq.compiler.cpu.analysis.known_bits import KnownBits
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, const, is_integer
 
 _MAX_DEPTH = 16

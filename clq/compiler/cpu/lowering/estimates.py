@@ -23,11 +23,13 @@ def estimate(build: Builder, target: CpuTarget, op: str, value: Value) -> Value:
         return build.emit("extract", "float", (estimate(build, target, op, padded), first))
     if has_feature(target, "avx512vl"):
         everything = const(f"i{max(count, 8)}", -1)
-        return build.emit(f"llvm.x86.avx512.{name}14.ps.{32 * count}", value.type, (value, value, everything))
+        return build.emit(
+            "intrinsic", value.type, (value, value, everything), f"llvm.x86.avx512.{name}14.ps.{32 * count}"
+        )
     if count == 4:
-        return build.emit(f"llvm.x86.sse.{name}.ps", value.type, (value,))
+        return build.emit("intrinsic", value.type, (value,), f"llvm.x86.sse.{name}.ps")
     if count == 8 and has_feature(target, "avx"):
-        return build.emit(f"llvm.x86.avx.{name}.ps.256", value.type, (value,))
+        return build.emit("intrinsic", value.type, (value,), f"llvm.x86.avx.{name}.ps.256")
     half = vector_type(count // 2, "float")
     halves = [
         estimate(

@@ -13,8 +13,7 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, Kernel
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, target_of
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
 from clq.compiler.lowering.scalar import hardware_atomic
 
@@ -43,7 +42,7 @@ class Chunk:
 
     def barrier(self, instr: Instr) -> None:
         if self.storage.suspends:
-            self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr)))
+            self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr.place)))
             self.build.epoch += 1  # computing again is cheaper than saving across the barrier
         for target in self.plan.broadcast:
             # Else LLVM keeps the array in registers, from which a broadcast costs a shuffle.

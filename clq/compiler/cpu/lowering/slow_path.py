@@ -15,8 +15,8 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Site
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import Space, accessed_type, target_of
-from clq.compiler.ir.printer import Raw, constant_bytes
+from clq.compiler.ir.memory import Raw, Space, accessed_type, target_of
+from clq.compiler.ir.printer import constant_bytes
 from clq.compiler.ir.values import Literal, Value, const, size_of
 
 # `struct frame`

@@ -8,8 +8,7 @@ from clq.compiler.cpu.lowering.barriers import STATE, cut_at_barriers
 from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.lowering.storage import aligned
 from clq.compiler.ir.kernel import object_size
-from clq.compiler.ir.memory import Space
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw, Space
 from clq.compiler.ir.values import TRUE, Block, Const, Literal, Value, const
 
 FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")

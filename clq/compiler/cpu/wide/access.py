@@ -8,8 +8,7 @@ from clq.compiler.cpu.wide.gathers import Gather, outside
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided
 from clq.compiler.cpu.wide.words import Words
 from clq.compiler.ir.kernel import access_bytes, accessible_bytes, object_size, offset_limit
-from clq.compiler.ir.memory import accessed_type, target_of
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw, accessed_type, target_of
 from clq.compiler.ir.values import TRUE, Const, Instr, Value, const, size_of, vector_type
 from clq.compiler.lowering.scalar import ScalarLowering
 

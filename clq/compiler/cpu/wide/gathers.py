@@ -8,7 +8,7 @@ from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.wide.lanes import Lane, Lanes
 from clq.compiler.cpu.wide.shuffles import concatenate, piece_type, regroup
 from clq.compiler.ir.kernel import offset_limit
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import TRUE, Const, Value, bits, const, element_type, size_of, vector_type
 
 

@@ -15,7 +15,8 @@ from attrs import frozen
 from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.fold import evaluate
-from clq.compiler.ir.printer import Raw, constant_vector
+from clq.compiler.ir.memory import Raw
+from clq.compiler.ir.printer import constant_vector
 from clq.compiler.ir.values import (
     FALSE,
     TRUE,

@@ -7,7 +7,7 @@ from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.gathers import Gather
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.windows import Windows
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import TRUE, Value, const, size_of
 
 

@@ -12,7 +12,7 @@ from clq.compiler.cpu.wide.flows import Flows
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
 from clq.compiler.cpu.wide.packs import Wide
 from clq.compiler.ir.cfg import Loop
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import (
     TRUE,
     Block,

@@ -8,8 +8,7 @@ from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.lanes import Lane, Strided
 from clq.compiler.cpu.wide.windows import Windows
 from clq.compiler.cpu.wide.words import Words
-from clq.compiler.ir.memory import SHARED_BY_GROUP
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import SHARED_BY_GROUP, Raw
 from clq.compiler.ir.values import TRUE, Const, Value, const, is_vector, lane_count, size_of
 
 _CACHE_LINE = 64

@@ -178,7 +178,7 @@ class Widener:
             build.block.branch(missing, partial_group, rest, likely=False)
             build.block = partial_group
             with build.scope():
-                chunk.slow.fault(Site(Action.BARRIER, instr.attr))
+                chunk.slow.fault(Site(Action.BARRIER, instr.attr.place))
             partial_group.jump(chunk.exit)
             build.block = rest
         chunk.barrier(instr)

@@ -5,7 +5,7 @@ from math import inf, log2
 
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
 from clq.compiler.cpu.wide.shuffles import Pick, concatenate, piece_type, regroup
-from clq.compiler.ir.printer import Raw
+from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import FALSE, TRUE, Value, const, size_of, vector_type
 
 
