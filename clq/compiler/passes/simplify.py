@@ -45,7 +45,9 @@ def _fold_blocks(function: Function, words: dict[int, int]) -> bool:
         if block is not function.entry and all(dominators.dominates(block, pred) for pred in preds):
             continue
         build.forget_since(marks[block])
-        for phi in block.phis:
+        # A loop with two entries may be dead though neither dominates the other. There `x` would become
+        # `x + 1`, so phis stay until an edge from an earlier block is known to be taken.
+        for phi in block.phis if any(pred in taken for pred in preds) else ():
             _replace_if_trivial(phi, [phi.incoming[pred] for pred in preds])
         build.block, instrs, block.instrs = block, block.instrs, []
         for instr in instrs:
