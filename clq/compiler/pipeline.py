@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
 from clq.compiler.lowering.copies import expand_copies, forward_constant_copies
@@ -36,6 +37,7 @@ def prepare(
     """
     kernel = read_kernel(job, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
     function, kernel.disjoint = kernel.function, disjoint
+    kernel.escaped = escaped_at_start(kernel)
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
     for each in (function, *kernel.functions.values()):

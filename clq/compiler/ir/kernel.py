@@ -31,6 +31,8 @@ class Kernel:
     words: dict[int, int]  # what is known of the launch block, by offset
     functions: dict[str, Function] = Factory(dict)  # callees come before their callers
     variables: list[MemoryObject] = Factory(list)  # all of the program's
+    constants: list[MemoryObject] = Factory(list)  # all of the program's, if it has variables
+    escaped: list[MemoryObject] = Factory(list)  # whose addresses may be in memory when it starts
     prints: bool = False
     disjoint: bool = False  # no buffer that it writes overlaps another
     xz_swapped: bool = False  # its ids and known sizes have x and z swapped

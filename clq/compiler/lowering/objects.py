@@ -4,11 +4,10 @@ Where a pointer may have several, the access becomes a branch with a copy for ea
 came from memory or an integer may be any whose address was packed; its top bits say which.
 """
 
-from collections.abc import Iterator
-
 from attrs import evolve
 
 from clq.compiler import abi
+from clq.compiler.analysis.points_to import PointsTo, mentioned
 from clq.compiler.ir.arithmetic import choose
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
@@ -25,7 +24,7 @@ _SPACE_CODES = {Space.PRIVATE: 0, Space.CONSTANT: 2, **dict.fromkeys(SHARED_BY_G
 def dispatch_accesses(kernel: Kernel, function: Function) -> bool:
     rewrite(function, kernel.words, _trace_integer)
     _number_objects(function)
-    packed = _packed_objects(kernel, function)
+    points_to = PointsTo(kernel, function)
 
     def rule(build: Builder, instr: Instr) -> list[Value] | None:
         if instr.op in ("pointer.object", "pointer.offset"):
@@ -35,7 +34,7 @@ def dispatch_accesses(kernel: Kernel, function: Function) -> bool:
         selector = instr.args[0]
         if instr.op in ACCESSES and isinstance(selector, MemoryObject) and not selector.trusted:
             return None
-        return _branch(build, instr, list(_candidates(selector, packed)))
+        return _branch(build, instr, points_to.of(selector))
 
     return rewrite(function, kernel.words, rule)
 
@@ -73,50 +72,14 @@ def _origins(value: Value, seen: dict[Value, set[Value | None]]) -> set[Value | 
     return set(seen[value])
 
 
-def _mentioned(function: Function) -> Iterator[MemoryObject]:
-    for block in function.blocks:
-        for value in block.values():
-            yield from (operand for operand in operands_of(value) if isinstance(operand, MemoryObject))
-
-
 def _number_objects(function: Function) -> None:
     unnumbered = [
-        target for target in dict.fromkeys(_mentioned(function)) if not target.number and target is not NULL
+        target for target in dict.fromkeys(mentioned(function)) if not target.number and target is not NULL
     ]
     if len(unnumbered) >= MAX_GLOBALS:
         raise BuildError(f"error: the kernel has {MAX_GLOBALS} or more arrays and buffers")
     for number, target in enumerate(unnumbered, 1):
         target.number = number
-
-
-def _packed_objects(kernel: Kernel, function: Function) -> list[MemoryObject]:
-    packs = [instr for instr in function.instructions() if instr.op == "pointer.pack"]
-    found = dict.fromkeys(target for pack in packs for target in _candidates(pack.args[0], []))
-    found |= dict.fromkeys(kernel.variables)
-    holders = list(dict.fromkeys([*_mentioned(function), *kernel.variables]))
-    for holder in holders:
-        new = [target for target in dict.fromkeys(holder.refers_to) if target not in found]
-        found |= dict.fromkeys(new)
-        holders += new
-    return [target for target in found if target is not NULL]
-
-
-def _candidates(selector: Value, packed: list[MemoryObject]) -> Iterator[MemoryObject]:
-    """The objects that a value may be. The last stands for every value but the others."""
-    seen, pending, unknown = {selector}, [selector], False
-    for value in pending:
-        inputs: list[Value] = []
-        if value.op in ("phi", "select"):
-            inputs += value.args[1:] or operands_of(value)
-        elif not isinstance(value, MemoryObject):
-            unknown = True
-            inputs += packed
-        elif value is not NULL:
-            yield value
-        pending += [operand for operand in dict.fromkeys(inputs) if operand not in seen]
-        seen.update(inputs)
-    if unknown or NULL in seen:
-        yield NULL
 
 
 def _branch(build: Builder, instr: Instr, targets: list[MemoryObject]) -> list[Value]:

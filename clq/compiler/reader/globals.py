@@ -48,6 +48,13 @@ class Globals:
             position += -(-len(variable.data) // _ALIGNMENT) * _ALIGNMENT
         return found
 
+    def constants(self) -> list[MemoryObject]:
+        return [
+            self.find(name)
+            for name, each in self._variables.items()
+            if each.is_constant and not each.is_external
+        ]
+
     def find(self, name: str) -> MemoryObject:
         if name not in self._objects:
             self._read(name)

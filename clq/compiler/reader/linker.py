@@ -37,6 +37,8 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
     name = program.module.kernels[signature.name].name
     linker.load_builtins(name)
     kernel.variables = linker.globals_of(program).variables()
+    if kernel.variables:  # another kernel may have left any constant's address in one
+        kernel.constants = linker.globals_of(program).constants()
     body = program.body(name)
     slots = zip(signature.parameters, body.parameters, abi.slot_offsets(signature), strict=False)
     args = [
