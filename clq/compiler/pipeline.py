@@ -6,6 +6,7 @@ from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
 from clq.compiler.lowering.copies import expand_copies, forward_constant_copies
+from clq.compiler.lowering.integer_pointers import trace_integers
 from clq.compiler.lowering.objects import dispatch_accesses
 from clq.compiler.lowering.polls import insert_polls
 from clq.compiler.lowering.printf import lower_printf
@@ -40,6 +41,7 @@ def prepare(
     kernel.escaped = escaped_at_start(kernel)
     _leave_memory(kernel)
     kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
+    trace_integers(kernel)
     for each in (function, *kernel.functions.values()):
         # After promotion, which reveals most pointers' objects.
         if dispatch_accesses(kernel, each) or kernel.prints or each is not function:

@@ -155,6 +155,13 @@ class Raw:
     metadata: str = ""
 
 
+def split_pointer(packed: int) -> tuple[int, int]:
+    """The object's number and the signed offset, of a pointer in 64 bits."""
+    shift = OFFSET_BITS["i64"]
+    number = (packed + (1 << shift - 1)) >> shift
+    return number, packed - (number << shift)
+
+
 def target_of(access: Value) -> MemoryObject:
     """The object of an access, once `dispatch_accesses` has made it static."""
     target = access.args[0]

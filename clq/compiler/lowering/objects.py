@@ -13,7 +13,7 @@ from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, NULL, OBJECT, OFFSET_BITS, SHARED_BY_GROUP, MemoryObject, Space
 from clq.compiler.ir.rewrite import load_elements, rewrite
-from clq.compiler.ir.values import Function, Instr, Value, const, operands_of
+from clq.compiler.ir.values import Function, Instr, Value, const
 from clq.compiler.reader.globals import MAX_GLOBALS
 from clq.errors import BuildError
 
@@ -22,7 +22,6 @@ _SPACE_CODES = {Space.PRIVATE: 0, Space.CONSTANT: 2, **dict.fromkeys(SHARED_BY_G
 
 
 def dispatch_accesses(kernel: Kernel, function: Function) -> bool:
-    rewrite(function, kernel.words, _trace_integer)
     _number_objects(function)
     points_to = PointsTo(kernel, function)
 
@@ -37,39 +36,6 @@ def dispatch_accesses(kernel: Kernel, function: Function) -> bool:
         return _branch(build, instr, points_to.of(selector))
 
     return rewrite(function, kernel.words, rule)
-
-
-def _trace_integer(build: Builder, instr: Instr) -> list[Value] | None:
-    """Arithmetic on one pointer's integer stays with its object, however far it goes."""
-    if instr.op not in ("pointer.object", "pointer.offset"):
-        return None
-    (packed,) = instr.args
-    origins = _origins(packed, {})
-    if len(origins) != 1 or (target := origins.pop()) is None:
-        return None
-    if instr.op == "pointer.object":
-        return [target]
-    start = build.emit("pointer.pack", packed.type, (target, const("i64", 0)))
-    return [build.resize(build.append("sub", packed.type, (packed, start)), "i64", signed=True)]
-
-
-def _origins(value: Value, seen: dict[Value, set[Value | None]]) -> set[Value | None]:
-    """The objects whose pointers an integer comes from; None stands for a plain number."""
-    if value not in seen:
-        seen[value] = set()  # a cycle adds nothing
-        if value.op == "pointer.pack":
-            seen[value] = {value.args[0].resolved()}
-        elif value.op in ("phi", "select", "zext", "trunc"):
-            inputs = value.args[1:] if value.op == "select" else operands_of(value)
-            seen[value] = set().union(*(_origins(operand, seen) for operand in inputs))
-        elif value.op in ("add", "sub", "and", "or"):
-            left, right = (_origins(operand, seen) for operand in value.args)
-            seen[value] = (
-                left if right == {None} else right if left == {None} and value.op != "sub" else {None}
-            )
-        else:
-            seen[value] = {None}
-    return set(seen[value])
 
 
 def _number_objects(function: Function) -> None:
