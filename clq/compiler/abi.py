@@ -22,9 +22,10 @@ POINTER = struct.Struct("<QQQ")
 # Offset among the launch's __local arguments (a multiple of LOCAL_ALIGNMENT), and size.
 LOCAL = struct.Struct("<QQ")
 LOCAL_ALIGNMENT = 128
-# A POINTER to tightly packed pixels, then the fields that `__clq_image_field` numbers from 0:
-# width, height, depth or array size, channels, CLK_ channel data type, CLK_ channel order.
-IMAGE = struct.Struct("<QQQ6i")
+# A POINTER to the pixels, then the fields that `__clq_image_field` numbers from 0: width, height, depth or
+# array size, channels, CLK_ channel data type, CLK_ channel order, and the row and slice pitches in pixels.
+IMAGE_FIELDS = struct.Struct("<8i")
+IMAGE = struct.Struct(POINTER.format + IMAGE_FIELDS.format[1:])
 # The CLK_ bits, as in a sampler that the source declares.
 SAMPLER = struct.Struct("<I4x")
 

@@ -1,6 +1,5 @@
 """Images and samplers."""
 
-import struct
 from collections.abc import Mapping
 from math import prod
 from typing import Any, Literal, TypeAlias
@@ -61,11 +60,11 @@ class Image:
     def __init__(self, pixels: Buffer, kind: ImageKind, normalized: bool, order: str) -> None:
         self._pixels, self._kind, self._normalized, self._order = pixels, kind, normalized, order
         sizes = dict(zip(_AXES[kind], pixels.shape, strict=False))
-        extent = sizes["width"], sizes.get("height", 1), sizes.get("depth", sizes.get("layers", 1))
+        width, height = sizes["width"], sizes.get("height", 1)
+        depth = sizes.get("depth", sizes.get("layers", 1))
+        channels = len(order), _channel_type(pixels.dtype, normalized), _ORDERS[order]
         # What follows the pointer in its slot of a launch block.
-        self._fields = struct.pack(
-            "<6i", *extent, len(order), _channel_type(pixels.dtype, normalized), _ORDERS[order]
-        )
+        self._fields = abi.IMAGE_FIELDS.pack(width, height, depth, *channels, width, width * height)
 
     @property
     def kind(self) -> ImageKind:

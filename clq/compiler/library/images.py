@@ -24,7 +24,9 @@ _KINDS = (
     _Kind("image3d_t", 3, "4", "at.xyz"),
 )
 _COLOURS = {"f": "float4", "h": "half4", "i": "int4", "ui": "uint4"}
-_WIDTH, _HEIGHT, _DEPTH, _CHANNELS, _TYPE, _ORDER = (f"__clq_image_field(image, {n})" for n in range(6))
+_WIDTH, _HEIGHT, _DEPTH, _CHANNELS, _TYPE, _ORDER, _ROW_PITCH, _SLICE_PITCH = (
+    f"__clq_image_field(image, {n})" for n in range(8)
+)
 _HELPERS = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in ("pixels.h", "sampling.h"))
 
 family = Family()
@@ -47,9 +49,8 @@ def _describe(kind: _Kind) -> str:
     is_array = "array" in kind.name
     depth = _DEPTH if kind.axes > 2 or is_array else 1
     extent = f"(int3)({_WIDTH}, {height}, {depth})"
-    return (
-        f"Image pixels = {{__clq_image_data(image), {extent}, {_CHANNELS}, {_TYPE}, {_ORDER}, {is_array:d}}};"
-    )
+    fields = f"{extent}, {_CHANNELS}, {_TYPE}, {_ORDER}, {_ROW_PITCH}, {_SLICE_PITCH}, {is_array:d}"
+    return f"Image pixels = {{__clq_image_data(image), {fields}}};"
 
 
 def _define_reads(kind: _Kind, image: str, number: str, sampled: bool) -> None:

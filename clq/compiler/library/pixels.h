@@ -5,6 +5,7 @@ typedef struct {
     __global uchar *data;
     int3 extent; // the layers of an array are its third axis
     int channels, type, order;
+    int row_pitch, slice_pitch; // in pixels
     bool is_array;
 } Image;
 
@@ -23,6 +24,10 @@ HELPER bool is_signed(Image image) {
 }
 
 HELPER bool is_normalized(Image image) { return image.type <= CLK_UNORM_INT16; }
+
+HELPER bool has_alpha(Image image) {
+    return image.channels == 4 | image.order == CLK_A | image.order == CLK_INTENSITY;
+}
 
 // The largest value of a channel of one or two bytes.
 HELPER int channel_max(Image image) { return (1 << (8 * channel_bytes(image) - is_signed(image))) - 1; }
@@ -43,7 +48,7 @@ HELPER void report_outside(Image image, int3 at, bool writing) {
     else __clq_report_read(image.data, offset);
 }
 
-HELPER int pixel_index(Image image, int3 at) { return (at.z * image.extent.y + at.y) * image.extent.x + at.x; }
+HELPER int pixel_index(Image image, int3 at) { return at.z * image.slice_pitch + at.y * image.row_pitch + at.x; }
 
 HELPER uint4 load_pixel(Image image, int3 at) {
     int index = pixel_index(image, at), bytes = channel_bytes(image) * image.channels;
@@ -66,26 +71,38 @@ HELPER void store_pixel(Image image, int3 at, uint4 raw) {
     else ((__global uint4 *)image.data)[index] = raw;
 }
 
-// The channels as integers, in the order red, green, blue, alpha. Those that are missing are zero.
-HELPER uint4 unpack(Image image, uint4 raw) {
-    int bytes = channel_bytes(image);
-    if (bytes == 4) return raw;
-    uint4 top = bytes == 1 ? raw.xxxx << (uint4)(24, 16, 8, 0) : raw.xxyy << (uint4)(16, 0, 16, 0);
-    uint4 value = is_signed(image) ? as_uint4(as_int4(top) >> (32 - 8 * bytes)) : top >> (32 - 8 * bytes);
-    return image.order == CLK_BGRA ? value.zyxw : value;
+// From the channels in memory's order to red, green, blue and alpha. Those that are missing are zero.
+HELPER uint4 to_rgba(Image image, uint4 value) {
+    if (image.order == CLK_BGRA) return value.zyxw;
+    if (image.order == CLK_A) return (uint4)(0, 0, 0, value.x);
+    return image.order == CLK_INTENSITY | image.order == CLK_LUMINANCE ? value.xxxx : value;
 }
 
-HELPER uint4 pack(Image image, uint4 value) {
+HELPER uint4 from_rgba(Image image, uint4 colour) {
+    return image.order == CLK_BGRA ? colour.zyxw : image.order == CLK_A ? colour.wwww : colour;
+}
+
+// The colour, with each channel as an integer.
+HELPER uint4 unpack(Image image, uint4 raw) {
     int bytes = channel_bytes(image);
+    if (bytes == 4) return to_rgba(image, raw);
+    uint4 top = bytes == 1 ? raw.xxxx << (uint4)(24, 16, 8, 0) : raw.xxyy << (uint4)(16, 0, 16, 0);
+    uint4 value = is_signed(image) ? as_uint4(as_int4(top) >> (32 - 8 * bytes)) : top >> (32 - 8 * bytes);
+    return to_rgba(image, value);
+}
+
+HELPER uint4 pack(Image image, uint4 colour) {
+    int bytes = channel_bytes(image);
+    uint4 value = from_rgba(image, colour);
     if (bytes == 4) return value;
     if (bytes == 2) return (uint4)(value.xz & 0xffff | value.yw << 16, 0, 0);
-    uint4 parts = ((image.order == CLK_BGRA ? value.zyxw : value) & 0xff) << (uint4)(0, 8, 16, 24);
+    uint4 parts = (value & 0xff) << (uint4)(0, 8, 16, 24);
     return (uint4)(parts.x | parts.y | parts.z | parts.w, 0, 0, 0);
 }
 
 HELPER uint4 to_integers(Image image, uint4 raw) {
     uint4 colour = unpack(image, raw);
-    colour.w = image.channels == 4 ? colour.w : 1;
+    colour.w = has_alpha(image) ? colour.w : 1;
     return colour;
 }
 
@@ -100,30 +117,30 @@ HELPER float4 to_unit_range(Image image, float4 whole) {
 HELPER float4 to_floats(Image image, uint4 raw) {
     float4 colour;
     if (image.type == CLK_FLOAT) {
-        colour = as_float4(raw);
+        colour = as_float4(to_rgba(image, raw));
     } else if (image.type == CLK_HALF_FLOAT) {
         colour = convert_float4(as_half4(convert_ushort4(unpack(image, raw))));
     } else {
         colour = __builtin_convertvector(as_int4(unpack(image, raw)), float4);
         if (is_normalized(image)) colour = to_unit_range(image, colour);
     }
-    colour.w = image.channels == 4 ? colour.w : 1;
+    colour.w = has_alpha(image) ? colour.w : 1;
     return colour;
 }
 
 HELPER uint4 to_raw(Image image, uint4 colour) {
-    if (channel_bytes(image) == 4) return colour;
+    if (channel_bytes(image) == 4) return from_rgba(image, colour);
     return pack(image, __builtin_elementwise_min(colour, (uint4)channel_max(image)));
 }
 
 HELPER uint4 to_raw(Image image, int4 colour) {
-    if (channel_bytes(image) == 4) return as_uint4(colour);
+    if (channel_bytes(image) == 4) return from_rgba(image, as_uint4(colour));
     int4 high = channel_max(image), low = is_signed(image) ? ~high : 0;
     return pack(image, as_uint4(__builtin_elementwise_min(__builtin_elementwise_max(colour, low), high)));
 }
 
 HELPER uint4 to_raw(Image image, float4 colour) {
-    if (image.type == CLK_FLOAT) return as_uint4(colour);
+    if (image.type == CLK_FLOAT) return from_rgba(image, as_uint4(colour));
     if (image.type == CLK_HALF_FLOAT) return pack(image, convert_uint4(as_ushort4(convert_half4(colour))));
     float scale = is_normalized(image) ? channel_max(image) : 1;
     return to_raw(image, convert_int4_sat_rte(colour * scale));

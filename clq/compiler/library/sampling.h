@@ -97,6 +97,6 @@ HELPER float4 sample_floats(Image image, float3 at, int axes, uint sampler) {
                        (corner & 4 ? z.weight : 1 - z.weight);
         sum += weight * to_floats(image, fetch(image, pixel, sampler));
     }
-    sum.w = image.channels == 4 ? sum.w : 1;
+    sum.w = has_alpha(image) ? sum.w : 1;
     return sum;
 }

@@ -72,7 +72,8 @@ def _property(build: Builder, instr: Instr, target: MemoryObject) -> Value:
     if instr.op == "object.space":
         return const("i32", _SPACE_CODES.get(target.space, 2 if target.constant else 1))
     if instr.op == "image.field":
-        fields = [build.launch(target.position + abi.POINTER.size + 4 * index, "i32") for index in range(6)]
+        offsets = range(abi.POINTER.size, abi.IMAGE.size, 4)
+        fields = [build.launch(target.position + offset, "i32") for offset in offsets]
         return choose(build, instr.args[1], fields, const("i32", 0))
     offset, shift = instr.args[1], OFFSET_BITS[instr.type]
     start: Value = const(instr.type, target.number << shift)

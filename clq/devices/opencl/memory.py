@@ -92,9 +92,8 @@ class ImageShape:
 
     def __init__(self, kind: str, slot: bytes) -> None:
         self.type = self._TYPES[kind]
-        *_, self._width, self._height, self._depth, _, self._channel_type, self._order = abi.IMAGE.unpack(
-            slot
-        )
+        fields = abi.IMAGE_FIELDS.unpack_from(slot, abi.POINTER.size)
+        self._width, self._height, self._depth, _, self._channel_type, self._order, *_ = fields
         self._kind = kind
 
     @cached_property
