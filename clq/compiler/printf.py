@@ -8,10 +8,11 @@ format and one for each argument. An item is an ITEM head and its payload, padde
 import math
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from operator import call
+from typing import Any, NamedTuple, TypeAlias
 
 BUFFER_BYTES = 16 << 20
 MAX_FIELD = 4096  # of a width or a precision
@@ -26,6 +27,13 @@ _CONVERSION = re.compile(
 )
 _LENGTH_BYTES = {b"hh": 1, b"h": 2, b"hl": 4, b"": 4}
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
+_INTEGER_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
+_POINTER_BYTES = 8
+_CALL_HEAD = struct.Struct("<Q4xI")  # the call's size, and the bytes of its format's payload
+_FORMAT_OFFSET = COUNTER.size + ITEM.size + _POINTER_BYTES
+# Work is counted in about what one conversion takes, so that a step is about a millisecond.
+_STEP_COST, _CALL_COST, _LOOKUP_COST, _COMPILE_COST, _BYTES_PER_COST = 2000, 3, 4, 12, 64
+_MAX_TEMPLATES = 1024
 
 
 class Kind(IntEnum):
@@ -47,15 +55,25 @@ class Conversion(NamedTuple):
     letter: bytes
 
 
-class Output(NamedTuple):
-    text: str
-    problems: list[str]  # for the user, as warnings
-
-
 class _Item(NamedTuple):
+    """What a template knows of an argument. Only one that a `*` takes has its value here."""
+
     kind: int
     element_bytes: int
-    payload: bytes
+    offset: int  # of the payload, in the call
+    length: int
+    number: int | None = None
+
+
+class _Value(NamedTuple):
+    """Where a value lies in a call, its code for `struct`, and what makes text of it."""
+
+    offset: int
+    code: str
+    convert: Callable[[Any], bytes]
+
+
+_Unpack: TypeAlias = Callable[[memoryview, int], tuple[Any, ...]]
 
 
 class _Field(NamedTuple):
@@ -82,75 +100,154 @@ def parse(format: bytes) -> tuple[bytes | Conversion, ...]:
 
 def string_arguments(format: bytes) -> set[int]:
     """The positions, among the arguments after the format, of those that `%s` takes."""
+    return {position for position, letter in enumerate(_letters(format)) if letter == b"s"}
+
+
+@lru_cache(maxsize=256)
+def _letters(format: bytes) -> tuple[bytes, ...]:
+    """For each argument, the `*` or the letter that takes it."""
     letters: list[bytes] = []
     for piece in parse(format):
         if isinstance(piece, Conversion):
-            letters += [b"*"] * piece.text.count(b"*") + [piece.letter]
-    return {position for position, letter in enumerate(letters) if letter == b"s"}
+            letters += [b"*"] * [piece.width, piece.precision].count(b"*") + [piece.letter]
+    return tuple(letters)
 
 
-def decode(buffer: memoryview) -> Output:
-    """The whole calls in a finished launch's buffer."""
-    (asked,) = COUNTER.unpack_from(buffer)
-    cut = COUNTER.size + asked > len(buffer)
-    text = bytearray()
-    problems: dict[str, None] = {}
-    for format, *arguments in _calls(bytes(buffer[COUNTER.size : COUNTER.size + asked])):
-        if len(text) > BUFFER_BYTES:
-            cut = True
-            break
-        text += _render(format.payload[8:], iter(arguments), problems)
-    warnings = list(problems)[:_MAX_PROBLEMS]
-    if cut:
-        warnings.append(f"printf's output was cut: one launch has room for {BUFFER_BYTES >> 20} MiB")
-    return Output(text.decode(errors="replace"), warnings)
+class Decoder:
+    """Reads the whole calls in a finished launch's buffer as text, a little at a time."""
+
+    def __init__(self, buffer: memoryview) -> None:
+        (asked,) = COUNTER.unpack_from(buffer)
+        self._calls = buffer.cast("B")[COUNTER.size : COUNTER.size + asked]
+        self._is_cut = asked > len(self._calls)
+        self._at = self._written = self._budget = 0
+        self._templates: dict[tuple[bytes, tuple[_Item, ...]], _Template] = {}
+        self._latest: dict[tuple[int, bytes], _Template] = {}  # by a call's size and format
+        self._problems: dict[str, None] = {}
+        self.is_done = False
+
+    @property
+    def problems(self) -> list[str]:
+        """For the user, as warnings."""
+        cut = f"printf's output was cut: one launch has room for {BUFFER_BYTES >> 20} MiB"
+        return [*self._problems, *[cut] * self._is_cut]
+
+    def read(self) -> bytes:
+        """The text of the next calls: about a millisecond's work."""
+        calls, latest, at, text = self._calls, self._latest, self._at, bytearray()
+        end, room, read_head = len(calls), BUFFER_BYTES - self._written, _CALL_HEAD.unpack_from
+        self._budget = _STEP_COST
+        while at + _FORMAT_OFFSET <= end:
+            size, length = read_head(calls, at)
+            if not _FORMAT_OFFSET <= size <= end - at:
+                break
+            if len(text) > room:
+                self._is_cut = True
+                break
+            if self._budget * _BYTES_PER_COST < len(text):
+                self._at, self._written = at, self._written + len(text)
+                return bytes(text)
+            key = size, calls[at + _FORMAT_OFFSET : at + min(size, _CALL_HEAD.size + length)].tobytes()
+            template = latest.get(key)
+            if template is None or template.read_shape(calls, at) != template.shape:
+                template = self._template_for(key, calls[at : at + size])
+            if template is not None:
+                text += template.pattern % tuple(
+                    map(call, template.converters, template.read_values(calls, at))
+                )
+                self._budget -= template.cost
+            at += size
+        self.is_done = True
+        return bytes(text)
+
+    def _template_for(self, key: tuple[int, bytes], record: memoryview) -> "_Template | None":
+        format = key[1]
+        items = _items(record, format)
+        self._budget -= _LOOKUP_COST * (1 + len(items))
+        if not items:
+            return None
+        template = self._templates.get((format, items))
+        if template is None:
+            if len(self._templates) == _MAX_TEMPLATES:
+                self._templates.clear()
+                self._latest.clear()
+            template = self._templates[format, items] = _Template(format, items, record)
+            self._budget -= _COMPILE_COST * (len(parse(format)) + template.cost)
+            self._problems |= dict.fromkeys(template.problems[: _MAX_PROBLEMS - len(self._problems)])
+        self._latest[key] = template
+        return template
 
 
-def _calls(records: bytes) -> Iterator[list[_Item]]:
-    start = 0
-    while size := int.from_bytes(records[start : start + COUNTER.size], "little"):
-        at, end = start + COUNTER.size, min(start + size, len(records))
-        items = []
-        while at + ITEM.size <= end:
-            kind, element_bytes, length = ITEM.unpack_from(records, at)
-            at += ITEM.size
-            items.append(_Item(kind, element_bytes, records[at : at + length]))
-            at += -(-length // 8) * 8
-        # A launch that is stopped may leave its last calls half written.
-        if items and all(item.element_bytes for item in items):
-            yield items
-        start += size
+class _Template:
+    """A format, compiled for the calls of one shape: the kinds and sizes of the items, and what `*`s take."""
+
+    def __init__(self, format: bytes, items: Sequence[_Item], record: memoryview) -> None:
+        self.problems: list[str] = []
+        pattern, arguments = [], iter(items[1:])
+        values: list[_Value] = []
+        for piece in parse(format):
+            if isinstance(piece, bytes):
+                pattern.append(piece.replace(b"%", b"%%"))
+                continue
+            try:
+                lanes = _compile(piece, arguments)
+            except _BadConversion as reason:
+                spelling, whole = (text.decode(errors="replace") for text in (piece.text, format[:80]))
+                self.problems.append(f"printf({whole!r}): {spelling!r} {reason}")
+                pattern.append(piece.text.replace(b"%", b"%%"))
+            else:
+                values += lanes
+                pattern.append(b",".join([b"%b"] * len(lanes)))
+        self.pattern, self.cost = b"".join(pattern), _CALL_COST + len(values)
+        self.converters = [value.convert for value in values]
+        self.read_values = _reader([(value.offset, value.code) for value in values])
+        heads = [(item.offset - ITEM.size, "Q") for item in items]
+        stars = [(item.offset, "i") for item in items if item.number is not None]
+        self.read_shape = _reader(sorted(heads + stars))
+        self.shape = self.read_shape(record, 0)
 
 
-def _render(format: bytes, arguments: Iterator[_Item], problems: dict[str, None]) -> bytes:
-    pieces = []
-    for piece in parse(format):
-        if isinstance(piece, bytes):
-            pieces.append(piece)
-            continue
-        try:
-            pieces.append(_convert(piece, arguments))
-        except _BadConversion as reason:
-            spelling, whole = (text.decode(errors="replace") for text in (piece.text, format[:80]))
-            problems[f"printf({whole!r}): {spelling!r} {reason}"] = None
-            pieces.append(piece.text)
-    return b"".join(pieces)
+def _reader(fields: Sequence[tuple[int, str]]) -> _Unpack:
+    """Of these codes at these offsets, which rise."""
+    layout, end = ["<"], 0
+    for offset, code in fields:
+        layout.append(f"{offset - end}x{code}")
+        end = offset + struct.calcsize(f"<{code}")
+    return struct.Struct("".join(layout)).unpack_from
 
 
-def _convert(conversion: Conversion, arguments: Iterator[_Item]) -> bytes:
+def _items(record: memoryview, format: bytes) -> tuple[_Item, ...]:
+    """None of a call that is half written, as a launch that is stopped may leave its last ones."""
+    letters, at = _letters(format), COUNTER.size
+    items: list[_Item] = []
+    while at + ITEM.size <= len(record):
+        kind, element_bytes, length = ITEM.unpack_from(record, at)
+        start, at = at + ITEM.size, at + ITEM.size + -(-length // 8) * 8
+        if not 0 < element_bytes <= length or at > len(record):
+            return ()
+        is_star = 0 < len(items) <= len(letters) and letters[len(items) - 1] == b"*"
+        number = (
+            int.from_bytes(record[start : start + min(length, 4)], "little", signed=True) if is_star else None
+        )
+        items.append(_Item(kind, element_bytes, start, length, number))
+    return tuple(items)
+
+
+def _compile(conversion: Conversion, arguments: Iterator[_Item]) -> list[_Value]:
+    """One value for each lane."""
     field = _field(conversion, arguments)
     item, letter = _take(arguments), conversion.letter.decode("latin-1")
     if letter in ("s", "c", "p"):
-        return _pad(_as_text(letter, item, field.precision), field)
+        return [_text(letter, item, field)]
     if letter and letter in "diouxX":
-        texts = [_format_integer(letter, value, field) for value in _integers(conversion, item)]
+        (offsets, code), convert = _integers(conversion, item), _integer_converter(letter, field)
     elif letter and letter in "fFeEgGaA":
-        texts = [_format_float(letter, value, field) for value in _floats(item)]
+        (offsets, code), convert = _floats(item), _float_converter(letter, field)
     else:
         raise _BadConversion("is not a conversion")
-    if len(texts) != int(conversion.lanes or 1):
-        raise _BadConversion(f"got {len(texts)} values")
-    return b",".join(texts)
+    if len(offsets) != int(conversion.lanes or 1):
+        raise _BadConversion(f"got {len(offsets)} values")
+    return [_Value(offset, code, convert) for offset in offsets]
 
 
 def _take(arguments: Iterator[_Item]) -> _Item:
@@ -163,7 +260,7 @@ def _take(arguments: Iterator[_Item]) -> _Item:
 def _field(conversion: Conversion, arguments: Iterator[_Item]) -> _Field:
     def number(digits: bytes) -> int:
         if digits == b"*":
-            return int.from_bytes(_take(arguments).payload[:4], "little", signed=True)
+            return _take(arguments).number or 0
         return int(digits or 0)
 
     width = number(conversion.width)
@@ -175,33 +272,60 @@ def _field(conversion: Conversion, arguments: Iterator[_Item]) -> _Field:
     return _Field(flags, abs(width), precision if precision >= 0 else None)
 
 
-def _as_text(letter: str, item: _Item, precision: int | None) -> bytes:
+def _text(letter: str, item: _Item, field: _Field) -> _Value:
+    pad = partial(_pad, field=field) if field.width else bytes
     if letter == "p":
-        return b"%#x" % int.from_bytes(item.payload[:8], "little")
+        code = f"{min(item.length, _POINTER_BYTES)}s"
+        return _Value(item.offset, code, lambda data: pad(b"%#x" % int.from_bytes(data, "little")))
     if letter == "c" and item.kind == Kind.INTEGER:
-        return item.payload[:1]
+        return _Value(item.offset, "c", pad)
     if letter == "s" and item.kind == Kind.STRING:
-        return item.payload[8:][:precision]
+        characters = range(item.length)[_POINTER_BYTES:][: field.precision]
+        return _Value(item.offset + _POINTER_BYTES, f"{len(characters)}s", pad)
     raise _BadConversion(f"got no {'string' if letter == 's' else 'character'}")
 
 
-def _integers(conversion: Conversion, item: _Item) -> list[int]:
-    if item.kind != Kind.INTEGER:
-        raise _BadConversion("got no integer")
-    size, step, payload = _LENGTH_BYTES.get(conversion.length, 8), item.element_bytes, item.payload
-    if conversion.lanes and step == len(payload):  # AMD's calling convention packs a small vector.
-        step, payload = size, payload[: size * int(conversion.lanes)]
+def _integers(conversion: Conversion, item: _Item) -> tuple[range, str]:
+    """Where its lanes are, and their code."""
+    size, step, length = _LENGTH_BYTES.get(conversion.length, 8), item.element_bytes, item.length
+    if conversion.lanes and step == length:  # AMD's calling convention packs a small vector.
+        step, length = size, min(length, size * int(conversion.lanes))
     elif conversion.lanes and not conversion.length:
         size = step
-    signed = conversion.letter in b"di"
-    starts = range(0, len(payload), step)
-    return [int.from_bytes(payload[at : at + min(size, step)], "little", signed=signed) for at in starts]
+    code = _INTEGER_CODES.get(min(size, step, length))
+    if item.kind != Kind.INTEGER or code is None:
+        raise _BadConversion("got no integer")
+    offsets = range(item.offset, item.offset + length - min(size, step, length) + 1, step)
+    return offsets, code.lower() if conversion.letter in b"di" else code
 
 
-def _floats(item: _Item) -> list[float]:
-    if item.kind != Kind.FLOAT:
+def _floats(item: _Item) -> tuple[range, str]:
+    step = item.element_bytes
+    if item.kind != Kind.FLOAT or step not in _FLOAT_CODES:
         raise _BadConversion("got no floating-point number")
-    return [value for (value,) in struct.iter_unpack("<" + _FLOAT_CODES[item.element_bytes], item.payload)]
+    return range(item.offset, item.offset + item.length - step + 1, step), _FLOAT_CODES[step]
+
+
+def _integer_converter(letter: str, field: _Field) -> Callable[[int], bytes]:
+    # Python's `%` differs from C's with a precision, with `#`, and in giving an unsigned number a sign.
+    if field.precision is None and set(field.flags) <= set("-0+ " if letter in "di" else "-0"):
+        return _python_format(letter, field).__mod__
+    return lambda value: _format_integer(letter, value, field)
+
+
+def _float_converter(letter: str, field: _Field) -> Callable[[float], bytes]:
+    # Python's `%` has no %a, drops the sign of a NaN, and pads infinity with zeros.
+    if letter in "aA":
+        return lambda value: _format_hexadecimal(letter, value, field)
+    format, special = _python_format(letter, field), lru_cache(partial(_format_special, letter, field))
+    return lambda value: (
+        format % value if math.isfinite(value) else special(math.copysign(1, value), math.isinf(value))
+    )
+
+
+def _python_format(letter: str, field: _Field) -> bytes:
+    precision = "" if field.precision is None else f".{field.precision}"
+    return f"%{field.flags}{field.width or ''}{precision}{letter}".encode()
 
 
 def _format_integer(letter: str, value: int, field: _Field) -> bytes:
@@ -215,18 +339,17 @@ def _format_integer(letter: str, value: int, field: _Field) -> bytes:
     return _pad_number(prefix, digits, field, zeros=field.precision is None)
 
 
-def _format_float(letter: str, value: float, field: _Field) -> bytes:
-    prefix, point, finite = (
-        _sign(math.copysign(1, value) < 0, field),
-        "#" in field.flags,
-        math.isfinite(value),
-    )
-    if letter in "aA" and finite:
-        prefix, digits = prefix + "0x", _hexadecimal(abs(value), field.precision, point)
-    else:
-        precision = 6 if field.precision is None else field.precision
-        digits = format(abs(value), f"{'#' * point}.{precision}{letter.lower() if finite else 'f'}")
-    text = _pad_number(prefix, digits, field, zeros=finite)
+def _format_hexadecimal(letter: str, value: float, field: _Field) -> bytes:
+    sign = math.copysign(1, value)
+    if not math.isfinite(value):
+        return _format_special(letter, field, sign, math.isinf(value))
+    digits = _hexadecimal(abs(value), field.precision, "#" in field.flags)
+    text = _pad_number(_sign(sign < 0, field) + "0x", digits, field, zeros=True)
+    return text.upper() if letter == "A" else text
+
+
+def _format_special(letter: str, field: _Field, sign: float, is_infinite: bool) -> bytes:
+    text = _pad_number(_sign(sign < 0, field), "inf" if is_infinite else "nan", field, zeros=False)
     return text.upper() if letter.isupper() else text
 
 

@@ -1,8 +1,9 @@
 """A kernel that is ready to run on one device."""
 
+import codecs
 import warnings
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from attrs import Factory, define
 
@@ -11,6 +12,8 @@ from clq.compiler.faults import Place, Sites
 from clq.errors import HostError, KernelFault, OutOfBoundsWarning
 
 T = TypeVar("T")
+# Takes the bytes of whole printf calls, on any thread. What it raises fails the launch.
+PrintSink: TypeAlias = Callable[[bytes], object]
 
 
 class Generate(Protocol):
@@ -25,6 +28,7 @@ class ProgramState:
 
     generate: Generate  # for code that a launch waits for
     generate_later: Generate  # for code that nothing waits for, which must not hold up other builds
+    print_sink: PrintSink | None = None  # None is sys.stdout
     eager: bool = False  # -clq-eager
     warned: set[Place] = Factory(set)
     variables: Any = None  # the device's own record of the program-scope variables
@@ -75,14 +79,39 @@ class Executable:
         return KernelFault(fault.message) if fault else refused
 
     def emit(self, printed: memoryview) -> HostError | None:
-        """Writes out a finished launch's printf buffer, and returns the error that fails it, if any."""
-        text, problems = printf.decode(printed)
-        try:
-            print(text, end="", flush=bool(text))
-            for problem in problems:
-                warnings.warn(problem, RuntimeWarning, stacklevel=1)
-        except Exception as cause:  # A closed pipe, say, or a warning that a filter made an error.
-            error = HostError(f"printf failed with {cause!r}")
-            error.__cause__ = cause.with_traceback(None)
-            return error
-        return None
+        """`print_in_steps` in one go, for a thread that nothing else waits for."""
+        return run_to_end(self.print_in_steps(printed))
+
+    def print_in_steps(self, printed: memoryview) -> Generator[None, None, HostError | None]:
+        """Writes out a finished launch's printf buffer, and returns the error that fails it, if any.
+
+        It yields after about each millisecond of work, and only if there is more.
+        """
+        decoder, sink = printf.Decoder(printed), self.program.print_sink
+        # A character that was printed a byte at a time may lie across two steps.
+        to_text = codecs.getincrementaldecoder("utf-8")("replace").decode
+        while True:
+            data = decoder.read()
+            try:
+                if sink is not None:
+                    sink(data)
+                elif text := to_text(data, decoder.is_done):
+                    print(text, end="", flush=True)
+                if decoder.is_done:
+                    for problem in decoder.problems:
+                        warnings.warn(problem, RuntimeWarning, stacklevel=1)
+                    return None
+            except Exception as cause:  # A closed pipe, say, or a warning that a filter made an error.
+                error = HostError(f"printf failed with {cause!r}")
+                error.__cause__ = cause.with_traceback(None)
+                return error
+            yield
+
+
+def run_to_end(steps: Generator[None, None, T]) -> T:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result

@@ -1,10 +1,10 @@
 """Host memory for buffers, laid out for kernels."""
 
 import mmap
-import os
 import weakref
 from collections import deque
 from contextlib import suppress
+from functools import cache
 from itertools import cycle
 
 import numpy as np
@@ -12,19 +12,24 @@ from numpy.typing import NDArray
 
 from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
+from clq.system.machine import usable_memory
+from clq.system.memory import HUGE_PAGE_BYTES, PAGE_BYTES, map_pages, prefer_huge_pages
 
-PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 ALIGNMENT = 128
 MAX_SPARE_BYTES = 64 << 20
 _MAPPED_BYTES = 128 << 10  # from this size on, a buffer has pages of its own
-_HUGE_PAGE = 2 << 20
 # Large buffers start at different distances into their pages. Otherwise the same index in each of them
 # would fall into the same set of every cache.
 _STAGGERS = range(0, 16 * (4096 + 256), 4096 + 256)
 
+_max_bytes = cache(usable_memory)
+
 
 class Heap:
-    """Keeps some freed mappings, because a fresh page costs more to touch than to fill."""
+    """One context's allocator of host memory.
+
+    It keeps some freed mappings, because a fresh page costs more to touch than to fill.
+    """
 
     def __init__(self) -> None:
         # Finalizers add to this at any time and in any thread, so each use is one atomic step.
@@ -34,11 +39,12 @@ class Heap:
         self._staggers = cycle(_STAGGERS)
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> HostMemory:
-        if nbytes <= PHYSICAL_BYTES:
-            with suppress(MemoryError, OSError):
-                return (
-                    HostMemory(self._mapped(nbytes, zeroed)) if nbytes >= _MAPPED_BYTES else aligned(nbytes)
-                )
+        with suppress(MemoryError, OSError):
+            if nbytes < _MAPPED_BYTES:
+                return aligned(nbytes)
+            # The system would grant more than a cgroup's limit, and kill the process once it is touched.
+            if nbytes <= _max_bytes():
+                return HostMemory(self._mapped(nbytes, zeroed))
         raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, f"there is no memory for {nbytes} bytes")
 
     def close(self) -> None:
@@ -46,19 +52,18 @@ class Heap:
         self._spare = deque(maxlen=0)
 
     def _mapped(self, nbytes: int, zeroed: bool) -> NDArray[np.uint8]:
-        page = _HUGE_PAGE if nbytes >= _HUGE_PAGE else mmap.PAGESIZE
+        page = HUGE_PAGE_BYTES if nbytes >= HUGE_PAGE_BYTES else PAGE_BYTES
         size = _size_class(nbytes + _STAGGERS.stop + page)
         pages = None if zeroed else self._reuse(size)
         if pages is None:
-            pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+            pages = map_pages(size)
         whole = np.frombuffer(pages, np.uint8)
         if size <= MAX_SPARE_BYTES:
             # Every view of the memory, a user's included, refers to `whole`.
             weakref.finalize(whole, self._keep, pages).atexit = False
         start, stagger = -whole.ctypes.data % page, next(self._staggers)
-        if page == _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
-            with suppress(OSError):  # The kernel may have been built without them.
-                pages.madvise(mmap.MADV_HUGEPAGE, start, (stagger + nbytes) // page * page)
+        if page == HUGE_PAGE_BYTES:
+            prefer_huge_pages(pages, start, (stagger + nbytes) // page * page)
         return whole[start + stagger :][:nbytes]
 
     def _reuse(self, size: int) -> mmap.mmap | None:

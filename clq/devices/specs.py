@@ -6,20 +6,23 @@ first colon and raises Error, and `discover() -> list[Device]` lists the hardwar
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 
-import trio
-
 from clq.devices.device import Device
+from clq.devices.offload import in_thread
 from clq.errors import Error, ErrorCode
+from clq.system import fork
+from clq.system.shortage import explaining_shortages
 
 KINDS = ("cpu", "amdgpu", "opencl")
 
 
 def get_devices() -> list[Device]:
     """The CPU first, then the hardware that is present."""
-    return [device for kind in KINDS for device in _package(kind).discover()]
+    with fork.postponed(), explaining_shortages("looking for devices"):
+        return [device for kind in KINDS for device in _package(kind).discover()]
 
 
 def resolve(devices: Device | str | Iterable[Device | str] | None) -> list[Device | str]:
@@ -28,7 +31,9 @@ def resolve(devices: Device | str | Iterable[Device | str] | None) -> list[Devic
         devices = os.environ.get("CLQ_DEVICE") or "cpu"
     if isinstance(devices, Device | str):
         devices = [devices]
-    found = [each if isinstance(each, Device) or _is_a_drivers(each) else from_spec(each) for each in devices]
+    found = [
+        each if isinstance(each, Device) or _needs_drivers(each) else from_spec(each) for each in devices
+    ]
     if not found:
         raise Error(ErrorCode.INVALID_VALUE, "a context needs at least one device")
     return found
@@ -36,15 +41,14 @@ def resolve(devices: Device | str | Iterable[Device | str] | None) -> list[Devic
 
 async def load(devices: Iterable[Device | str]) -> tuple[Device, ...]:
     """Loading the installed drivers takes too long for the event loop."""
-    limiter = trio.CapacityLimiter(1)
     found = [
-        await trio.to_thread.run_sync(from_spec, each, limiter=limiter) if isinstance(each, str) else each
+        await in_thread(f"looking for {each!r}", partial(from_spec, each)) if isinstance(each, str) else each
         for each in devices
     ]
     return tuple(dict.fromkeys(found))
 
 
-def _is_a_drivers(spec: object) -> bool:
+def _needs_drivers(spec: object) -> bool:
     return isinstance(spec, str) and spec.strip().startswith("opencl")
 
 
@@ -54,7 +58,8 @@ def from_spec(spec: str) -> Device:
     kind, _, detail = spec.strip().partition(":")
     if kind not in KINDS:
         raise Error(ErrorCode.DEVICE_NOT_FOUND, f"no device {spec!r}; the kinds are {', '.join(KINDS)}")
-    device: Device = _package(kind).from_spec(detail)
+    with fork.postponed(), explaining_shortages(f"looking for {spec!r}"):
+        device: Device = _package(kind).from_spec(detail)
     return device
 
 

@@ -24,6 +24,8 @@ _CHECKSUM_BYTES = sha256().digest_size
 
 @frozen(eq=False)
 class Binary:
+    """A saved program whose checksum has been verified, and `data`, the bytes that it was read from."""
+
     data: bytes
     kind: UnitKind
     target: str

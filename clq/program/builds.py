@@ -1,5 +1,6 @@
 """One program on one device: what has been built, and what is being built."""
 
+from difflib import get_close_matches
 from enum import IntEnum
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from clq.errors import BuildError, Error, ErrorCode
 from clq.program.executor import BuildExecutor
 from clq.program.origins import Origin
 from clq.program.step import BuildStep
+from clq.system import fork
 
 _MAX_LISTED_KERNELS = 30
 
@@ -27,12 +29,17 @@ class BuildStatus(IntEnum):
 
 
 class DeviceBuild:
+    """The steps of one program's build for one device.
+
+    A step that has succeeded, or has found a fault in the program, stands. Any other is run again.
+    """
+
     def __init__(self, executor: BuildExecutor, device: Device, origin: Origin) -> None:
         self._executor, self.device, self.origin = executor, device, origin
         self._units: dict[UnitKind, BuildStep[Unit]] = {}
         self._latest: BuildStep[Unit] | None = None
         self._kernels: dict[str, BuildStep[Executable]] = {}
-        self._state = ProgramState(executor.generate, executor.generate_later)
+        self._state = ProgramState(executor.generate, executor.generate_later, executor.print_sink)
 
     def unit(self, kind: UnitKind) -> BuildStep[Unit]:
         step = self._units.get(kind)
@@ -53,9 +60,10 @@ class DeviceBuild:
 
     async def signature(self, name: str) -> Signature:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
-        if name not in unit.signatures:
-            raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
-        return unit.signatures[name]
+        with fork.postponed():  # Signatures are made on first use.
+            if name not in unit.signatures:
+                raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
+            return unit.signatures[name]
 
     def executable(self, name: str) -> BuildStep[Executable]:
         step = self._kernels.get(name)
@@ -84,7 +92,8 @@ class DeviceBuild:
         return "".join(f"{part.rstrip()}\n" for part in dict.fromkeys(parts) if part)
 
     def _steps(self) -> list[BuildStep[Any]]:
-        return [self._latest, *self._kernels.values()] if self._latest else []
+        steps: list[BuildStep[Any]] = [self._latest, *self._kernels.values()] if self._latest else []
+        return [step for step in steps if not step.was_cancelled]
 
     async def _make_unit(self, kind: UnitKind) -> Unit:
         if self.origin.kind not in (None, kind):
@@ -111,8 +120,6 @@ class DeviceBuild:
 
 
 def _no_such_kernel(name: str, unit: Unit) -> str:
-    from difflib import get_close_matches
-
     names = list(unit.signatures)
     if not names:
         return f"no kernel {name!r}: the program has none. Is `__kernel` missing?\n{unit.log}".rstrip()

@@ -1,5 +1,6 @@
 """Where a program's code comes from: source, a binary or a link. All of this runs off the event loop."""
 
+from functools import partial
 from typing import Protocol
 
 from attrs import frozen
@@ -15,6 +16,8 @@ from clq.system.process import Stopper
 
 
 class Origin(Protocol):
+    """What a program was made from. It never changes, so a build that failed can start from it again."""
+
     @property
     def kind(self) -> UnitKind | None:
         """None if it can become either an object or an executable."""
@@ -32,13 +35,9 @@ class FromSource:
         if compiler := device._own_compiler:
             return compiler.translate(self.source, self.options, kind, stopper)
         target = Target(device._triple, (*device.extensions, *device.features))
-        translation = Translation(self.source, self.options, target, kind)
-        unit = translation.from_cache()
-        if unit is None:
-            # Code generation will miss the cache too. Its helper can start while clang works.
-            service.FOREGROUND.prepare([GENERATORS[device._triple]])
-            unit = translation.from_compiler(stopper)
-        return unit
+        # Code generation will miss the cache too. Its helper can start while clang works.
+        on_miss = partial(service.FOREGROUND.prepare, [GENERATORS[device._triple]])
+        return Translation(self.source, self.options, target, kind).run(stopper, on_miss)
 
 
 @frozen

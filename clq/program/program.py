@@ -19,6 +19,7 @@ from clq.program.dtypes import struct_dtype
 from clq.program.executor import BuildExecutor
 from clq.program.origins import FromBinary, Origin
 from clq.program.step import BuildStep, results_of
+from clq.system import fork
 
 # `build` generates the code of up to this many kernels. Of a larger library, most are never launched.
 _MAX_WARMED_KERNELS = 4
@@ -75,7 +76,8 @@ class Program:
     async def dtype(self, struct_name: str, device: Device | None = None) -> np.dtype[np.void]:
         """The NumPy dtype of a struct or union that a kernel takes, with the device's offsets."""
         unit = await self._unit(device)
-        return struct_dtype(struct_name, unit.signatures.values())
+        with fork.postponed():  # Signatures are made on first use.
+            return struct_dtype(struct_name, unit.signatures.values())
 
     async def binary(self, device: Device | None = None) -> bytes:
         """Bytes for `Context.program_from_binary`: the object or library if it is one, else an executable."""

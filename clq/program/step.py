@@ -6,9 +6,13 @@ from copy import copy
 from traceback import format_exception
 from typing import Generic, Protocol, TypeVar, cast
 
-from clq.errors import BuildError, CommandCancelled, Error
+import trio
+
+from clq.errors import CommandCancelled, Error
 from clq.events.loop import Signal, checkpoint
-from clq.system.process import CompilerDied
+from clq.system import fork
+from clq.system.process import CompilerDied, is_transient
+from clq.system.shortage import shortage_behind
 
 T = TypeVar("T")
 
@@ -20,18 +24,29 @@ class Spawn(Protocol):
 
 
 class BuildStep(Generic[T]):
-    """It starts at once, in a task of its own, so a waiter that is cancelled harms no other."""
+    """A future with a task of its own, so a waiter that is cancelled harms no other.
+
+    It starts at once, and always ends with a value or an Error. Where a signal's handler raises in its
+    task, its waiters get CommandCancelled and the spawner gets the exception.
+    """
 
     def __init__(self, spawn: Spawn, work: Callable[[], Awaitable[T]]) -> None:
         self.done = False
         self.value: T | None = None
         self.error: Error | None = None
+        self._work: Callable[[], Awaitable[T]] | None = work
         self._finished = Signal()
-        spawn(lambda: self._run(work))
+        # No `try` covers a task's first bytecodes. If an exception ends one there, the other does the work.
+        spawn(self._run)
+        spawn(self._run)
 
     @property
     def is_worth_retrying(self) -> bool:
-        return isinstance(self.error, CompilerDied)
+        return self.error is not None and is_transient(self.error)
+
+    @property
+    def was_cancelled(self) -> bool:
+        return isinstance(self.error, CommandCancelled)
 
     async def result(self) -> T:
         await (checkpoint() if self.done else self._finished.wait())
@@ -40,19 +55,28 @@ class BuildStep(Generic[T]):
             raise copy(self.error)
         return cast(T, self.value)
 
-    async def _run(self, work: Callable[[], Awaitable[T]]) -> None:
+    async def _run(self) -> None:
+        work = None
         try:
-            self.value = await work()
-        except Error as error:
-            self.error = copy(error)  # without the traceback, which would keep the compiler's data alive
-        except Exception as error:
-            self.error = BuildError(f"error: internal error in clq\n{''.join(format_exception(error))}")
-        except BaseException:
-            self.error = CommandCancelled("the context closed before the build was over")
+            work = self._work
+            if work is not None:
+                self._work = None
+                self._finish(*await _outcome_of(work))
+        except trio.Cancelled:
+            self._finish(None, CommandCancelled("the context closed before the build was over"))
             raise
-        finally:
+        except BaseException as error:
+            if work is not None:
+                self._finish(None, CommandCancelled(f"{type(error).__name__} interrupted the build"))
+            raise
+
+    def _finish(self, value: T | None, error: Error | None) -> None:
+        """The first outcome stands. A second call only completes one that was interrupted."""
+        self._work = None
+        if not self.done:
+            self.value, self.error = value, error
             self.done = True
-            self._finished.set()
+        self._finished.set()
 
 
 async def results_of(steps: list[BuildStep[T]]) -> list[T]:
@@ -61,3 +85,15 @@ async def results_of(steps: list[BuildStep[T]]) -> list[T]:
         with suppress(Error):
             await step.result()
     return [await step.result() for step in steps]
+
+
+async def _outcome_of(work: Callable[[], Awaitable[T]]) -> tuple[T | None, Error | None]:
+    try:
+        return await work(), None
+    except Error as error:
+        return None, copy(error)  # without the traceback, which would keep the compiler's data alive
+    except Exception as error:
+        if shortage := shortage_behind(error, "building a program"):
+            return None, copy(shortage)
+        with fork.postponed():
+            return None, CompilerDied(f"error: internal error in clq\n{''.join(format_exception(error))}")

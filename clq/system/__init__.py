@@ -1,1 +1,1 @@
-"""What depends on the operating system and the installation: processes, files and tools."""
+"""What depends on the operating system and the installation: processes, forks, files, memory and tools."""

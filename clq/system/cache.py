@@ -21,11 +21,16 @@ _CHECKSUM_BYTES = sha256().digest_size
 
 
 def directory() -> Path:
+    """The null device, which keeps nothing, if the user has no home folder."""
     if chosen := os.environ.get("CLQ_CACHE_DIR"):
         return Path(chosen)
     from platformdirs import user_cache_path
 
-    return user_cache_path("clq", appauthor=False)
+    # Some versions of platformdirs raise then, and some leave the "~" in the path.
+    with suppress(RuntimeError):
+        if (path := user_cache_path("clq", appauthor=False)).parts[0] != "~":
+            return path
+    return Path(os.devnull)
 
 
 def key_of(parts: Iterable[str | bytes]) -> str:

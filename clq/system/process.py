@@ -1,7 +1,9 @@
 """Compiler processes: limited in memory, stoppable from another thread, and never left behind."""
 
+import errno
 import fcntl
 import os
+import re
 import resource
 import selectors
 import signal
@@ -9,38 +11,75 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
-from clq.errors import BuildError
+from clq.errors import BuildError, Error, ErrorCode
+from clq.system import fork
+from clq.system.files import standard_streams_reserved
+from clq.system.shortage import Shortage, shortage_behind, shortage_in
+
+_MEMORY_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
+_LIMITS = (*_MEMORY_LIMITS, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_FSIZE)
+_OUT_OF_MEMORY = re.compile("out of memory|bad_alloc|Allocation failed|MemoryError|OutOfMemory")
+# How clang and lld say that the system refused them something. The rest of a log may quote the source.
+_REFUSAL = re.compile(
+    r"^(?! ).*error: (?:cannot|error|unable to|failed to) (?:open|read|write).*: (.*)$", re.MULTILINE
+)
+_KEPT_LOG_CHARACTERS = 4000
+_TRANSIENT_CODES = (
+    ErrorCode.DEVICE_NOT_AVAILABLE,
+    ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE,
+    ErrorCode.OUT_OF_RESOURCES,
+    ErrorCode.OUT_OF_HOST_MEMORY,
+    ErrorCode.CANCELLED,
+)
 
 # A forked copy of this process must close its ends of their pipes, or they would never see them end.
 _children: set["Child"] = set()
-_children_lock = threading.Lock()
+
+
+class CompilerDied(BuildError):
+    """The compiler did not get to judge the program, so another try may go differently."""
+
+
+def is_transient(error: Error) -> bool:
+    """Whether a build's error tells of the moment and not of the program, and so must not be remembered."""
+    return isinstance(error, CompilerDied) or error.code in _TRANSIENT_CODES
 
 
 class Child(subprocess.Popen[bytes]):
     """A process with its three streams piped, which dies with this one however that ends."""
 
-    def __init__(self, command: Sequence[str], max_bytes: int, cwd: Path | None = None) -> None:
-        with _children_lock:
-            try:
-                self._start(command, max_bytes, cwd)
-            except OSError as error:
-                raise CompilerDied(f"error: the compiler could not be started: {error}") from error
-            _children.add(self)
+    def __init__(
+        self, command: Sequence[str], max_bytes: int, cwd: Path | None = None, files: Sequence[FileIO] = ()
+    ) -> None:
+        """It inherits `files`. Raises Shortage or CompilerDied."""
+        self._max_bytes, self._limits = max_bytes, _own_limits()
+        try:
+            with standard_streams_reserved():
+                self._start(command, cwd, files)
+                _children.add(self)
+        except OSError as error:
+            died = CompilerDied(f"error: the compiler could not be started: {error}")
+            raise shortage_behind(error, "starting the compiler") or died from None
 
-    def _start(self, command: Sequence[str], max_bytes: int, cwd: Path | None) -> None:
+    def _start(self, command: Sequence[str], cwd: Path | None, files: Sequence[FileIO]) -> None:
         theirs, ours = os.pipe()
         self._lifeline = FileIO(ours, "w")
-        pipe = subprocess.PIPE
-        with FileIO(theirs):
+        pipe, passed = subprocess.PIPE, [theirs, *map(FileIO.fileno, files)]
+        try:
             # In a group of its own, it is spared the terminal's Ctrl-C, and takes its children with it.
-            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, pass_fds=[theirs], process_group=0)
+            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, pass_fds=passed, process_group=0)
             with suppress(ProcessLookupError):
-                self._confine(theirs, max_bytes)
+                self._confine(theirs, self._max_bytes)
+        except BaseException:
+            self._lifeline.close()
+            raise
+        finally:
+            os.close(theirs)
 
     def _confine(self, lifeline: int, max_bytes: int) -> None:
         if sys.platform != "linux":
@@ -55,6 +94,43 @@ class Child(subprocess.Popen[bytes]):
         if inherited == resource.RLIM_INFINITY or inherited > max_bytes:
             resource.prlimit(self.pid, resource.RLIMIT_DATA, (max_bytes, max_bytes))
 
+    def has_current_limits(self) -> bool:
+        """Whether the resource limits that it inherited are still this process's."""
+        return self._limits == _own_limits()
+
+    def has_succeeded(self, has_output: bool, log: str) -> bool:
+        """Waits for clang or lld. False if it refused its input; raises if it could not judge that."""
+        status = self.wait()
+        for reason in _REFUSAL.findall(log):
+            if shortage := shortage_in(reason, "running the compiler"):
+                raise shortage
+        # Where SIGCHLD is ignored, every status reads as 0, so only what it wrote tells how it ended.
+        if status not in (0, 1) or "LLVM ERROR" in log or not (has_output or "error: " in log):
+            raise self.death(log[:_KEPT_LOG_CHARACTERS])
+        return status == 0 and has_output and not re.search(r"^\d+ errors? generated\.$", log, re.MULTILINE)
+
+    def death(self, last_words: str) -> Error:
+        """Waits for it. The error of one that has ended without doing its job."""
+        status, doing = self.wait(), "running the compiler"
+        finite = (
+            self._limits[kind] for kind in _MEMORY_LIMITS if self._limits[kind] != resource.RLIM_INFINITY
+        )
+        inherited = min(finite, default=self._max_bytes)
+        limit = f"this process's limit is {inherited >> 20} MiB"
+        if _OUT_OF_MEMORY.search(last_words):
+            if inherited < self._max_bytes:
+                return Shortage(errno.ENOMEM, doing, limit)
+            what = f"ran out of memory (its limit is {self._max_bytes >> 20} MiB)"
+        elif shortage := shortage_in(last_words.rstrip().rpartition("\n")[2], doing):
+            return shortage
+        elif status >= 0:
+            what = f"crashed (exit status {status or 'unknown'})"
+        else:
+            verb = "was killed" if -status in (signal.SIGKILL, signal.SIGTERM) else "crashed"
+            what = f"{verb} (signal {-status}, {signal.strsignal(-status)})"
+        note = f"note: it may have run out of memory: {limit}\n" if inherited < self._max_bytes else ""
+        return CompilerDied(f"error: the compiler {what}\n{note}{last_words}".strip())
+
     def resident_bytes(self) -> int:
         """Zero where the system does not tell."""
         with suppress(OSError):
@@ -64,7 +140,7 @@ class Child(subprocess.Popen[bytes]):
     def close(self) -> None:
         self.kill()
         self.wait()
-        with _children_lock:
+        with fork.postponed():
             self._close_pipes()
 
     def _close_pipes(self) -> None:
@@ -77,7 +153,7 @@ class Child(subprocess.Popen[bytes]):
         """Writes to its input. If it has died, reading its output will tell."""
         assert self.stdin is not None
         rest = memoryview(data)
-        with suppress(BrokenPipeError):
+        with suppress(BrokenPipeError), fork.allowed():
             while rest:
                 rest = rest[self.stdin.write(rest) :]
 
@@ -92,7 +168,9 @@ class Child(subprocess.Popen[bytes]):
                 left = deadline - time.monotonic()
                 if left <= 0:
                     raise CompilerDied(f"error: the compiler was stopped at its limit of {max_seconds} s")
-                for stream, _ in streams.select(left):
+                with fork.allowed():
+                    ready = streams.select(left)
+                for stream, _ in ready:
                     if data := os.read(stream.fd, 1 << 16):
                         yield (data, b"") if stream.fileobj is self.stdout else (b"", data)
                     else:
@@ -100,52 +178,50 @@ class Child(subprocess.Popen[bytes]):
 
 
 class Stopper:
-    """Lets another thread end the processes of one build."""
+    """Lets another thread cancel one build: it kills the build's process, or ends its wait for one."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._child: Child | None = None
+        self._callback: Callable[[], object] | None = None
         self.stopped = False
 
     def stop(self) -> None:
         with self._lock:
             self.stopped = True
-            if self._child is not None:
-                self._child.kill()
+            if self._callback is not None:
+                self._callback()
+
+    def check(self) -> None:
+        if self.stopped:
+            raise CompilerDied("error: the compiler was killed, since its build was cancelled")
 
     @contextmanager
-    def watching(self, child: Child) -> Iterator[None]:
+    def on_stop(self, callback: Callable[[], object]) -> Iterator[None]:
         with self._lock:
-            self._child = child
+            self._callback = callback
             if self.stopped:
-                child.kill()
+                callback()
         try:
             yield
         finally:
             with self._lock:
-                self._child = None
+                self._callback = None
+
+    @contextmanager
+    def watching(self, child: Child) -> Iterator[None]:
+        with self.on_stop(child.kill):
+            yield
+        self.check()  # What it wrote may be cut short.
 
 
-class CompilerDied(BuildError):
-    """The compiler did not get to judge the program, so another try may go differently."""
-
-
-def describe_death(status: int, output: str, max_bytes: int) -> str:
-    if any(sign in output for sign in ("out of memory", "bad_alloc", "Allocation failed", "MemoryError")):
-        return f"the compiler ran out of memory (its limit is {max_bytes >> 20} MiB)"
-    if status >= 0:
-        return f"the compiler crashed (exit status {status})"
-    verb = "was killed" if -status in (signal.SIGKILL, signal.SIGTERM) else "crashed"
-    return f"the compiler {verb} (signal {-status}, {signal.strsignal(-status)})"
+def _own_limits() -> dict[int, int]:
+    return {kind: resource.getrlimit(kind)[0] for kind in _LIMITS}
 
 
 def _disown_children() -> None:
     for child in list(_children):
         child._close_pipes()
         child.returncode = 0  # They are not this process's to wait for or to kill.
-    _children_lock.release()
 
 
-os.register_at_fork(
-    before=_children_lock.acquire, after_in_parent=_children_lock.release, after_in_child=_disown_children
-)
+os.register_at_fork(after_in_child=_disown_children)

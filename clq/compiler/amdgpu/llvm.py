@@ -1,17 +1,13 @@
 """Hands finished IR to LLVM, and its object file to lld."""
 
-import subprocess
-import tempfile
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from clq.compiler.amdgpu.chips import Chip
 from clq.compiler.targets import AMDGCN
-from clq.errors import BuildError
-from clq.system.toolchain import ZIG
+from clq.system.toolchain import run_tool
 
 # Older runtimes reject LLVM's default, version 6.
 _VERSION = '!llvm.module.flags = !{!0}\n!0 = !{i32 1, !"amdhsa_code_object_version", i32 500}\n'
@@ -52,13 +48,4 @@ def _optimize(module: Any, machine: Any) -> None:
 
 
 def link(object_file: bytes) -> bytes:
-    try:
-        with tempfile.TemporaryDirectory(prefix="clq-") as folder:
-            Path(folder, "kernel.o").write_bytes(object_file)
-            command = [str(ZIG), "ld.lld", "-shared", "--no-undefined", "--threads=1", "kernel.o", "-o", "-"]
-            linked = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-    except OSError as error:
-        raise BuildError(f"error: the linker could not run: {error}") from None
-    if linked.returncode:
-        raise BuildError(linked.stderr.decode(errors="replace"))
-    return linked.stdout
+    return run_tool(["ld.lld", "-shared", "--no-undefined", "--threads=1", "-o", "-"], [object_file])

@@ -1,11 +1,11 @@
 """Which CPU to generate code for."""
 
-import os
 from functools import cache
 
 import llvmlite.binding as llvm
 
 from clq.compiler.cpu.code import CpuTarget
+from clq.system.machine import usable_cpus
 
 
 @cache
@@ -14,7 +14,7 @@ def host_target(width: int | None = None) -> CpuTarget:
     features = llvm.get_host_cpu_features()
     native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
     names = llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
-    return CpuTarget(*names, width or native, os.cpu_count() or 1)
+    return CpuTarget(*names, width or native, usable_cpus())
 
 
 def is_x86(target: CpuTarget) -> bool:

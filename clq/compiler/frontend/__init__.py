@@ -4,7 +4,7 @@ import os
 import pickle
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from attrs import frozen
 
@@ -20,6 +20,7 @@ from clq.compiler.llvm_text.module import Module
 from clq.compiler.targets import SPIR
 from clq.errors import BuildError
 from clq.system import cache
+from clq.system.gate import COMPILERS
 from clq.system.process import Stopper
 
 __all__ = ["Source", "Target", "Translation", "Unit", "UnitKind", "compile_source"]
@@ -61,8 +62,18 @@ class Translation:
             [fingerprint(), *self._command, str(self._options.quiet), directives, *self._parts]
         )
 
-    def run(self, stopper: Stopper | None = None) -> Unit:
-        return self.from_cache() or self.from_compiler(stopper or Stopper())
+    def run(self, stopper: Stopper | None = None, on_miss: Callable[[], None] = lambda: None) -> Unit:
+        """Threads that want the same translation at once share one. `on_miss` is called before clang runs."""
+
+        def build(stopper: Stopper) -> Unit:
+            unit = self.from_cache()  # It may have come during the wait for a turn.
+            if unit is None:
+                on_miss()
+                unit = self.from_compiler(stopper)
+            return unit
+
+        key, is_pure = (self._key, self._kind, self._options), not self._folders
+        return self.from_cache() or COMPILERS.run(key, build, stopper or Stopper(), is_pure=is_pure)
 
     def from_cache(self) -> Unit | None:
         entry = cache.load(self._key)

@@ -12,7 +12,7 @@ from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
 from clq.compiler.llvm_text.lines import NAME
 from clq.compiler.targets import MAX_ZEROED_BYTES
-from clq.system.process import Child, CompilerDied, Stopper, describe_death
+from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import ZIG
 
 MAX_SECONDS = 60
@@ -90,17 +90,16 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
     max_bytes = BASE_MEMORY_BYTES + MEMORY_PER_SOURCE_BYTE * len(text)
     with closing(Child(command, max_bytes, _WORKING_FOLDER)) as clang, stopper.watching(clang):
         ir, errors = _exchange(clang, text)
-        status = clang.wait()
-    log = _HEADER_LINE.sub(b"", errors).decode(errors="replace")
-    if status not in (0, 1) or "LLVM ERROR" in log:
-        death = describe_death(status, log, max_bytes)
-        advice = [_BOMB_HINT] if "memory" in death else []
-        raise CompilerDied("\n".join([f"error: {death}", *advice, log[:4000]]).strip())
+        log = _HEADER_LINE.sub(b"", errors).decode(errors="replace")
+        try:
+            succeeded = clang.has_succeeded(bool(ir), log)
+        except CompilerDied as died:
+            first, _, rest = died.log.partition("\n")
+            advice = [_BOMB_HINT] if "memory" in first else []
+            raise CompilerDied("\n".join([first, *advice, rest]).strip()) from None
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
-    return Output(
-        None if status or not ir else _tidy(ir.decode(errors="replace")), log, sorted(headers - own)
-    )
+    return Output(_tidy(ir.decode(errors="replace")) if succeeded else None, log, sorted(headers - own))
 
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:

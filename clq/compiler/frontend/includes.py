@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
+from clq.system.shortage import shortage_behind
+
 # Paths, with the digest of each file's content, or None where there must still be no file.
 Manifest = dict[str, str | None]
 
@@ -57,5 +59,8 @@ def _digest(path: str) -> str | None:
 def _read(path: str) -> bytes | None:
     try:
         return Path(path).read_bytes() if os.path.isfile(path) else None
-    except OSError:
+    except OSError as error:
+        # To take the file for missing would let the cache serve what was built without it.
+        if shortage := shortage_behind(error, f"reading {path}"):
+            raise shortage from None
         return None

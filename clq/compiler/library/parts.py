@@ -1,17 +1,17 @@
 """Compiles parts of the library to LLVM text, and keeps them in the build cache."""
 
-import subprocess
+import re
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from clq.compiler.library.language import EXTENSIONS, PRELUDE
-from clq.errors import BuildError
 from clq.system import cache as build_cache
-from clq.system.toolchain import ZIG
+from clq.system.process import CompilerDied
+from clq.system.toolchain import ZIG, run_tool
 
 _SUPPORT = PRELUDE.with_name("support.h")
+_MAX_PARTS_PER_RUN = 32  # Each takes a file descriptor.
+_MODULE_START = re.compile(rb"^; ModuleID = .*\nsource_filename = .*\n", re.MULTILINE)
 
 _FLAGS = (
     *("-x", "cl", "-cl-std=CL3.0", "-fdeclare-opencl-builtins"),
@@ -46,15 +46,22 @@ def _environment() -> str:
 
 
 def _run_clang(sources: Sequence[str], triple: str) -> list[bytes]:
-    # Starting clang costs more than a typical part does, so one run takes them all.
-    with TemporaryDirectory(prefix="clq-") as folder:
-        paths = [Path(folder, f"part{number}.cl") for number in range(len(sources))]
-        for path, source in zip(paths, sources, strict=True):
-            path.write_text(source, encoding="utf-8")
-        command = [str(ZIG), "clang", "-cc1", "-triple", triple, *_FLAGS]
-        command += ["-include", str(PRELUDE), "-include", str(_SUPPORT), *(path.name for path in paths)]
-        result = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-        if result.returncode != 0:
-            log = result.stderr.decode(errors="replace")
-            raise BuildError(f"error: the built-in library did not compile ({result.returncode})\n{log}")
-        return [path.with_suffix(".ll").read_bytes() for path in paths]
+    # Starting clang costs more than a typical part does, so one run takes many.
+    command = [
+        "clang",
+        "-cc1",
+        "-triple",
+        triple,
+        *_FLAGS,
+        "-include",
+        str(PRELUDE),
+        "-include",
+        str(_SUPPORT),
+    ]
+    modules: list[bytes] = []
+    for start in range(0, len(sources), _MAX_PARTS_PER_RUN):
+        texts = [source.encode() for source in sources[start : start + _MAX_PARTS_PER_RUN]]
+        modules += _MODULE_START.split(run_tool([*command, "-o", "-"], texts))[1:]
+    if len(modules) != len(sources):
+        raise CompilerDied("error: the compiler ended before it had built the built-in library")
+    return modules

@@ -8,13 +8,14 @@ from typing import Any, TypeVar, cast
 from clq.compiler.fingerprint import fingerprint
 from clq.compiler.service.pool import Pool
 from clq.system import cache
+from clq.system.gate import BACKGROUND_COMPILERS
 from clq.system.process import Stopper
 
 T = TypeVar("T")
 
 FOREGROUND = Pool()
 # Code that nothing waits for has helpers of its own, so it never stands in the way of a launch.
-BACKGROUND = Pool()
+BACKGROUND = Pool(BACKGROUND_COMPILERS)
 
 
 def call(
@@ -22,14 +23,16 @@ def call(
 ) -> T:
     """`function` is at the top level of a module of the compiler, and its arguments determine its result."""
     request = _request(function, arguments)
+    key = cache.key_of([fingerprint(), request])
 
-    def build() -> bytes:
-        succeeded, outcome = pool.call(request, stopper)
-        if not succeeded:
-            raise pickle.loads(outcome)
-        return outcome
+    def build(stopper: Stopper) -> bytes:
+        result = cache.load(key)  # It may have come during the wait for a turn.
+        if result is None:
+            result = pool.call(request, stopper)
+            cache.store(key, result)
+        return result
 
-    return cast(T, pickle.loads(cache.cached([fingerprint(), request], build)))
+    return cast(T, pickle.loads(cache.load(key) or pool.gate.run(key, build, stopper)))
 
 
 def _request(function: Callable[..., Any], arguments: Sequence[Any]) -> bytes:

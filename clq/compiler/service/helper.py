@@ -3,13 +3,16 @@
 import gc
 import os
 import pickle
+import signal
 import sys
 import threading
 from importlib import import_module
 from io import BufferedReader
 from typing import Any, BinaryIO
 
-from clq.errors import BuildError, Error
+from clq.errors import Error
+from clq.system.process import CompilerDied
+from clq.system.shortage import shortage_behind
 
 # A reply is the length of the rest, one byte that is 1 for success, and the pickled result or error.
 LENGTH_BYTES = 8
@@ -21,6 +24,7 @@ _STACK_BYTES = 256 << 20
 def main(*preloads: str) -> None:
     # Collections slow a pass down, and free little before the job is over.
     gc.disable()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the parent ignores it, tools' statuses are lost.
     sys.setrecursionlimit(_RECURSION_LIMIT)
     threading.stack_size(_STACK_BYTES)
     with open(0, "rb") as requests, open(os.dup(1), "wb") as replies:
@@ -55,7 +59,9 @@ def _call(requests: BinaryIO) -> tuple[bool, Any]:
         return False, error
     except MemoryError:
         raise
-    except Exception:
+    except Exception as error:
+        if shortage := shortage_behind(error, "generating code"):
+            return False, shortage
         from traceback import format_exc
 
-        return False, BuildError(f"error: internal error in clq's compiler\n{format_exc(limit=-12)}")
+        return False, CompilerDied(f"error: internal error in clq's compiler\n{format_exc(limit=-12)}")

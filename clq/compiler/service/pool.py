@@ -2,13 +2,17 @@
 
 import atexit
 import os
+import pickle
 import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
 from clq.compiler.service.helper import LENGTH_BYTES
-from clq.system.process import Child, CompilerDied, Stopper, describe_death
+from clq.system import fork
+from clq.system.gate import COMPILERS, Gate
+from clq.system.process import Child, Stopper
+from clq.system.shortage import Shortage
 
 MAX_SECONDS = 300
 MAX_MEMORY_BYTES = 4 << 30
@@ -27,6 +31,8 @@ _PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
 
 
 class _Helper:
+    """One process, which answers one call at a time."""
+
     def __init__(self, preloads: Sequence[str] = ()) -> None:
         path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
         command = [sys.executable, "-S", "-P", "-c", _BOOTSTRAP, path, *preloads]
@@ -41,9 +47,11 @@ class _Helper:
             errors = (errors + more_errors)[-_KEPT_ERROR_BYTES:]
             if len(reply) == LENGTH_BYTES + int.from_bytes(reply[:LENGTH_BYTES], "little"):
                 return bool(reply[LENGTH_BYTES]), bytes(reply[LENGTH_BYTES + 1 :])
-        output = errors.decode(errors="replace")
-        death = describe_death(self.process.wait(), output, MAX_MEMORY_BYTES)
-        raise CompilerDied(f"error: {death}\n{output}".strip())
+        raise self.process.death(errors.decode(errors="replace"))
+
+    def is_usable(self) -> bool:
+        """One that started under a tight resource limit would keep it after this process has lifted it."""
+        return self.process.poll() is None and self.process.has_current_limits()
 
     def is_bloated(self) -> bool:
         resident = self.process.resident_bytes()
@@ -52,9 +60,10 @@ class _Helper:
 
 
 class Pool:
-    """Has at most as many helpers as there are calls at once. Its callers bound that."""
+    """Has at most as many helpers as there are calls at once. Its callers pass `gate`, which bounds that."""
 
-    def __init__(self) -> None:
+    def __init__(self, gate: Gate = COMPILERS) -> None:
+        self.gate = gate
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self.close)
@@ -66,37 +75,41 @@ class Pool:
 
     def prepare(self, preloads: Sequence[str]) -> None:
         """Starts the first helper, which imports these modules while the caller does something else."""
-        with self._changed:
+        with fork.allowed(), self._changed:
             if not self._idle and not self._busy:
                 self._idle.append(_Helper(preloads))
 
-    def call(self, request: bytes, stopper: Stopper) -> tuple[bool, bytes]:
-        """Whether the pickled call succeeded, and its pickled result or error."""
+    def call(self, request: bytes, stopper: Stopper) -> bytes:
+        """The pickled result of a pickled call. Raises the Error that the call did."""
         helper, reusable = self._take(), False
         try:
             with stopper.watching(helper.process):
-                reply = helper.call(request)
-            reusable = not (stopper.stopped or helper.is_bloated())
-            return reply
+                succeeded, outcome = helper.call(request)
+            reusable = not helper.is_bloated()
+            if succeeded:
+                return outcome
+            error = pickle.loads(outcome)
+            reusable &= not isinstance(error, Shortage)  # It may have left a module half imported.
+            raise error
         finally:
             self._give_back(helper, reusable)
 
     def close(self) -> None:
-        with self._changed:
+        with fork.allowed(), self._changed:
             while self._idle:
                 self._idle.pop().process.close()
 
     def _take(self) -> _Helper:
-        with self._changed:
+        with fork.allowed(), self._changed:
             self._changed.wait_for(lambda: self._idle or not self._busy, _PATIENCE_SECONDS)
-            while self._idle and self._idle[-1].process.poll() is not None:
+            while self._idle and not self._idle[-1].is_usable():
                 self._idle.pop().process.close()
             helper = self._idle.pop() if self._idle else _Helper()
             self._busy += 1
             return helper
 
     def _give_back(self, helper: _Helper, reusable: bool) -> None:
-        with self._changed:
+        with fork.allowed(), self._changed:
             self._busy -= 1
             self._changed.notify()
             if reusable and len(self._idle) < _MAX_IDLE:

@@ -1,9 +1,9 @@
 """An AMD GPU as a device."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-import trio
 from attrs import frozen
 
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
@@ -17,15 +17,16 @@ from clq.devices.amdgpu.gpu import Gpu, as_failure
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
+from clq.devices.offload import in_thread
 from clq.errors import Error, ErrorCode
+from clq.system.shortage import explaining_shortages
 
 T = TypeVar("T")
 
 
-async def _in_thread(function: Callable[..., T], *args: Any) -> T:
+async def _in_thread(doing: str, work: Callable[[], T]) -> T:
     try:
-        # Host functions may have taken all of trio's threads.
-        return await trio.to_thread.run_sync(function, *args, limiter=trio.CapacityLimiter(1))
+        return await in_thread(doing, work)
     except Exception as raised:
         failure = as_failure(raised)
     raise failure
@@ -33,6 +34,8 @@ async def _in_thread(function: Callable[..., T], *args: Any) -> T:
 
 @frozen(eq=False, repr=False, kw_only=True)
 class AmdDevice(Device):
+    """A GPU, the simulator, or a chip that programs are only built for."""
+
     _chip: Chip
     _gpu: Gpu | None  # None if it only builds
 
@@ -51,7 +54,8 @@ class AmdDevice(Device):
         if program.variables is None and job.has_variables:
             initial = await program.generate(tasks.variables, job.ir)
             program.variables = program.variables or Resident(initial or bytes(1))
-        return AmdExecutable(program, code, self._chip, await _in_thread(self._gpu.load, code.code_object))
+        descriptor = await _in_thread("loading a kernel", partial(self._gpu.load, code.code_object))
+        return AmdExecutable(program, code, self._chip, descriptor)
 
     async def _assembly(self, job: Job, program: ProgramState) -> str:
         return await program.generate(tasks.amd_assembly, job, self._chip)
@@ -59,7 +63,14 @@ class AmdDevice(Device):
     async def _open(self, report: Report) -> Backend:
         if self._gpu is None:
             raise Error(ErrorCode.DEVICE_NOT_AVAILABLE, f"{self.spec!r} only builds")
-        return AmdBackend(self._gpu, await _in_thread(self._gpu.open_stream), report)
+        doing = f"opening {self.name}"
+        stream = await _in_thread(doing, self._gpu.open_stream)
+        try:
+            with explaining_shortages(doing):
+                return AmdBackend(self._gpu, stream, report)
+        except Error:
+            stream.close()
+            raise
 
 
 def make_device(spec: str, name: str, chip: Chip, gpu: Gpu | None, units: int, memory_bytes: int) -> Device:

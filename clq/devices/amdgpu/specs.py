@@ -5,8 +5,9 @@ from clq.devices.amdgpu.device import make_device
 from clq.devices.amdgpu.hsa.gpu import HardwareGpu
 from clq.devices.amdgpu.hsa.runtime import runtime
 from clq.devices.device import Device
-from clq.devices.host import PHYSICAL_BYTES
 from clq.errors import Error, ErrorCode
+from clq.system.machine import usable_memory
+from clq.system.shortage import Shortage
 
 
 def from_spec(detail: str) -> Device:
@@ -26,6 +27,8 @@ def from_spec(detail: str) -> Device:
 def discover() -> list[Device]:
     try:
         agents = runtime().gpus
+    except Shortage:
+        raise
     except Error:
         return []
     return [_hardware(number) for number, agent in enumerate(agents) if agent.chip in CHIPS]
@@ -35,7 +38,9 @@ def _simulator() -> Device:
     # Its tables take a moment to build, which only its users should pay.
     from clq.devices.amdgpu.sim.gpu import SimulatedGpu
 
-    return make_device("amdgpu:sim", "gfx1100 simulator", CHIPS["gfx1100"], SimulatedGpu(), 1, PHYSICAL_BYTES)
+    return make_device(
+        "amdgpu:sim", "gfx1100 simulator", CHIPS["gfx1100"], SimulatedGpu(), 1, usable_memory()
+    )
 
 
 def _hardware(number: int) -> Device:

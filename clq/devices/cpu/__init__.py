@@ -3,9 +3,9 @@
 import re
 
 from clq.devices.cpu.device import CpuDevice, describe
-from clq.devices.cpu.machine import usable_cpus
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
+from clq.system.machine import usable_cpus
 
 MAX_THREADS = 1024
 

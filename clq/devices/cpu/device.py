@@ -1,26 +1,31 @@
 """The CPU as a device: what it offers, and how a kernel gets onto it."""
 
-from importlib import import_module
+from functools import partial
 
-import trio
 from attrs import frozen
 
+from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
 from clq.compiler.job import Job
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.service import tasks
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
-from clq.devices.cpu import library, machine
+from clq.devices.cpu import library
 from clq.devices.cpu.backend import CpuBackend
-from clq.devices.cpu.executable import CpuExecutable
+from clq.devices.cpu.executable import CpuExecutable, load_variant
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
-from clq.devices.host import PHYSICAL_BYTES, aligned
+from clq.devices.host import aligned
+from clq.devices.offload import in_thread
+from clq.system import machine
+from clq.system.shortage import explaining_shortages
 
 
 @frozen(eq=False, repr=False, kw_only=True)
 class CpuDevice(Device):
+    """The host's processors. Its kernels are loaded into this process, and work on buffers in place."""
+
     _width: int | None = None  # work-items in a vector, if not the host's; 1 runs them one at a time
 
     @property
@@ -36,20 +41,21 @@ class CpuDevice(Device):
         code = await program.generate(tasks.cpu_code, job, target, None)
         if program.variables is None and job.has_variables:
             await _make_variables(job, program)
-        return CpuExecutable(program, job, target, code)
+        return CpuExecutable(program, job, target, code, await load_variant(code, Facts()))
 
     async def _assembly(self, job: Job, program: ProgramState) -> str:
         target = await self._target()
         return await program.generate(tasks.cpu_assembly, job, target)
 
     async def _open(self, report: Report) -> Backend:
-        await trio.to_thread.run_sync(library.load, limiter=trio.CapacityLimiter(1))
-        return CpuBackend(self.compute_units, report)
+        doing = "opening the CPU device"
+        await in_thread(doing, library.load)
+        with explaining_shortages(doing):
+            return CpuBackend(self.compute_units, report)
 
     async def _target(self) -> CpuTarget:
         if self._width not in _targets:
-            limiter = trio.CapacityLimiter(1)  # Host functions may have taken all of trio's threads.
-            _targets[self._width] = await trio.to_thread.run_sync(_prepare, self._width, limiter=limiter)
+            _targets[self._width] = await in_thread("loading LLVM", partial(_prepare, self._width))
         return _targets[self._width]
 
 
@@ -59,31 +65,33 @@ _targets: dict[int | None, CpuTarget] = {}
 def _prepare(width: int | None) -> CpuTarget:
     """Loading LLVM takes too long for the event loop."""
     from clq.compiler.cpu.target import host_target
+    from clq.devices.cpu import loader
 
-    library.load()
-    import_module("clq.devices.cpu.loader").engine()
+    loader.prepare()
     return host_target(width)
 
 
 async def _make_variables(job: Job, program: ProgramState) -> None:
     initial = await program.generate(tasks.variables, job.ir)
     if program.variables is None:  # Another kernel of the program may have been quicker.
-        program.variables = aligned(len(initial))
-        program.variables.data[:] = memoryview(initial)
+        variables = aligned(len(initial))
+        variables.data[:] = memoryview(initial)
+        program.variables = variables
 
 
 def describe(spec: str, threads: int) -> CpuDevice:
     name, vendor = machine.name_and_vendor()
+    memory_bytes = machine.usable_memory()
     return CpuDevice(
         spec=spec,
         name=name,
         vendor=vendor,
         type="cpu",
         compute_units=threads,
-        global_mem_size=PHYSICAL_BYTES,
-        max_mem_alloc_size=PHYSICAL_BYTES,
+        global_mem_size=memory_bytes,
+        max_mem_alloc_size=memory_bytes,
         local_mem_size=1 << 20,
-        max_constant_buffer_size=PHYSICAL_BYTES,
+        max_constant_buffer_size=memory_bytes,
         max_work_group_size=MAX_WORK_GROUP_SIZE,
         max_work_item_sizes=(MAX_WORK_GROUP_SIZE,) * 3,
         preferred_work_group_size_multiple=16,

@@ -5,7 +5,7 @@ import struct
 from array import array
 from collections.abc import Sequence
 from ctypes import c_double, c_uint64
-from itertools import accumulate, chain
+from itertools import accumulate, starmap
 
 from clq.compiler import abi
 from clq.compiler.cpu.code import CpuCode
@@ -15,10 +15,18 @@ from clq.devices.work import Copy, Fill
 MAX_VARIANTS = 9
 _NOTHING, _LAUNCH, _COPY, _FILL = range(4)
 _READ_POINTER, _WRITTEN_POINTER, _LOCAL_MEMORY = range(3)
-_WORK_HEAD_BYTES = 16
+# Each has a line in tests/devices/test_layouts.py, which names its fields and checks them against C.
+_SLOT = _FACT = _WORK_HEAD = struct.Struct("2Q")
+_VARIANT_HEAD = struct.Struct("Q3Q3Q2QQ2Q")
+_LAUNCH_HEAD = struct.Struct("2QQ")
+_COPY_BODY = struct.Struct("2Q2Q2Q3Q")
+_FILL_BODY = struct.Struct("3Q")
+_BATCH = struct.Struct("3Q2Q")
 
 
 class KernelHead(ctypes.Structure):
+    """`struct kernel`, up to its slots."""
+
     _fields_ = (
         ("variants", c_uint64 * MAX_VARIANTS),
         ("variables", c_uint64),
@@ -30,6 +38,8 @@ class KernelHead(ctypes.Structure):
 
 
 class Note(ctypes.Structure):
+    """A launch that the host must see: one that waits for a verdict, or a sample of a hot kernel."""
+
     _fields_ = tuple(
         (name, c_uint64)
         for name in ("ticket", "job", "kernel", "variant", "report", "printed", "block", "sampled_ns")
@@ -45,22 +55,22 @@ def kernel(signature: Signature, written: frozenset[int], variables: int, printf
     for index, offset in enumerate(abi.slot_offsets(signature)[:-1]):
         kind = signature.parameters[index].kind
         if kind is Kind.LOCAL:
-            slots += [offset, _LOCAL_MEMORY]
+            slots.append(_SLOT.pack(offset, _LOCAL_MEMORY))
         elif kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.IMAGE):
-            slots += [offset, _WRITTEN_POINTER if index in written else _READ_POINTER]
-    head = KernelHead(variables=variables, printf_bytes=printf_bytes, slot_count=len(slots) // 2)
-    return array("Q", bytes(head)) + array("Q", slots)
+            slots.append(_SLOT.pack(offset, _WRITTEN_POINTER if index in written else _READ_POINTER))
+    head = KernelHead(variables=variables, printf_bytes=printf_bytes, slot_count=len(slots))
+    return array("Q", b"".join([bytes(head), *slots]))
 
 
 def variant(entry: int, code: CpuCode, facts: abi.Facts, tolerated: "array[int]") -> "array[int]":
     shape = (*(code.tile or (0, 0, 0)), *code.chunk, code.fixed_scratch_bytes, code.scratch_bytes_per_chunk)
-    conditions = (facts.disjoint, len(facts.words), *chain.from_iterable(facts.words))
-    return array("Q", [entry, *shape, address_of(tolerated), *conditions])
+    head = _VARIANT_HEAD.pack(entry, *shape, address_of(tolerated), facts.disjoint, len(facts.words))
+    return array("Q", b"".join([head, *starmap(_FACT.pack, facts.words)]))
 
 
 def launch_head(kernel_address: int, block_bytes: int) -> bytes:
     """What comes before the launch block."""
-    return _words(_LAUNCH, _WORK_HEAD_BYTES + 8 + block_bytes, kernel_address)
+    return _LAUNCH_HEAD.pack(_LAUNCH, _LAUNCH_HEAD.size + block_bytes, kernel_address)
 
 
 def transfer(work: Copy | Fill | None) -> bytes:
@@ -70,26 +80,24 @@ def transfer(work: Copy | Fill | None) -> bytes:
         dst, src = work.dst, work.src
         pitches = (dst.row_pitch, dst.plane_pitch, src.row_pitch, src.plane_pitch)
         starts = (dst.memory.address + dst.offset, src.memory.address + src.offset)
-        kind, body = _COPY, _words(*starts, *pitches, *work.extent)
+        kind, body = _COPY, _COPY_BODY.pack(*starts, *pitches, *work.extent)
     else:
         pattern = work.pattern
         if pattern.count(pattern[0]) == len(pattern):
             pattern = pattern[:1]  # for memset
-        head = _words(work.memory.address + work.offset, work.nbytes, len(pattern))
+        head = _FILL_BODY.pack(work.memory.address + work.offset, work.nbytes, len(pattern))
         kind, body = _FILL, head + pattern + bytes(-len(pattern) % 8)
-    return _words(kind, _WORK_HEAD_BYTES + len(body)) + body
+    return _WORK_HEAD.pack(kind, _WORK_HEAD.size + len(body)) + body
 
 
 class EncodedBatch:
+    """`head` is a `struct batch`, and this keeps alive what it points to, but for the steps."""
+
     def __init__(self, works: Sequence[bytes], steps: "array[int]", count: int) -> None:
         self._offsets = array("Q", accumulate(map(len, works), initial=0))
         self._works = array("Q", b"".join(works))
-        self.head = _words(*map(address_of, (steps, self._offsets, self._works)), count, len(steps))
+        self.head = _BATCH.pack(*map(address_of, (steps, self._offsets, self._works)), count, len(steps))
 
 
 def after(tickets: Sequence[int]) -> bytes:
-    return _words(*tickets)
-
-
-def _words(*values: int) -> bytes:
-    return struct.pack(f"{len(values)}Q", *values)
+    return struct.pack(f"{len(tickets)}Q", *tickets)

@@ -1,8 +1,11 @@
 """A kernel on the CPU: its variants, and what its launches have to tell."""
 
 import ctypes
+import warnings
 from array import array
+from collections.abc import Generator
 from contextlib import suppress
+from functools import partial
 from weakref import WeakValueDictionary
 
 from clq.compiler import abi, printf
@@ -13,14 +16,18 @@ from clq.compiler.job import Job
 from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.variants import Tuner
-from clq.devices.executable import Executable, ProgramState
-from clq.errors import Error
+from clq.devices.executable import Executable, Generate, ProgramState, run_to_end
+from clq.devices.offload import in_thread
+from clq.errors import BuildError, Error
+from clq.system.process import is_transient
 
 # By the address of their native records.
 EXECUTABLES: "WeakValueDictionary[int, CpuExecutable]" = WeakValueDictionary()
 
 
-class _Variant:
+class Variant:
+    """One loaded build of a kernel, which serves the launches for which its facts hold."""
+
     def __init__(self, code: CpuCode, facts: Facts) -> None:
         from clq.devices.cpu.loader import LoadedCode
 
@@ -31,8 +38,16 @@ class _Variant:
         self.address = encoding.address_of(self._record)
 
 
+async def load_variant(code: CpuCode, facts: Facts) -> Variant:
+    return await in_thread("loading a kernel", partial(Variant, code, facts))
+
+
 class CpuExecutable(Executable):
-    def __init__(self, program: ProgramState, job: Job, target: CpuTarget, code: CpuCode) -> None:
+    """A kernel's native record and its variants. The first serves every launch; none is ever removed."""
+
+    def __init__(
+        self, program: ProgramState, job: Job, target: CpuTarget, code: CpuCode, generic: Variant
+    ) -> None:
         super().__init__(
             program,
             local_bytes=code.local_bytes,
@@ -49,16 +64,17 @@ class CpuExecutable(Executable):
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
         self._record = encoding.kernel(job.signature, code.written, variables, printf_bytes)
         self._address = encoding.address_of(self._record)
-        self._variants: dict[int, _Variant] = {}
-        self._add(code, Facts())
+        self._variants: dict[int, Variant] = {}
+        self._add(generic)
+        self._has_warned = False
         self.head = encoding.launch_head(self._address, self._block_bytes)
         EXECUTABLES[self._address] = self
 
     async def specialize(self, block: bytes) -> None:
-        if len(self._variants) == 1:
+        if self._free_index() == 1:
             facts = self._facts_of(block)
+            await self._build(self.program.generate, facts)
             self._tuner.plan(facts)
-            self._add(await self.program.generate(tasks.cpu_code, self._job, self._target, facts), facts)
 
     def sample(self, note: encoding.Note) -> Facts | None:
         """Returns the facts of a variant that has become worth building."""
@@ -66,20 +82,27 @@ class CpuExecutable(Executable):
         return self._tuner.observe(facts, note.sampled_ns)
 
     async def improve(self, facts: Facts) -> None:
-        with suppress(Exception):  # The code that it has is right, only slower.
-            self._add(
-                await self.program.generate_later(tasks.cpu_code, self._job, self._target, facts), facts
-            )
+        """Builds a variant in the background. If that fails, the code that it has is right, only slower."""
+        try:
+            await self._build(self.program.generate_later, facts)
+        except BaseException as error:
+            if not isinstance(error, Error) or is_transient(error):
+                self._tuner.withdraw(facts)
+            if not isinstance(error, Exception):
+                raise
+            self._report_failure(error)
 
     def review(self, note: encoding.Note) -> Error | None:
+        return run_to_end(self.review_in_steps(note))
+
+    def review_in_steps(self, note: encoding.Note) -> Generator[None, None, Error | None]:
         """Passes on what a launch printed and read astray. Returns the error that fails it, if any."""
-        variant = self._variants[note.variant]
+        variant, report = self._variants[note.variant], ctypes.string_at(note.report, REPORT_BYTES)
         unprinted = None
         if note.printed:
-            unprinted = self.emit(
-                memoryview((ctypes.c_char * printf.BUFFER_BYTES).from_address(note.printed))
-            )
-        error = self.judge(variant.sites, ctypes.string_at(note.report, REPORT_BYTES))
+            printed = (ctypes.c_char * printf.BUFFER_BYTES).from_address(note.printed)
+            unprinted = yield from self.print_in_steps(memoryview(printed))
+        error = self.judge(variant.sites, report)
         if self.program.warned:
             for number, site in enumerate(variant.sites.sites):
                 variant.tolerated[number] = site.place in self.program.warned
@@ -88,9 +111,32 @@ class CpuExecutable(Executable):
     def _facts_of(self, block: bytes) -> Facts:
         return self._tuner.facts_of(block, library.load().clq_disjoint(self._address, block))
 
-    def _add(self, code: CpuCode, facts: Facts) -> None:
-        index = len(self._variants)
+    async def _build(self, generate: Generate, facts: Facts) -> None:
+        code = await generate(tasks.cpu_code, self._job, self._target, facts)
+        self._add(await load_variant(code, facts))
+
+    def _report_failure(self, error: Exception) -> None:
+        cause = (
+            error.log
+            if isinstance(error, BuildError)
+            else str(error)
+            if isinstance(error, Error)
+            else repr(error)
+        )
+        problem = f"{self._job.signature.name}: the specialized build failed, so slower code runs"
+        self.notes = tuple(dict.fromkeys([*self.notes, f"{problem}:\n{cause}"]))
+        if not self._has_warned:
+            self._has_warned = True
+            summary = cause.partition("\n")[0]
+            with suppress(Exception):  # A filter may make it an error, but no command has failed.
+                warnings.warn(f"{problem}; see the build log: {summary}", RuntimeWarning, stacklevel=1)
+
+    def _free_index(self) -> int:
+        """By the native record, which is right however `_add` was interrupted."""
+        return sum(map(bool, self._record[: encoding.MAX_VARIANTS]))
+
+    def _add(self, variant: Variant) -> None:
+        index = self._free_index()
         if index < encoding.MAX_VARIANTS:
-            variant = _Variant(code, facts)
             self._variants[variant.address] = variant
             library.load().clq_add_variant(self._address, index, variant.address)

@@ -6,7 +6,7 @@ from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p, py_obj
 from functools import cache
 from pathlib import Path
 
-from clq.devices import native
+from clq.system import native
 
 # None of these waits, so they keep the GIL: giving it up could cost a whole switch interval.
 _FUNCTIONS = {

@@ -1,55 +1,98 @@
-"""Puts a kernel's object file into this process."""
+"""Puts a kernel's object file into this process.
+
+Only worker threads call LLVM. On the main thread, a signal's handler could raise with llvmlite's lock held.
+"""
 
 import ctypes
 import threading
 import weakref
-from functools import cache
+from collections import deque
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from clq.compiler.cpu.code import ENTRY, IMPORTS
 from clq.devices.cpu import library
-from clq.errors import BuildError
+from clq.errors import Error
+from clq.system import fork, memory
+from clq.system.process import CompilerDied
+from clq.system.shortage import shortage_behind
 
 # An engine keeps a little of every library that it has ever linked, so it is replaced now and then.
 _LINKS_PER_ENGINE = 128
+# LLVM aborts the process when malloc fails, so it is not called with less than this to spare.
+_HEADROOM_BYTES, _HEADROOM_PER_OBJECT_BYTE = 8 << 20, 4
+
+# Numba, say, may be inside LLVM when another thread forks. llvmlite has no public name for its lock.
+fork.hold_during_forks(ffi.lib._lock._lock)
 
 
-class Engine:
+class _Engine:
+    """LLVM's JIT linker. It must outlive the code that it has linked."""
+
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         # The default linker maps code and constants apart, and aborts once they are 2 GiB from each other.
         self.jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self.links = 0
-        self.lock = threading.Lock()
 
 
-@cache
-def engine() -> Engine:
-    return Engine()
+_lock = threading.Lock()
+_engine: _Engine | None = None
+_unused: deque[tuple[llvm.ResourceTracker, _Engine]] = deque()
 
 
 class LoadedCode:
-    """The code stays at `entry` until nothing refers to this."""
+    """Machine code, which stays at `entry` until nothing refers to this. The next load then unloads it."""
 
     def __init__(self, object_file: bytes) -> None:
-        builder = llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process()
-        for name in IMPORTS:
-            builder.import_symbol(name, ctypes.cast(getattr(library.load(), name), ctypes.c_void_p).value)
-        owner = engine()
-        with owner.lock:
-            owner.links += 1
-            if owner.links == _LINKS_PER_ENGINE:
-                engine.cache_clear()
+        native = library.load()
+        with fork.postponed(), _lock:
+            while _unused:
+                _unload(*_unused.popleft())
+            memory.map_pages(_HEADROOM_BYTES + _HEADROOM_PER_OBJECT_BYTE * len(object_file)).close()
+            builder = llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process()
+            for name in IMPORTS:
+                builder.import_symbol(name, ctypes.cast(getattr(native, name), ctypes.c_void_p).value)
+            engine = _current_engine()
+            engine.links += 1
             try:
-                tracker = builder.export_symbol(ENTRY).link(owner.jit, f"kernel{owner.links}")
+                tracker = builder.export_symbol(ENTRY).link(engine.jit, f"kernel{engine.links}")
             except RuntimeError as error:
-                raise BuildError(f"error: the kernel's code could not be loaded: {error}") from None
-        self.entry: int = tracker[ENTRY]
-        # The collector finalizes a cycle's members in any order, and the engine must go last.
-        weakref.finalize(self, _unload, tracker, owner).atexit = False
+                raise _explained(error) from None
+            self.entry: int = tracker[ENTRY]
+        weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False
 
 
-def _unload(tracker: llvm.ResourceTracker, owner: Engine) -> None:
+def prepare() -> None:
+    """Does the slow part of a first load."""
+    with fork.postponed(), _lock:
+        memory.map_pages(_HEADROOM_BYTES).close()
+        _current_engine()
+
+
+def _current_engine() -> _Engine:
+    global _engine
+    if _engine is None or _engine.links == _LINKS_PER_ENGINE:
+        _engine = _Engine()
+    return _engine
+
+
+def _unload(tracker: llvm.ResourceTracker, engine: _Engine) -> None:
     tracker.close()
+
+
+def _explained(error: RuntimeError) -> Error:
+    """LLVM says only that it failed to materialize symbols, so this tries what it must have tried."""
+    cause = str(error)
+    try:
+        memory.check_executable()
+    except OSError as refusal:
+        if shortage := shortage_behind(refusal, "loading a kernel"):
+            return shortage
+        cause = (
+            f"this process may not make memory executable (mprotect: {refusal.strerror}); look for"
+            " systemd's MemoryDenyWriteExecute, SELinux's execmem or a seccomp filter"
+        )
+    return CompilerDied(f"error: the kernel's code could not be loaded: {cause}")

@@ -17,12 +17,15 @@ VERY_HOT_NS = 50_000_000
 
 
 class Tuner:
+    """One kernel's policy of specialization. It plans at most MAX_BUILDS variants, none of them twice."""
+
     def __init__(self, signature: Signature) -> None:
         self._offsets = _fact_offsets(signature)
         self._planned: list[Facts] = []
-        self._steady: Facts | None = None  # what has held for every sample so far
+        self._invariant: Facts | None = None  # what has held for every sample so far
         self._shapes: Counter[Facts] = Counter()  # of the samples since the last plan
         self._ns = 0
+        self._back_off_ns = HOT_NS
 
     def facts_of(self, block: bytes, disjoint: bool) -> Facts:
         words = memoryview(block).cast("Q")
@@ -30,7 +33,7 @@ class Tuner:
 
     def observe(self, facts: Facts, ns: int) -> Facts | None:
         """Takes a sample that stands for `ns` of running. Returns what to build now, if anything."""
-        self._steady = _common(self._steady or facts, facts)
+        self._invariant = _common(self._invariant or facts, facts)
         if any(_common(planned, facts) == planned for planned in self._planned):
             return None
         self._ns += ns
@@ -38,7 +41,7 @@ class Tuner:
             self._shapes[facts] += 1
         if self._ns < (HOT_NS if self._shapes.total() > 1 else VERY_HOT_NS):
             return None
-        choice = self._choose(self._steady)
+        choice = self._choose(self._invariant)
         if choice is not None:
             self.plan(choice)
         return choice
@@ -48,11 +51,17 @@ class Tuner:
         self._shapes.clear()
         self._ns = 0
 
-    def _choose(self, steady: Facts) -> Facts | None:
+    def withdraw(self, facts: Facts) -> None:
+        """A planned build may succeed another time. Each try waits four times as long as the last."""
+        self._planned = [planned for planned in self._planned if planned != facts]
+        self._back_off_ns *= 4
+        self._ns = -self._back_off_ns
+
+    def _choose(self, invariant: Facts) -> Facts | None:
         if len(self._planned) >= MAX_BUILDS - 1:
             return Facts()
         if len(self._shapes) > MAX_SHAPES or len(self._planned) > MAX_SHAPES:
-            return steady
+            return invariant
         ((commonest, times),) = self._shapes.most_common(1)
         if times > 1 or not (self._planned or len(self._shapes) > 1):
             return commonest

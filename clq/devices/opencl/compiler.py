@@ -102,7 +102,7 @@ def _vendors_own(kind: UnitKind, program: DriverProgram, refusal: BuildError) ->
     try:
         program.handle()
     except BuildError as error:
-        raise BuildError(f"{refusal.log}\nThe driver refuses it too:\n{error.log}") from None
+        raise type(error)(f"{refusal.log}\nThe driver refuses it too:\n{error.log}") from None
     if kind is UnitKind.OBJECT:
         raise BuildError(
             f"{refusal.log}\nnote: only a whole program, not an object, can use a vendor's extensions"

@@ -1,9 +1,9 @@
 """A driver's device: what it offers, and how a kernel gets onto it."""
 
 import re
+from functools import partial
 
 import pyopencl as cl
-import trio
 from attrs import frozen
 
 from clq.compiler.job import Job
@@ -11,15 +11,19 @@ from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
+from clq.devices.offload import in_thread
 from clq.devices.opencl import driver
 from clq.devices.opencl.backend import DriverBackend
 from clq.devices.opencl.compiler import DriverCompiler, DriverJob
 from clq.devices.opencl.executable import DriverExecutable
 from clq.devices.opencl.feeder import Feeder
+from clq.system.shortage import explaining_shortages
 
 
 @frozen(eq=False, repr=False, kw_only=True)
 class DriverDevice(Device):
+    """A device of an installed OpenCL driver, which compiles its kernels and owns its memory."""
+
     _handle: cl.Device
     _build_target: str
 
@@ -41,11 +45,13 @@ class DriverDevice(Device):
 
     async def _open(self, report: Report) -> Backend:
         driver.check_process()
+        doing = f"opening {self.name}"
         try:
-            feeder = await trio.to_thread.run_sync(Feeder, self._handle, limiter=trio.CapacityLimiter(1))
+            feeder = await in_thread(doing, partial(Feeder, self._handle))
         except cl.Error as error:
-            raise driver.explained(error, f"opening {self.name}") from None
-        return DriverBackend(feeder, self.max_mem_alloc_size, report)
+            raise driver.explained(error, doing) from None
+        with explaining_shortages(doing):
+            return DriverBackend(feeder, self.max_mem_alloc_size, report)
 
 
 def describe(spec: str, handle: cl.Device) -> DriverDevice:

@@ -10,6 +10,7 @@ import pyopencl as cl
 from pyopencl import _cl
 
 from clq.errors import Error, ErrorCode
+from clq.system.shortage import shortage_behind
 
 # PyOpenCL keeps the GIL, and so stops the event loop, in some calls that can take seconds. Those go through
 # ctypes, to the loader that PyOpenCL is linked with.
@@ -83,7 +84,8 @@ def explained(error: Exception, subject: str) -> Error:
     if isinstance(error, Error):
         return error.with_traceback(None)
     if not isinstance(error, cl.Error):
-        return Error(ErrorCode.OUT_OF_RESOURCES, f"{subject}: PyOpenCL raised {error!r}")
+        unexpected = Error(ErrorCode.OUT_OF_RESOURCES, f"{subject}: PyOpenCL raised {error!r}")
+        return shortage_behind(error, f"calling the driver for {subject}") or unexpected
     if isinstance(error.args[0], str):  # PyOpenCL's own checks give no status.
         return Error(ErrorCode.INVALID_VALUE, f"{subject}: {error}")
     return failure(error.code, f"{subject}: the driver refused {error.routine}")

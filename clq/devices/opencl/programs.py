@@ -4,6 +4,7 @@
 """
 
 import ctypes
+import re
 import threading
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_int, c_size_t, c_void_p
@@ -15,6 +16,9 @@ from pyopencl import _cl
 from clq.devices.opencl import driver
 from clq.devices.opencl.kernel import DriverKernel
 from clq.errors import BuildError, Error, ErrorCode
+from clq.system import fork
+from clq.system.process import CompilerDied, is_transient
+from clq.system.shortage import shortage_in
 
 _BAD_CODE = (
     ErrorCode.BUILD_PROGRAM_FAILURE,
@@ -26,12 +30,13 @@ _BAD_OPTIONS = (
     ErrorCode.INVALID_COMPILER_OPTIONS,
     ErrorCode.INVALID_LINKER_OPTIONS,
 )
+_SOURCE_ERROR = re.compile(r"\d+[:)] ?error|error: .*:\d+:\d+|undefined|multiply defined", re.IGNORECASE)
 
 Handle = Any  # a _cl._Program
 
 
 class DriverProgram:
-    """It is made when first needed, once."""
+    """It is built when first needed, and once, unless that fails for a reason that may pass."""
 
     def __init__(self, device: cl.Device, make: Callable[[], Handle]) -> None:
         self.device, self._make = device, make
@@ -39,15 +44,18 @@ class DriverProgram:
         self._made: Handle | Error | None = None
 
     def handle(self) -> Handle:
-        with self._lock:
-            if self._made is None:
+        with fork.allowed(), self._lock:  # A child cannot use the driver anyway.
+            made = self._made
+            if made is None:
                 try:
-                    self._made = self._make()
+                    made = self._make()
                 except (Error, cl.Error) as error:
-                    self._made = driver.explained(error, "the program")
-        if isinstance(self._made, Error):
-            raise self._made.with_traceback(None)
-        return self._made
+                    made = driver.explained(error, "the program")
+                if not (isinstance(made, Error) and is_transient(made)):
+                    self._made = made
+        if isinstance(made, Error):
+            raise made.with_traceback(None)
+        return made
 
     @property
     def log(self) -> str:
@@ -108,7 +116,11 @@ def _log(program: Handle, device: cl.Device) -> str:
 
 def _build_error(status: int, log: str, options: bytes) -> Error:
     if status in _BAD_CODE:
-        return BuildError(log or "error: the driver refused the program, and gave no log")
+        # A driver's compiler reports its own troubles with the same status, but with no place in the source.
+        if _SOURCE_ERROR.search(log):
+            return BuildError(log)
+        cause = log or "error: the driver refused the program, and gave no log"
+        return shortage_in(log, "building in the driver") or CompilerDied(cause)
     if status in _BAD_OPTIONS:
         problem = f"the driver refused the options {options.decode(errors='replace')!r}"
         return Error(ErrorCode.INVALID_BUILD_OPTIONS, f"{problem}\n{log}".strip())

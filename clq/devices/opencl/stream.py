@@ -9,15 +9,14 @@ import struct
 from array import array
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int64, c_size_t, c_void_p
-from functools import cache
 from pathlib import Path
 from time import monotonic_ns
 
 import pyopencl as cl
 
 from clq.compiler import abi
-from clq.devices import native
 from clq.devices.opencl import driver
+from clq.system import fork, native
 
 # In the order of clq_driver in stream.c.
 _CALLS = (
@@ -29,7 +28,8 @@ _CALLS = (
     "clGetEventProfilingInfo",
     "clReleaseEvent",
 )
-_PAIR, _OUTCOME = struct.Struct("2Q"), struct.Struct("3q")
+_PAIR = struct.Struct("2Q")
+_OUTCOME = _CLOCK = struct.Struct("3q")
 _MAX_OUTCOMES = 512
 
 
@@ -46,7 +46,7 @@ def encode_object(value: cl.MemoryObject | cl.Sampler | None) -> bytes:
     return encode_argument(8, struct.pack("Q", 0 if value is None else value.int_ptr))
 
 
-@cache
+@fork.once
 def _library() -> ctypes.CDLL:
     library = native.load(Path(__file__).with_name("native"), ctypes.CDLL)
     native.bind(library, "clq_driver", driver.API, _CALLS)
@@ -59,7 +59,7 @@ class Stream:
     def __init__(self, device: cl.Device) -> None:
         self.context, self._native = driver.context_of(device), _library()
         self._steps = array("Q")  # two words each
-        self._clock = (c_int64 * 3)()
+        self._clock = ctypes.create_string_buffer(_CLOCK.size)
         self._outcomes = ctypes.create_string_buffer(_MAX_OUTCOMES * _OUTCOME.size)
         self.renew_queue()
 

@@ -90,7 +90,7 @@ def decoded(format, kind, payload):
     for item_kind, size, data in ((printf.Kind.STRING, 8, bytes(8) + format), (kind, len(payload), payload)):
         record += printf.ITEM.pack(item_kind, size, len(data)) + data + bytes(-len(data) % 8)
     size = printf.COUNTER.pack(8 + len(record))
-    return printf.decode(memoryview(size + size + record)).text
+    return printf.Decoder(memoryview(size + size + record)).read().decode()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="compares with glibc")

@@ -31,7 +31,7 @@ async def test_work_moves_on_before_the_loop_has_had_a_turn(ctx, queue):
         f"{SIMULATOR}._SimulatedStream.upload",
         f"{SIMULATOR}._SimulatedStream.dispatch",
         f"{SIMULATOR}.run_dispatch",
-        "clq.compiler.printf.decode",
+        "clq.compiler.printf.Decoder",
     ],
 )
 async def test_an_unexpected_exception_fails_the_event_and_the_device_goes_on(

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import clq
-from clq.devices.cpu.machine import usable_cpus
+from clq.system.machine import usable_cpus
 from tests.helpers import assert_failed, fails_with, ints, kernel, spinning
 from tests.scripts import run_script
 

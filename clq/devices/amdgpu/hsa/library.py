@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from clq.errors import Error, ErrorCode
+from clq.system.shortage import shortage_behind
 
 _NAME = "libhsa-runtime64.so.1"
 Handle = c_uint64  # each of the API's handles is a struct of one 64-bit number
@@ -144,7 +145,7 @@ def _open() -> ctypes.CDLL:
     try:
         return ctypes.CDLL(installed if os.path.exists(installed) else _NAME)
     except OSError as error:
-        raise Error(
+        raise shortage_behind(error, "loading ROCm") or Error(
             ErrorCode.DEVICE_NOT_FOUND,
             f"'amdgpu' needs the ROCm runtime, which did not load ({error}). Install it, or set "
             "ROCM_PATH to where it is. 'amdgpu:sim' runs without it",

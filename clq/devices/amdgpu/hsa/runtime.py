@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from ctypes import c_bool, c_size_t, c_uint32, c_uint64
-from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
@@ -17,9 +16,10 @@ from clq.devices.amdgpu.hsa import library as hsa
 from clq.devices.amdgpu.hsa.library import AgentInfo, Library, PoolInfo
 from clq.devices.amdgpu.hsa.ring import Rings
 from clq.errors import Error, ErrorCode, KernelFault
+from clq.system import fork
+from clq.system.shortage import shortage_behind
 
 _DRIVER = "/dev/kfd"
-_starting = threading.Lock()
 
 
 @frozen
@@ -41,7 +41,7 @@ class Runtime:
         try:
             self.hsa.init()
         except Error as error:
-            raise Error(ErrorCode.DEVICE_NOT_FOUND, _why_not_started(error)) from None
+            raise _why_not_started(error) from None
         self._pid = os.getpid()
         self._lost: str | None = None
         self.ticks_per_second = self.hsa.output(
@@ -52,11 +52,12 @@ class Runtime:
         self.gpus = [self._describe(agent) for agent in agents if kinds[agent] == hsa.DEVICE_TYPE_GPU]
         self.host = next(agent for agent in agents if kinds[agent] == hsa.DEVICE_TYPE_CPU)
         self.host_pool = self._pool(self.host, hsa.POOL_KERNARG_INIT)
-        # Without a handler, the runtime answers a page fault by aborting the process.
-        self._handler = hsa.SystemEventHandler(self._on_system_event)
-        self.hsa.amd_register_system_event_handler(self._handler, None)
         self._garbage: SimpleQueue[tuple[Callable[[Any], None], object]] = SimpleQueue()
         threading.Thread(target=self._free_garbage, name="clq-amdgpu-free", daemon=True).start()
+        # Without a handler, the runtime answers a page fault by aborting the process. It comes last,
+        # since it cannot be removed and would outlive a failed start.
+        self._handler = hsa.SystemEventHandler(self._on_system_event)
+        self.hsa.amd_register_system_event_handler(self._handler, None)
 
     def check_usable(self) -> None:
         if os.getpid() != self._pid:
@@ -116,20 +117,24 @@ class Runtime:
         return self.hsa.output(kind, "amd_memory_pool_get_info", pool, key)
 
 
-def _why_not_started(error: Error) -> str:
-    if not os.path.exists(_DRIVER):
-        return (
+def _why_not_started(error: Error) -> Error:
+    """ROCm's status does not tell, so this tries what it must have tried."""
+    problem = f"ROCm did not start: {error}"
+    try:
+        os.close(os.open(_DRIVER, os.O_RDWR))
+    except FileNotFoundError:
+        problem = (
             f"ROCm is installed, but there is no {_DRIVER}: no AMD GPU, or its driver (amdgpu) is not loaded"
         )
-    if not os.access(_DRIVER, os.R_OK | os.W_OK):
-        return f"this user may not open {_DRIVER}; joining the group 'render' usually allows it"
-    return f"ROCm did not start: {error}"
+    except PermissionError:
+        problem = f"this user may not open {_DRIVER}; joining the group 'render' usually allows it"
+    except OSError as refusal:
+        if shortage := shortage_behind(refusal, "starting ROCm"):
+            return shortage
+    return Error(ErrorCode.DEVICE_NOT_FOUND, problem)
 
 
+@fork.once
 def runtime() -> Runtime:
-    """Raises Error (-1), which says what is missing."""
-    with _starting:
-        return _start()
-
-
-_start = cache(Runtime)
+    """Raises Error (-1), which says what is missing, or Shortage."""
+    return Runtime()

@@ -1,0 +1,63 @@
+"""What the operating system says of the processors and the memory that this process may use."""
+
+import math
+import os
+import platform
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from clq.system.shortage import shortage_behind
+
+PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+_ROOT = Path("/")
+
+
+def usable_cpus(root: Path = _ROOT) -> int:
+    """How many CPUs this process may use, by its affinity and its cgroups' quotas."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = _limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], "cpu.max")
+    return max(1, min([allowed, *(math.ceil(quota / period) for quota, period in quotas)]))
+
+
+def usable_memory(root: Path = _ROOT) -> int:
+    """How many bytes this process may use, by the machine's memory and its cgroups' limits."""
+    limits = _limits(root, "memory", ["memory.limit_in_bytes"], "memory.max")
+    return min([PHYSICAL_BYTES, *(limit for (limit,) in limits)])
+
+
+@cache
+def name_and_vendor() -> tuple[str, str]:
+    fields = dict(re.findall(r"^(model name|vendor_id)\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.M))
+    return fields.get("model name", f"{platform.machine()} CPU"), fields.get("vendor_id", "unknown")
+
+
+def _limits(root: Path, controller: str, v1_files: list[str], v2_file: str) -> Iterator[list[int]]:
+    """The numbers in the files of each cgroup that sets a limit."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        # The line may say "cpuacct,cpu" where the folder is "cpu,cpuacct". A link has each single name.
+        names = controllers.split(",")
+        mounts = dict.fromkeys([controllers, ",".join(sorted(names)), controller] if controllers else [""])
+        # A parent's limit holds too. In a container only the last of these folders may exist.
+        own = Path(group.lstrip("/"))
+        for folder in (
+            root / "sys/fs/cgroup" / mount / part for mount in mounts for part in (own, *own.parents)
+        ):
+            words = " ".join(
+                _read(folder / name) for name in (v1_files if controllers else [v2_file])
+            ).split()
+            if len(words) >= len(v1_files) and all(map(str.isdecimal, words)):
+                yield list(map(int, words))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError as error:
+        if shortage := shortage_behind(error, f"reading {path}"):
+            raise shortage from None
+        return ""

@@ -1,0 +1,16 @@
+"""The C library's standard output, for hosts that are not written in Python."""
+
+import ctypes
+import os
+import sys
+from ctypes import c_size_t, c_void_p
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.fwrite.restype = c_size_t
+_stdout = c_void_p.in_dll(_libc, "__stdoutp" if sys.platform == "darwin" else "stdout")
+
+
+def write_c_stdout(data: bytes) -> None:
+    """Writes through C's own buffer, so the output follows what the host has printed. Raises OSError."""
+    if _libc.fwrite(data, c_size_t(1), c_size_t(len(data)), _stdout) < len(data) or _libc.fflush(_stdout):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
