@@ -6,7 +6,11 @@ import pytest
 import clq.blocking
 
 BUILDS = {"quick": ("cpu", ""), "eager": ("cpu", "-clq-eager"), "amdgpu": ("amdgpu:sim", "")}
-everywhere = pytest.mark.parametrize("build", BUILDS)
+always_everywhere = pytest.mark.parametrize("build", BUILDS)
+# What the front end and the reader get wrong shows in any build, so one is enough for `make test`.
+everywhere = pytest.mark.parametrize(
+    "build", ["quick", *(pytest.param(build, marks=pytest.mark.slow) for build in ("eager", "amdgpu"))]
+)
 
 
 def run(build, source, *args, size=1, local=None, options=""):

@@ -18,11 +18,9 @@ from clq.compiler.job import Job
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
 from clq.compiler.signature import Kind
-from clq.errors import BuildError
 
 # The launch block tells a kernel all that the runtime's hidden arguments would.
 _UNUSED_INPUTS = "implicitarg-ptr dispatch-ptr queue-ptr dispatch-id hostcall-ptr heap-ptr multigrid-sync-arg"
-_NEED_A_MATH_LIBRARY = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 log10 pow"
 _RESOURCES = {
     "wave_size": ".wavefront_size",
     "sgprs": ".sgpr_count",
@@ -62,7 +60,6 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
     words = {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
     kernel = prepare(job, words, fused=True, thorough=True)
     check_limits(kernel, chip)
-    _check_intrinsics(kernel)
     storage, entry = Storage(), Function(ENTRY, [ARGUMENTS])
     build = GpuBuilder(entry.entry, words)
     gpu = Gpu(kernel, build, storage)
@@ -78,17 +75,6 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
         for callee in kernel.functions.values()
     ]
     return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)])
-
-
-def _check_intrinsics(kernel: Kernel) -> None:
-    """For these LLVM would emit a bare estimate, or end its process."""
-    used = {instr.op for instr in kernel.function.instructions()}
-    for name in _NEED_A_MATH_LIBRARY.split():
-        if f"llvm.{name}" in used:
-            raise BuildError(
-                f"error: {kernel.signature.name} uses clang's __builtin_{name} or a variant of it, "
-                f"which AMD GPUs lack; use OpenCL's {name}"
-            )
 
 
 def _minds_groups(kernel: Kernel) -> bool:

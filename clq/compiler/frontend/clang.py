@@ -10,7 +10,6 @@ from attrs import frozen
 
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
-from clq.compiler.llvm_text.lines import NAME
 from clq.compiler.targets import MAX_ZEROED_BYTES
 from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import ZIG
@@ -34,6 +33,7 @@ _ARGUMENTS = (
     *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
     *("-ftrivial-auto-var-init=zero", f"-ftrivial-auto-var-init-max-size={MAX_ZEROED_BYTES}"),
     "-fno-strict-return",
+    "-mlong-double-64",  # as on GPUs; no device has more
     "-disable-llvm-verifier",
     # Debug types give the layouts of structs without a second run.
     *("-cl-kernel-arg-info", "-debug-info-kind=limited", f"-fdebug-prefix-map={_LIBRARY}=<clq>"),
@@ -52,8 +52,6 @@ _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
 _INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
-_ALIAS = re.compile(rf"\n(@{NAME}) = (?:\w+ )*alias [^@\n]*(@{NAME}).*")
-_SYMBOL_OR_STRING = re.compile(rf'@{NAME}|"[^"]*"')
 _BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
 
 
@@ -122,15 +120,6 @@ def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
 
 
 def _tidy(ir: str) -> str:
-    ir = _without_aliases(_VARIABLE_RECORD.sub("", ir))
+    ir = _VARIABLE_RECORD.sub("", ir)
     # C99 leaves a plain `inline` function for another file to define, but kernels expect it to just work.
     return ir.replace("\ndefine available_externally ", "\ndefine internal ")
-
-
-def _without_aliases(ir: str) -> str:
-    targets = dict(_ALIAS.findall(ir))
-
-    def resolved(name: str) -> str:
-        return resolved(targets[name]) if name in targets else name
-
-    return _SYMBOL_OR_STRING.sub(lambda match: resolved(match[0]), _ALIAS.sub("", ir)) if targets else ir

@@ -13,7 +13,7 @@ from clq.compiler.reader.types import Type
 _ATTACHMENT = re.compile(r"!(\w+) (!\d+)")
 _ALLOCA = re.compile(r" = alloca (.*)")
 _HINTED_TYPE = re.compile(r"(?:<(\d+) x )?(\w+)")
-_GLOBAL, _LOCAL = 1, 3  # address spaces, on every target
+_LOCAL = 3  # its address space, on every target
 _INTEGERS = {"i8": "char", "i16": "short", "i32": "int", "i64": "long"}
 
 
@@ -66,8 +66,8 @@ class Declarations:
 
     def variable_bytes(self) -> int:
         """Of the program-scope variables."""
-        variables = (each for each in self._module.variables.values() if not each.is_constant)
-        return sum(self._type(each.text).size for each in variables if each.address_space == _GLOBAL)
+        variables = set(self._module.variables.values())
+        return sum(self._type(each.text).size for each in variables if each.is_program_variable)
 
     def _attached(self, kernel: str, name: str) -> list[str]:
         node = dict(_ATTACHMENT.findall(self._module.kernels[kernel].header)).get(name)

@@ -91,6 +91,8 @@ class Signatures(Mapping[str, Signature]):
 
     def _read_type(self, record: dict[str, str], depth: int) -> tuple[DataType, tuple[int, ...]]:
         tag, size = record.get("tag"), int(record.get("size", 0)) // 8
+        if "encoding" in record and size == 16:  # NumPy has no such number, so its two halves stand for it.
+            return DataType(record["name"], size, "u8", 2), ()
         if "encoding" in record:
             return DataType(record["name"], size, f"{_NUMBER_KINDS.get(record['encoding'], 'u')}{size}"), ()
         if tag == "DW_TAG_pointer_type":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from clq.compiler.library import is_builtin
+from clq.compiler.library import is_builtin, substitutes
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
 
@@ -24,7 +24,7 @@ def forbidden(module: Module) -> list[str]:
 
 
 def undefined(module: Module) -> list[str]:
-    missing = {name: "function" for name in module.prototypes if not _is_provided(name)}
+    missing = {name: "function" for name in module.prototypes if not _is_provided(module, name)}
     missing |= {name: "variable" for name, variable in module.variables.items() if variable.is_external}
     errors = []
     for function in module.functions.values() if missing else ():
@@ -42,8 +42,12 @@ def error_at(module: Module, offset: int, message: str) -> str:
     return (f"{place.file}:{place.line}:{place.column}: " if place else "") + f"error: {message}"
 
 
-def _is_provided(name: str) -> bool:
-    return _PRIMITIVE.fullmatch(name) is not None or is_builtin(name)
+def _is_provided(module: Module, name: str) -> bool:
+    return (
+        _PRIMITIVE.fullmatch(name) is not None
+        or is_builtin(name)
+        or bool(substitutes(name, module.prototypes[name]))
+    )
 
 
 def _undefined(what: str, symbol: str) -> str:

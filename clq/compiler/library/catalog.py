@@ -20,6 +20,7 @@ _MODULES = (
     "integer",
     "math",
     "relational",
+    "runtime",
     "vectors",
     "work_group",
 )

@@ -37,6 +37,14 @@ typedef __PTRDIFF_TYPE__ ptrdiff_t;
 typedef __INTPTR_TYPE__ intptr_t;
 typedef __UINTPTR_TYPE__ uintptr_t;
 
+// Clang has no __int128 for SPIR, but OpenCL C's `long long` is the same.
+#ifndef __SIZEOF_INT128__
+#define __SIZEOF_INT128__ 16
+#define __int128 long long
+typedef __int128 __int128_t;
+typedef unsigned __int128 __uint128_t;
+#endif
+
 #define __CLQ_VECTORS(T)                              \
     typedef T T##2 __attribute__((ext_vector_type(2))); \
     typedef T T##3 __attribute__((ext_vector_type(3))); \

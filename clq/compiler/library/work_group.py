@@ -32,9 +32,10 @@ define("void work_group_barrier(cl_mem_fence_flags flags)", "barrier(flags);")
 define(
     "void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope)",
     """
-    if (scope > memory_scope_work_group) __atomic_thread_fence(__ATOMIC_RELEASE);
-    barrier(flags);
-    if (scope > memory_scope_work_group) __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    bool is_wider = scope > memory_scope_work_group;
+    __clq_fence(flags, is_wider ? memory_order_release : memory_order_relaxed, scope);
+    __clq_barrier(flags, scope);
+    __clq_fence(flags, is_wider ? memory_order_acquire : memory_order_relaxed, scope);
     """,
 )
 

@@ -4,14 +4,22 @@ import os
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from operator import attrgetter
+
+from attrs import evolve
 
 from clq.compiler.faults import Place
 from clq.compiler.llvm_text.lines import NAME, unescape
 from clq.compiler.llvm_text.metadata import Metadata, unquote
-from clq.compiler.llvm_text.symbols import Definition, Variable, index_functions, index_variables
+from clq.compiler.llvm_text.symbols import (
+    KERNEL_BODY_PREFIX,
+    Definition,
+    Variable,
+    index_aliases,
+    index_functions,
+    index_variables,
+)
 
-_SYMBOL = re.compile(f"@({NAME})")
+_SYMBOL = re.compile(rf"@(?<!blockaddress\(@)({NAME})")
 _NAMED_TYPE = re.compile(rf"\n(%{NAME}) = type (.*)")
 _TRIPLE = re.compile(r'target triple = "(.*)"')
 _FILE_NAME = re.compile(r'filename: ("[^"]*")')
@@ -23,16 +31,28 @@ _LOCATION = re.compile(r"!dbg (!\d+)")
 class Module:
     """An LLVM module as clang or LLVM prints it: types, variables, functions and metadata, in that order.
 
-    Symbols are named as the text spells them, without the `@`.
+    Symbols are named as the text spells them, without the `@`. An alias is one more key for its target,
+    whose `name` stays its own.
     """
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.functions, self.prototypes = index_functions(text)
-        self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
         self._code_end = max((each.end for each in self.functions.values()), default=0)
         self._preamble = text[: next((each.start for each in self.functions.values()), len(text))]
         self._files: dict[str, str] = {}
+        self._aliases = index_aliases(self._preamble) if " alias " in self._preamble else {}
+        for name, (qualifiers, target) in self._aliases.items():
+            self._add_alias(name, qualifiers, target)
+        self.kernels = {unquote(name): each for name, each in self.functions.items() if each.is_kernel}
+
+    def _add_alias(self, name: str, qualifiers: str, target: str) -> None:
+        if function := self.functions.get(target):
+            self.functions[name] = evolve(function, qualifiers=qualifiers + "_kernel " * function.is_kernel)
+        # Clang calls a kernel's alias through a body that it never defines.
+        if body := self.functions.get(KERNEL_BODY_PREFIX + target):
+            self.functions[KERNEL_BODY_PREFIX + name] = body
+            self.prototypes.pop(KERNEL_BODY_PREFIX + name, None)
 
     @cached_property
     def metadata(self) -> Metadata:
@@ -45,7 +65,8 @@ class Module:
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        return index_variables(self._preamble)
+        found = index_variables(self._preamble)
+        return found | {name: found[target] for name, (_, target) in self._aliases.items() if target in found}
 
     @cached_property
     def named_types(self) -> dict[str, str]:
@@ -71,10 +92,8 @@ class Module:
 
     def only(self, kernel: str) -> str:
         """Text that serves for this kernel, and is not much longer than that needs. All variables stay."""
-        needed = sorted(
-            map(self.functions.__getitem__, self.reachable(self.kernels[kernel])), key=attrgetter("start")
-        )
-        bodies = [self.text[function.start : function.end] for function in needed]
+        needed = map(self.functions.__getitem__, self.reachable(self.kernels[kernel]))
+        bodies = [self.text[start:end] for start, end in sorted({(each.start, each.end) for each in needed})]
         # Cutting it down pays only if most of the text goes.
         if sum(map(len, bodies)) * _MIN_SHRINKAGE > self._code_end:
             return self.text

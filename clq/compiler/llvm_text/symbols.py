@@ -9,6 +9,7 @@ from clq.compiler.llvm_text.metadata import unquote
 
 _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*)@({NAME})\(.*")
 _VARIABLE = re.compile(rf"\n@({NAME}) = ((?:[\w()]+ )*?)(global|constant) (.*)")
+_ALIAS = re.compile(rf"\n@({NAME}) = ((?:\w+ )*)alias [^@\n]*@({NAME})")
 _ADDRESS_SPACE = re.compile(r"addrspace\((\d+)\)")
 _MANGLED = re.compile(r"_ZL?(\d+)")
 _UNEXPORTED = ("internal", "private", "linkonce", "weak", "appending", "external")
@@ -51,6 +52,11 @@ class Variable:
         return int(found[1]) if found else 0
 
     @property
+    def is_program_variable(self) -> bool:
+        """Whether it is __global. LLVM's own lists, such as `llvm.used`, only seem to be."""
+        return self.address_space == 1 and not self.is_constant and not self.name.startswith("llvm.")
+
+    @property
     def is_external(self) -> bool:
         return self.qualifiers.startswith("extern")
 
@@ -72,6 +78,16 @@ def index_variables(preamble: str) -> dict[str, Variable]:
         match[1]: Variable(match[1], match[2], match[3] == "constant", match[4], match.start())
         for match in _VARIABLE.finditer(preamble)
     }
+
+
+def index_aliases(preamble: str) -> dict[str, tuple[str, str]]:
+    """Each alias's qualifiers, and the symbol at the end of its chain."""
+    found = {name: (qualifiers, target) for name, qualifiers, target in _ALIAS.findall(preamble)}
+    for name, (qualifiers, target) in found.items():
+        while target in found:
+            target = found[target][1]
+        found[name] = qualifiers, target
+    return found
 
 
 def index_functions(text: str) -> tuple[dict[str, Definition], dict[str, str]]:

@@ -5,7 +5,7 @@ from clq.compiler.ir.operations import OPERATIONS, is_pure
 from clq.compiler.ir.values import Block, Function
 
 _MAX_ARM = 4
-_COSTLY = frozenset({"call", "fdiv", "frem", "llvm.sqrt"})
+_COSTLY = frozenset({"call", "fdiv", "llvm.sqrt"})
 
 
 def if_convert(function: Function) -> bool:

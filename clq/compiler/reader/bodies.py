@@ -10,7 +10,7 @@ from clq.compiler.llvm_text.lines import Line, read_blocks
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.reader.cursor import Cursor, TypeTable
 from clq.compiler.reader.partial_stores import fuse_partial_stores
-from clq.compiler.reader.registers import register_variables
+from clq.compiler.reader.registers import Variables, drop_casts_of_variables
 from clq.compiler.reader.types import Type
 
 _MIN_ODDS = 100  # of a branch that counts as nearly always taken
@@ -28,7 +28,8 @@ class Body:
     ]  # name, type and, if it is `byval`, the type that it copies
     blocks: dict[str, list[Line]]
     size: int
-    registers: frozenset[str]
+    registers: frozenset[str]  # variables that need no memory
+    skipped: frozenset[str]  # variables that clang may not have zeroed
 
     @property
     def is_cold(self) -> bool:
@@ -47,9 +48,12 @@ class Bodies:
     def body(self, name: str) -> Body:
         if name not in self._read:
             header, blocks = read_blocks(self.module.function_text(name))
-            size, registers = sum(map(len, blocks.values())), register_variables(blocks)
+            drop_casts_of_variables(blocks)
+            size, variables = sum(map(len, blocks.values())), Variables(blocks)
+            registers = variables.registers()
+            skipped = frozenset[str]() if self.is_library else variables.skipped()
             fuse_partial_stores(blocks, registers)
-            self._read[name] = Body(self, name, *self._prototype(header), blocks, size, registers)
+            self._read[name] = Body(self, name, *self._prototype(header), blocks, size, registers, skipped)
         return self._read[name]
 
     def likely(self, node: str) -> bool | None:

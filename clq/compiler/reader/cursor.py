@@ -5,10 +5,13 @@ from __future__ import annotations
 from clq.compiler.llvm_text.lines import TOKEN
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.reader import types
+from clq.compiler.reader.errors import Unsupported
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import AMDGCN
 
-_TYPE_STARTS = frozenset({"void", "half", "float", "double", "ptr", "target", "<", "[", "{"}) | {
+_FLOATS = ("half", "float", "double")
+_UNSUPPORTED = {"bfloat": "__bf16", "fp128": "long double", "metadata": "metadata", "token": "token"}
+_TYPE_STARTS = frozenset({"void", "ptr", "target", "<", "[", "{", *_FLOATS, *_UNSUPPORTED}) | {
     f"i{bits}" for bits in range(1025)
 }
 
@@ -21,6 +24,8 @@ class TypeTable:
         self.known: dict[str, Type] = {"void": types.VOID}
 
     def named(self, name: str) -> Type:
+        if name in _UNSUPPORTED:
+            raise Unsupported(f"the type '{_UNSUPPORTED[name]}' is not supported")
         if name not in self.known:
             is_scalar = name[0] != "%"
             self.known[name] = (
@@ -59,6 +64,12 @@ class Cursor:
         depth = int(self.accept("("))
         while depth:
             depth += {"(": 1, ")": -1}.get(self.take(), 0)
+
+    def skip_operand(self) -> None:
+        """Moves past the next comma that no bracket encloses."""
+        depth = 0
+        while (token := self.take()) != "," or depth:
+            depth += (token in ("(", "[", "<", "{")) - (token in (")", "]", ">", "}"))
 
     def words(self) -> list[str]:
         """Takes the flags and attributes that come before a type."""

@@ -1,4 +1,8 @@
-"""Translates one call of an LLVM function in place: vectors become scalars, and pointers pairs."""
+"""Translates one call of an LLVM function in place: vectors become scalars, and pointers pairs.
+
+The text is taken to be valid LLVM, as clang or LLVM prints it. Every instruction is listed at the end of this
+file, or refused. None is dropped, moved or assumed to be free of undefined behaviour; see `defined.py`.
+"""
 
 from __future__ import annotations
 
@@ -6,31 +10,30 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
+from clq.compiler import library
 from clq.compiler.faults import Place
 from clq.compiler.ir import arithmetic
-from clq.compiler.ir.memory import Access, Fence, MemoryObject, Order, Space
-from clq.compiler.ir.values import Block, Const, Phi, Value, const
+from clq.compiler.ir.memory import Access, Fence, Fenced, MemoryObject, Space
+from clq.compiler.ir.values import Block, Const, Phi, Value, bits, const
 from clq.compiler.llvm_text.lines import Line
-from clq.compiler.reader import defined
+from clq.compiler.reader import accesses, defined, intrinsics, synchronization
 from clq.compiler.reader.bodies import Body
+from clq.compiler.reader.calls import Call
 from clq.compiler.reader.cursor import Cursor
+from clq.compiler.reader.errors import Unsupported, refusal
 from clq.compiler.reader.globals import describe_layout, source_name
-from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, unpack_pointer, zeros
-from clq.compiler.reader.primitives import Call
+from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, zeros
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import MAX_ZEROED_BYTES
-from clq.errors import BuildError
 
 if TYPE_CHECKING:
     from clq.compiler.reader.linker import Linker
 
-_BINARY = ("add", "sub", "mul", "shl", "lshr", "ashr", "and", "or", "xor")
-_ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv", "frem")
+_SHIFTS = ("shl", "lshr", "ashr")
+_BINARY = ("add", "sub", "mul", "and", "or", "xor", "fadd", "fsub", "fmul", "fdiv", "frem", *_SHIFTS)
 _CASTS = ("zext", "sext", "fpext", "fptrunc", "sitofp", "uitofp", "fptosi", "fptoui")
-
-
-def refusal(place: Place, message: str) -> BuildError:
-    return BuildError(f"{place}: error: {message}")
 
 
 def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
@@ -46,6 +49,8 @@ def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
 
 
 class Inliner:
+    """One call. Each has private variables of its own, which is right since nothing is recursive."""
+
     def __init__(self, linker: Linker, body: Body, caller: Place) -> None:
         self.linker, self.body, self.caller = linker, body, caller
         self.build = linker.build
@@ -78,42 +83,53 @@ class Inliner:
         if op == "load" and tokens[-4] in registers:
             named[line.result] = named[tokens[-4]]
             return
-        if op == "store" and tokens[-4] in registers:
-            named[tokens[-4]] = self.operands.typed(Cursor(tokens, self.body.owner.types, 1))[1]
-            return
         if line.result in registers:
             return
-        if op not in _HANDLERS:
-            raise refusal(self.place(), f"this needs the instruction '{op}', which clq does not support")
-        named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.owner.types, 1))
+        try:
+            if op not in _HANDLERS:
+                raise Unsupported(f"this needs the instruction '{op}', which clq does not support")
+            named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.owner.types, 1))
+        except Unsupported as error:
+            raise refusal(self.place(), str(error)) from None
 
     def place(self) -> Place:
         """The library has no lines of its own, so its caller gets the blame."""
         return self.body.owner.module.place(self.line.debug) or self.caller
 
-    def _access(self, *, count: int = 1, words: list[str] | None = None, operation: str = "") -> Access:
-        tokens, words = self.line.tokens, words or []
-        alignment = int(tokens[tokens.index("align") + 1]) if "align" in tokens else 1
-        checked = self.linker.checked
-        order = Order.SEQ_CST if operation or "atomic" in words else None
-        return Access(self.place(), count, operation, "volatile" in words, order, checked, alignment)
+    def _access(self) -> Access:
+        """The marks of the current line. A copy has an alignment for each of its pointers."""
+        tokens = self.line.tokens
+        alignment = min(
+            (int(tokens[at + 1]) for at, token in enumerate(tokens) if token == "align"), default=1
+        )
+        access = Access(
+            self.place(), volatile="volatile" in tokens, checked=self.linker.checked, alignment=alignment
+        )
+        if tokens[0] in ("atomicrmw", "cmpxchg") or tokens[1] == "atomic":
+            order, scope = synchronization.of_instruction(tokens)
+            return evolve(access, order=order, scope=scope)
+        return access
+
+    def _builtin(self, symbol: str, args: list[Value]) -> Value:
+        return self.linker.call_builtin(symbol, args, self._access)
 
     def _private(self, name: str, type: Type) -> Parts:
         target = MemoryObject(Space.PRIVATE, f"the private variable '{source_name(name)}'", type.size)
         return [describe_layout(target, type), const("i64", 0)]
 
     def _private_copy(self, name: str, type: Type, source: Parts) -> Parts:
+        """The source may be a member of a packed struct, so no alignment is promised."""
         copy = self._private(name, type)
-        access = Access(self.caller, checked=self.linker.checked, alignment=type.align)
+        access = Access(self.caller, checked=self.linker.checked)
         self.build.emit("copy", "void", (*copy, *source, const("i64", type.size)), access)
         return copy
 
     def _connect_phis(self) -> None:
+        """Last, when all values are known. An edge out of unreachable code is left out."""
         for label, cursor, type, phis in self.phis:
             while cursor.accept("["):
                 start = cursor.at
-                while not (cursor.tokens[cursor.at][0] == "%" and cursor.tokens[cursor.at + 1] == "]"):
-                    cursor.at += 1
+                cursor.skip_operand()
                 for pred in self.edges.get((cursor.take(), label), ()):
                     self.build.block = pred
                     parts = self.operands.value(Cursor(cursor.tokens, cursor.table, start), type)
@@ -161,6 +177,7 @@ class Inliner:
         return []
 
     def ret(self, cursor: Cursor) -> Parts:
+        """Also `unreachable`, which returns zero."""
         given = cursor.peek() not in ("", "void")
         self.returns[self.build.block] = self.operands.typed(cursor)[1] if given else zeros(self.result)
         return []
@@ -180,9 +197,14 @@ class Inliner:
         op = cursor.tokens[0]
         cursor.words()
         _, left, right = self._pair(cursor)
-        apply = partial(arithmetic.divide, self.build) if op in arithmetic.DIVISIONS else self.build.binary
-        if op in ("shl", "lshr", "ashr"):
+        apply: Callable[[str, Value, Value], Value] = self.build.binary
+        if op in arithmetic.DIVISIONS:
+            apply = partial(defined.divide, self.build, self._builtin)
+        elif op in _SHIFTS:
             apply = partial(defined.shift, self.build)
+        elif op == "frem":
+            fmod = library.overload("fmod", [left[0].type] * 2)
+            return [self._builtin(fmod, [a, b]) for a, b in zip(left, right, strict=True)]
         return [apply(op, a, b) for a, b in zip(left, right, strict=True)]
 
     def fneg(self, cursor: Cursor) -> Parts:
@@ -190,6 +212,7 @@ class Inliner:
         return [self.build.emit("fneg", part.type, (part,)) for part in self.operands.typed(cursor)[1]]
 
     def freeze(self, cursor: Cursor) -> Parts:
+        """Nothing is poison, so there is nothing to freeze."""
         return self.operands.typed(cursor)[1]
 
     def compare(self, cursor: Cursor) -> Parts:
@@ -209,7 +232,9 @@ class Inliner:
             return convert_bits(build, op, parts, source, result)
         type = result.parts[0]
         if op in ("fptosi", "fptoui"):
-            return [defined.float_to_integer(build, op, part, type) for part in parts]
+            return [defined.float_to_integer(build, self._builtin, op, part, type) for part in parts]
+        if op in ("sitofp", "uitofp"):
+            return [defined.integer_to_float(build, self._builtin, op, part, type) for part in parts]
         if (parts[0].type, type) == ("double", "half"):
             return [arithmetic.double_to_half(build, part) for part in parts]
         return [build.cast(op, part, type) for part in parts]
@@ -224,6 +249,7 @@ class Inliner:
         parts, (index,) = (self.operands.typed(cursor)[1] for _ in range(2))
         if isinstance(index, Const) and index.value < len(parts):
             return [parts[index.value]]
+        index = self.build.resize(index, "i64")
         return [arithmetic.choose(self.build, index, parts, const(parts[0].type, 0))]
 
     def insertelement(self, cursor: Cursor) -> Parts:
@@ -259,9 +285,9 @@ class Inliner:
     def alloca(self, cursor: Cursor) -> Parts:
         type = cursor.type()
         if cursor.accept(",") and cursor.peek() != "align":
-            raise refusal(self.place(), "private memory of a size that is not constant is not supported")
+            raise Unsupported("private memory of a size that is not constant is not supported")
         pointer = self._private(self.line.result, type)
-        if type.size > MAX_ZEROED_BYTES:
+        if type.size > MAX_ZEROED_BYTES or self.line.result in self.body.skipped:
             access = Access(self.caller, checked=False, proven=True, alignment=type.align)
             self.build.emit("fill", "void", (*pointer, const("i8", 0), const("i64", type.size)), access)
         return pointer
@@ -270,92 +296,76 @@ class Inliner:
         cursor.words()
         return self.operands.element_pointer(cursor)
 
-    def _moved(self, pointer: Parts, offset: Value | int) -> Parts:
-        return [pointer[0], self.build.binary("add", pointer[1], offset)]
-
     def load(self, cursor: Cursor) -> Parts:
-        words, type = cursor.words(), cursor.type()
+        cursor.words()
+        type = cursor.type()
         cursor.take()
-        pointer = self.operands.typed(cursor)[1]
-        return self._load(pointer, type, words)
-
-    def _load(self, pointer: Parts, type: Type, words: list[str]) -> Parts:
-        build = self.build
-        if type.is_vector:
-            whole = build.emit("load", type.parts[0], pointer, self._access(count=type.count, words=words))
-            return (
-                [build.emit("part", whole.type, (whole,), lane) for lane in range(type.count)]
-                if type.count > 1
-                else [whole]
-            )
-        if type.scalar:
-            value = build.emit("load", type.scalar, pointer, self._access(words=words))
-            return unpack_pointer(build, value) if type.is_pointer else [value]
-        return [
-            part
-            for offset, member in type.members()
-            for part in self._load(self._moved(pointer, offset), member, words)
-        ]
+        return accesses.load(self.build, self.operands.typed(cursor)[1], type, self._access())
 
     def store(self, cursor: Cursor) -> Parts:
-        words = cursor.words()
-        (type, parts), (_, pointer) = self.operands.typed(cursor), self.operands.typed(cursor)
-        self._store(pointer, type, parts, words)
+        cursor.words()
+        type, parts = self.operands.typed(cursor)
+        if cursor.tokens[-4] in self.body.registers:
+            self.operands.named[cursor.tokens[-4]] = parts
+        else:
+            accesses.store(self.build, self.operands.typed(cursor)[1], type, parts, self._access())
         return []
 
     def storeelement(self, cursor: Cursor) -> Parts:
         """An index outside the vector stores nothing."""
-        build, words, type = self.build, cursor.words(), cursor.type()
+        cursor.words()
+        build, type, access = self.build, cursor.type(), self._access()
         cursor.take()
         (_, pointer), (element, new), (_, (index,)) = (self.operands.typed(cursor) for _ in range(3))
-        target = pointer[0]
+        target, index = pointer[0], build.resize(index, "i64")
         if (
             isinstance(target, MemoryObject)
             and target.space is Space.PRIVATE
             and not isinstance(index, Const)
         ):
             # Nobody shares it, and at a constant offset it can stay in registers.
-            self._store(pointer, type, self._inserted(self._load(pointer, type, words), new[0], index), words)
+            whole = self._inserted(accesses.load(build, pointer, type, access), new[0], index)
+            accesses.store(build, pointer, type, whole, access)
             return []
 
         def store() -> Parts:
-            offset = build.binary("mul", build.resize(index, "i64"), element.size)
-            self._store(self._moved(pointer, offset), element, new, words)
+            place = accesses.moved(build, pointer, build.binary("mul", index, element.size))
+            accesses.store(build, place, element, new, access)
             return []
 
-        build.either(build.compare("ult", build.resize(index, "i64"), type.count), store)
+        build.either(build.compare("ult", index, type.count), store)
         return []
 
     def storeshuffle(self, cursor: Cursor) -> Parts:
-        words, type = cursor.words(), cursor.type()
+        cursor.words()
+        build, type, access = self.build, cursor.type(), self._access()
         cursor.take()
         pointer, new, mask = (self.operands.typed(cursor)[1] for _ in range(3))
         for (offset, element), lane in zip(type.members(), mask, strict=True):
             if isinstance(lane, Const) and lane.value >= type.count:
-                self._store(self._moved(pointer, offset), element, [new[lane.value - type.count]], words)
+                place = accesses.moved(build, pointer, offset)
+                accesses.store(build, place, element, [new[lane.value - type.count]], access)
         return []
 
-    def _store(self, pointer: Parts, type: Type, parts: Parts, words: list[str]) -> None:
-        if type.is_pointer:
-            parts = [self.build.emit("pointer.pack", type.scalar, parts)]
-        if type.scalar or type.is_vector:
-            self.build.emit("store", "void", (*pointer, *parts), self._access(count=len(parts), words=words))
-            return
-        start = 0
-        for offset, member in type.members():
-            self._store(self._moved(pointer, offset), member, parts[start : start + len(member.parts)], words)
-            start += len(member.parts)
-
     def atomic(self, cursor: Cursor) -> Parts:
-        words = cursor.words()
-        swaps = cursor.tokens[0] == "cmpxchg"
-        operands = [part for _ in range(2 + swaps) for part in self.operands.typed(cursor)[1]]
-        access = self._access(operation="cmpxchg" if swaps else words[-1])
-        old = self.build.emit("atomic", operands[2].type, operands, access)
-        return [old, self.build.compare("eq", old, operands[2])] if swaps else [old]
+        """A weak `cmpxchg` never fails for nothing."""
+        build, words, swaps = self.build, cursor.words(), cursor.tokens[0] == "cmpxchg"
+        pointer, values = self.operands.typed(cursor)[1], []
+        for _ in range(1 + swaps):
+            type, parts = self.operands.typed(cursor)
+            if not type.scalar or bits(type.scalar) > 64:
+                raise Unsupported("an atomic update of a vector, or of more than 8 bytes, is not supported")
+            values += accesses.to_words(build, parts, type)
+        access = evolve(self._access(), operation="cmpxchg" if swaps else words[-1], volatile=False)
+        old = build.emit("atomic", type.scalar, (*pointer, *values), access)
+        return accesses.from_words(build, [old], type) + (
+            [build.compare("eq", old, values[0])] if swaps else []
+        )
 
     def fence(self, cursor: Cursor) -> Parts:
-        self.build.emit("fence", "void", (), Fence())
+        self.build.emit(
+            "fence", "void", (), Fence(Fenced.ALL, *synchronization.of_instruction(cursor.tokens))
+        )
         return []
 
     def call(self, cursor: Cursor) -> Parts:
@@ -364,25 +374,23 @@ class Inliner:
         cursor.skip_parentheses()
         callee = cursor.take()
         if callee[0] != "@":
-            what = "inline assembly" if callee == "asm" else "a call through a pointer"
-            raise refusal(self.place(), f"{what} is not supported")
-        if callee.startswith("@llvm.experimental.noalias"):
-            return []
+            raise Unsupported(
+                f"{'inline assembly' if callee == 'asm' else 'a call through a pointer'} is not supported"
+            )
+        handler = self.linker.resolve(self.body.owner, callee[1:])
         cursor.take()
         types, args = [], []
-        while not cursor.accept(")"):
+        while not intrinsics.is_advice(handler) and not cursor.accept(")"):
             types.append(cursor.type())
             while not Operands.starts_value(cursor.peek()):
                 cursor.at += 1 + (cursor.peek() == "align")
                 cursor.skip_parentheses()
             args.append(self.operands.value(cursor, types[-1]))
-        return self.linker.call(
-            self.body.owner, callee[1:], Call(self.build, result, types, args, self._access)
-        )
+        return handler(Call(self.build, result, types, args, self._access))
 
 
 _HANDLERS: dict[str, Callable[[Inliner, Cursor], list[Value]]] = {
-    **dict.fromkeys((*_BINARY, *_ON_FLOATS, *arithmetic.DIVISIONS), Inliner.binary),
+    **dict.fromkeys((*_BINARY, *arithmetic.DIVISIONS), Inliner.binary),
     **dict.fromkeys((*_CASTS, *POINTER_CASTS), Inliner.cast),
     **dict.fromkeys(("icmp", "fcmp"), Inliner.compare),
     **dict.fromkeys(("atomicrmw", "cmpxchg"), Inliner.atomic),

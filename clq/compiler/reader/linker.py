@@ -1,26 +1,31 @@
 """Reads a kernel, with everything that it calls, into one function."""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from itertools import islice
 
 from clq.compiler import abi, library
 from clq.compiler.faults import Place
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import IDS, NOWHERE, Kernel
-from clq.compiler.ir.memory import NULL, MemoryObject, Space
+from clq.compiler.ir.memory import NULL, Access, MemoryObject, Space
 from clq.compiler.ir.operations import has_effects
-from clq.compiler.ir.values import Function, Value, const
+from clq.compiler.ir.values import Function, Value, const, is_integer, size_of
 from clq.compiler.job import Job
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
+from clq.compiler.reader import accesses, intrinsics
 from clq.compiler.reader.bodies import Bodies, Body
+from clq.compiler.reader.calls import Call
+from clq.compiler.reader.errors import Unsupported, refusal
 from clq.compiler.reader.globals import Globals
-from clq.compiler.reader.inliner import Inliner, refusal
+from clq.compiler.reader.inliner import Inliner
 from clq.compiler.reader.operands import Parts
-from clq.compiler.reader.primitives import Call, Primitives, intrinsic
+from clq.compiler.reader.primitives import Primitives
 from clq.compiler.reader.types import Type
 from clq.compiler.signature import Kind, Parameter
+from clq.errors import BuildError
 
 MAX_INLINED_LINES = 2_000_000
 _OUTLINED_FROM_LINES = 16  # a pure built-in this long stays a function, to be widened once
@@ -35,11 +40,14 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
     program = Bodies(Module(job.ir))
     linker = Linker(kernel, program, fused, _SPARE_LINES if thorough else 0)
     name = program.module.kernels[signature.name].name
-    linker.load_builtins(name)
+    linker.load_builtins(program, name)
     kernel.variables = linker.globals_of(program).variables()
     if kernel.variables:  # another kernel may have left any constant's address in one
         kernel.constants = linker.globals_of(program).constants()
-    body = program.body(name)
+    try:
+        body = program.body(name)
+    except Unsupported as error:
+        raise BuildError(f"error: {signature.name}: {error}") from None
     slots = zip(signature.parameters, body.parameters, abi.slot_offsets(signature), strict=False)
     args = [
         _argument(linker.build, index, given, type, at)
@@ -59,7 +67,9 @@ def _argument(build: Builder, index: int, parameter: Parameter, type: Type, slot
     if parameter.kind is Kind.SAMPLER:
         return [NULL, build.resize(build.launch(slot, "i32"), "i64")]
     if not type.is_pointer:
-        return [build.launch(slot + offset, leaf.scalar) for offset, leaf in type.leaves()]
+        return [
+            part for offset, leaf in type.leaves() for part in _scalar_argument(build, leaf, slot + offset)
+        ]
     description = f"argument {index} ({parameter.declaration})"
     element_size = parameter.type.size if parameter.type else 1
     if parameter.kind is Kind.VALUE:
@@ -72,7 +82,14 @@ def _argument(build: Builder, index: int, parameter: Parameter, type: Type, slot
     return [target, const("i64", 0)]
 
 
+def _scalar_argument(build: Builder, type: Type, slot: int) -> Parts:
+    words = [build.launch(slot + at * size_of(word), word) for at, word in enumerate(type.words)]
+    return accesses.from_words(build, words, type)
+
+
 class Linker:
+    """Finds what each call means, and inlines it. Only a large, pure built-in of scalars stays a function."""
+
     def __init__(self, kernel: Kernel, program: Bodies, fused: bool, spare_lines: int) -> None:
         self.kernel, self.program, self.fused = kernel, program, fused
         self.checked = kernel.options.checked
@@ -81,6 +98,7 @@ class Linker:
         scratch.trusted = True
         self._primitives = Primitives(kernel.signature.uniform_groups, scratch)
         self._builtins: dict[str, Bodies] = {}
+        self._resolved: dict[tuple[Bodies, str], Callable[[Call], Parts]] = {}
         self._globals: dict[Bodies, Globals] = {}
         self._impure: set[Body] = set()
         self._outlined: dict[Body, str] = {}
@@ -92,15 +110,13 @@ class Linker:
             self._globals[module] = Globals(module)
         return self._globals[module]
 
-    def load_builtins(self, root: str) -> None:
+    def load_builtins(self, owner: Bodies, root: str) -> None:
         """Gets the library's parts a batch at a time, since each batch may cost a run of clang."""
         seen: set[tuple[Bodies, str]] = set()
-        pending = [(self.program, root)]
+        pending = [(owner, root)]
+        triple, relaxed = self.program.module.triple, self.kernel.options.relaxed_math
         while wanted := {name for name in self._undefined(pending, seen) if library.is_builtin(name)}:
-            missing = wanted - self._builtins.keys()
-            for text in library.definitions(
-                missing, self.program.module.triple, self.kernel.options.relaxed_math
-            ):
+            for text in library.definitions(wanted - self._builtins.keys(), triple, relaxed):
                 part = _library_module(text)
                 self._builtins = (
                     dict.fromkeys(filter(library.is_builtin, part.module.functions), part) | self._builtins
@@ -111,29 +127,70 @@ class Linker:
     def _undefined(pending: list[tuple[Bodies, str]], seen: set[tuple[Bodies, str]]) -> Iterable[str]:
         while pending:
             owner, name = function = pending.pop()
-            if name not in owner.module.functions:
-                yield name
+            module = owner.module
+            if name not in module.functions:
+                yield from library.substitutes(name, module.prototypes.get(name, "")) or [name]
             elif function not in seen:
                 seen.add(function)
-                pending += [
-                    (owner, callee) for callee in set(_CALLEE.findall(owner.module.function_text(name)))
-                ]
+                pending += [(owner, callee) for callee in set(_CALLEE.findall(module.function_text(name)))]
 
-    def call(self, caller: Bodies, name: str, call: Call) -> Parts:
+    def resolve(self, caller: Bodies, name: str) -> Callable[[Call], Parts]:
+        """What a call of that name does. The caller's own definition comes first, as in C."""
+        if (caller, name) not in self._resolved:
+            self._resolved[caller, name] = self._resolve(caller, name)
+        return self._resolved[caller, name]
+
+    def _resolve(self, caller: Bodies, name: str) -> Callable[[Call], Parts]:
+        if owner := caller if name in caller.module.functions else self._builtins.get(name):
+            return partial(self._call, owner.body(name))
+        if symbols := library.substitutes(name, caller.module.prototypes.get(name, "")):
+            return partial(self._substitute, symbols)
         if name.startswith("llvm."):
-            return intrinsic(name, call, fused=self.fused)
-        module = caller if name in caller.module.functions else self._builtins.get(name)
-        if module is None:
-            primitive = self._primitives.find(name)
-            if primitive is None:
-                raise refusal(call.access.place, f"undefined function '{function_name(name)}'")
-            return primitive(call)
-        body = module.body(name)
+            return intrinsics.find(name, fused=self.fused)
+        if primitive := self._primitives.find(name):
+            return primitive
+        raise Unsupported(f"undefined function '{function_name(name)}'")
+
+    def call_builtin(self, symbol: str, args: list[Value], find_access: Callable[[], Access]) -> Value:
+        """Of scalars, in place of an instruction."""
+        if symbol not in self._builtins:
+            self.load_builtins(_library_module(""), symbol)
+        body = self._builtins[symbol].body(symbol)
+        types = [type for _, type, _ in body.parameters]
+        rest = iter(args)
+        parts = [list(islice(rest, len(type.parts))) for type in types]
+        return self._call(body, Call(self.build, body.result, types, parts, find_access))[0]
+
+    def _substitute(self, symbols: tuple[str, ...], call: Call) -> Parts:
+        """A lane at a time. Beside vectors, a scalar argument is the same for all."""
+        count = call.types[0].count or 1
+        lanes = [
+            [
+                part
+                for type, arg in zip(call.types, call.args, strict=True)
+                for part in (arg[lane : lane + 1] if type.is_vector else arg)
+            ]
+            for lane in range(count)
+        ]
+        results = [self.call_builtin(symbol, lane, call.find_access) for symbol in symbols for lane in lanes]
+        if [is_integer(part.type) or part.type for part in results] != [
+            is_integer(type) or type for type in call.result.parts
+        ]:
+            raise Unsupported(f"'{function_name(symbols[0])}' is declared with the wrong type of result")
+        return [
+            self.build.resize(part, type, signed=True)
+            for part, type in zip(results, call.result.parts, strict=True)
+        ]
+
+    def _call(self, body: Body, call: Call) -> Parts:
         if body in self._active:
-            raise refusal(
-                call.access.place, f"'{function_name(name)}' is recursive, which OpenCL C does not allow"
+            raise Unsupported(f"'{function_name(body.name)}' is recursive, which OpenCL C does not allow")
+        declared = [body.result, *(type for _, type, _ in body.parameters)]
+        if [type.parts for type in declared] != [type.parts for type in (call.result, *call.types)]:
+            raise Unsupported(
+                f"'{function_name(body.name)}' is called with other types than it is defined with"
             )
-        if module.is_library and (symbol := self._outline(body, name, call)):
+        if body.owner.is_library and (symbol := self._outline(body, call)):
             return [self.build.emit("call", call.result.scalar, [arg[0] for arg in call.args], symbol)]
         return self.inline(body, call.args, call.access.place)
 
@@ -148,7 +205,7 @@ class Linker:
         self._active.remove(body)
         return result
 
-    def _outline(self, body: Body, name: str, call: Call) -> str | None:
+    def _outline(self, body: Body, call: Call) -> str | None:
         """The name of a function of its own for this built-in, if it is large and pure."""
         scalars_only = all(type.scalar and not type.is_pointer for type in (call.result, *call.types))
         if body.size < _OUTLINED_FROM_LINES or not scalars_only or body in self._impure:
@@ -165,7 +222,7 @@ class Linker:
             if not all(map(_is_pure, function.instructions())):
                 self._impure.add(body)
                 return None
-            function.name = self._outlined[body] = f"{name}.{len(self._outlined)}"
+            function.name = self._outlined[body] = f"{body.name}.{len(self._outlined)}"
             self.kernel.functions[function.name] = function
         return self._outlined[body]
 

@@ -1,4 +1,8 @@
-"""Reads operands, each as the list of scalars that stand for it."""
+"""Reads operands, each as the list of scalars that stand for it.
+
+`undef` and `poison` read as zero, and no flag such as `nsw` or `inbounds` is kept, so nothing undefined
+enters the IR. A name's definition has been read before its uses, but for those in phis.
+"""
 
 import struct
 from collections.abc import Callable
@@ -6,16 +10,17 @@ from collections.abc import Callable
 from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import NULL, OBJECT, MemoryObject
-from clq.compiler.ir.values import Const, Value, const, is_integer
+from clq.compiler.ir.values import Const, Value, bits, const, is_integer
 from clq.compiler.llvm_text.lines import unescape
 from clq.compiler.reader.cursor import Cursor
+from clq.compiler.reader.errors import Unsupported
 from clq.compiler.reader.types import Type
 
 Parts = list[Value]
 ZEROS = frozenset({"zeroinitializer", "undef", "poison", "null", "false"})
 POINTER_CASTS = frozenset({"ptrtoint", "inttoptr", "addrspacecast", "bitcast", "trunc"})
 _EXPRESSIONS = POINTER_CASTS | {"getelementptr", "add", "sub", "xor", "splat", "true"}
-_CLOSERS = {"<": ">", "[": "]", "{": "}"}
+CLOSERS = {"<": ">", "[": "]", "{": "}"}
 
 
 def zeros(type: Type) -> Parts:
@@ -75,17 +80,23 @@ class Operands:
 
     @staticmethod
     def starts_value(token: str) -> bool:
-        return token[0] in "%@<[{-0123456789" or token in ZEROS or token in _EXPRESSIONS or token[:2] == 'c"'
+        return (
+            token[0] in "%@<[{-0123456789"
+            or token in ZEROS
+            or token in _EXPRESSIONS
+            or token == "blockaddress"
+            or token[:2] == 'c"'
+        )
 
     def _constant(self, token: str, cursor: Cursor, type: Type) -> Parts:
         if token[0] == "@":
             return [self.find_global(token[1:]), const("i64", 0)]
         if token in ZEROS:
             return zeros(type)
-        if token in _CLOSERS:
+        if token in CLOSERS:
             packed = token == "<" and cursor.accept("{")
             parts = []
-            while not cursor.accept("}" if packed else _CLOSERS[token]):
+            while not cursor.accept("}" if packed else CLOSERS[token]):
                 parts += self.typed(cursor)[1]
             cursor.at += packed
             return parts
@@ -93,6 +104,11 @@ class Operands:
             return self._expression(token, cursor, type)
         if token[0] == "c":
             return [const("i8", byte) for byte in unescape(token[1:])]
+        if token[0] not in "-0123456789":
+            what = (
+                "the address of a label" if token == "blockaddress" else f"the constant expression '{token}'"
+            )
+            raise Unsupported(f"{what} is not supported")
         return [_number(token, type.scalar)]
 
     def _expression(self, op: str, cursor: Cursor, type: Type) -> Parts:
@@ -135,8 +151,9 @@ class Operands:
 
 
 def scaled_index(build: Builder, index: Value, size: int) -> Value:
+    """In bytes. An index that is outside every object stays so."""
     wide = build.resize(index, "i64", signed=True)
-    if size > 1 and wide.op not in ("sext", "zext"):
+    if size > 1 and not (wide.op in ("sext", "zext") and bits(wide.args[0].type) <= 32):
         # A 64-bit index times the size could wrap round to an offset inside the object.
         limit = (1 << 60) // size
         wide = build.binary("llvm.smin", build.binary("llvm.smax", wide, -limit), limit)

@@ -1,83 +1,23 @@
-"""The functions that the compiler itself defines: LLVM's intrinsics, and what the built-ins rest on."""
+"""The functions that the built-ins rest on, and that have no definition in OpenCL C.
 
-import re
+Their arguments are trusted to have the types of `library/support.h` and of the specification: the front end
+lets no other declaration of the standard ones through.
+"""
+
 from collections.abc import Callable
-from functools import partial, reduce
-from typing import NamedTuple
+from functools import partial
 
 from attrs import evolve
 
 from clq.compiler import abi
-from clq.compiler.ir.arithmetic import choose, with_overflow
+from clq.compiler.ir.arithmetic import choose
 from clq.compiler.ir.builder import Builder
-from clq.compiler.ir.memory import NULL, Access, Barrier, MemoryObject, Printf
-from clq.compiler.ir.operations import OPERATIONS
+from clq.compiler.ir.memory import NULL, MemoryObject, Printf
 from clq.compiler.ir.values import TRUE, Const, Value, const
 from clq.compiler.llvm_text.symbols import function_name
-from clq.compiler.reader.operands import Parts, zeros
-from clq.compiler.reader.types import Type
-from clq.errors import BuildError
-
-_IGNORED = (
-    "lifetime",
-    "dbg",
-    "assume",
-    "experimental.noalias",
-    "prefetch",
-    "trap",
-    "debugtrap",
-    "is.constant",
-)
-_OVERLOAD = re.compile(r"(\.(v\d+)?[ifp]\d+)+$")
-
-
-class Call(NamedTuple):
-    build: Builder
-    result: Type
-    types: list[Type]
-    args: list[Parts]
-    find_access: Callable[[], Access]
-
-    @property
-    def access(self) -> Access:
-        """Its place, and how it touches memory if it does. Most calls never ask."""
-        return self.find_access()
-
-
-def intrinsic(name: str, call: Call, *, fused: bool) -> Parts:
-    build, args = call.build, call.args
-    name = _OVERLOAD.sub("", name.removeprefix("llvm."))
-    if name.startswith(_IGNORED):
-        return zeros(call.result)
-    if name.startswith("mem"):
-        length = build.resize(args[2][0], "i64")
-        build.emit(
-            "fill" if name.startswith("memset") else "copy", "void", (*args[0], *args[1], length), call.access
-        )
-        return []
-    if name.startswith("expect"):
-        return args[0]
-    if name.endswith(".with.overflow"):
-        pairs = [with_overflow(build, name[:4], a, b) for a, b in zip(*args, strict=True)]
-        return [pair[0] for pair in pairs] + [pair[1] for pair in pairs]
-    if name.startswith("vector.reduce."):
-        op = name.rpartition(".")[2]
-        op = f"llvm.{op}" if op.endswith(("min", "max")) else op
-        return [reduce(partial(build.binary, op), [part for arg in args for part in arg])]
-    immediate = None
-    if name in ("abs", "ctlz", "cttz"):
-        args, immediate = args[:1], ", i1 false"  # never poison
-    elif name == "is.fpclass":
-        (classes,) = args[1]
-        assert isinstance(classes, Const)
-        args, immediate = args[:1], f", i32 {classes.value}"
-    type = call.result.parts[0]
-    if name == "fmuladd" and not (fused and type != "half"):
-        return [build.binary("fadd", build.binary("fmul", a, b), c) for a, b, c in zip(*args, strict=True)]
-    op = "llvm.fma" if name == "fmuladd" else f"llvm.{name}"
-    if op not in OPERATIONS:
-        raise BuildError(f"{call.access.place}: error: this needs '{op}', which clq does not support")
-    return [build.emit(op, type, lane, immediate) for lane in zip(*args, strict=True)]
+from clq.compiler.reader import synchronization
+from clq.compiler.reader.calls import Call
+from clq.compiler.reader.operands import Parts
 
 
 class Primitives:
@@ -95,7 +35,15 @@ class Primitives:
                 partial(_header, abi.LOCAL_SIZE) if uniform_groups else _local_size, 1
             ),
             "get_num_groups": by_dimension(group_count, 1),
-            "barrier": _barrier,
+            "barrier": synchronization.barrier,
+            "__clq_barrier": synchronization.barrier,
+            "__clq_fence": synchronization.fence,
+            "__clq_atomic_load": synchronization.atomic_load,
+            "__clq_atomic_store": synchronization.atomic_store,
+            **{
+                f"__clq_atomic_{name}": partial(synchronization.atomic, name)
+                for name in synchronization.ATOMIC_OPERATIONS
+            },
             "printf": _printf,
             "__translate_sampler_initializer": lambda call: [NULL, call.build.resize(call.args[0][0], "i64")],
             "__clq_sampler_bits": lambda call: [call.build.resize(call.args[0][1], "i32")],
@@ -116,6 +64,8 @@ class Primitives:
 
     @staticmethod
     def _by_dimension(of_axis: Callable[[Builder, int], Value], otherwise: int) -> Callable[[Call], Parts]:
+        """A dimension past the third gives `otherwise`."""
+
         def handle(call: Call) -> Parts:
             build, (dimension,) = call.build, call.args[0]
             if isinstance(dimension, Const) and dimension.value < 3:
@@ -144,6 +94,7 @@ def group_count(build: Builder, axis: int) -> Value:
 
 
 def _local_size(build: Builder, axis: int) -> Value:
+    """The last group has what is left."""
     size, whole = _header(abi.LOCAL_SIZE, build, axis), _header(abi.GLOBAL_SIZE, build, axis)
     if build.compare("eq", build.binary("urem", whole, size), 0) is TRUE:
         return size
@@ -151,12 +102,8 @@ def _local_size(build: Builder, axis: int) -> Value:
     return build.binary("llvm.umin", size, build.binary("sub", whole, start))
 
 
-def _barrier(call: Call) -> Parts:
-    call.build.emit("barrier", "void", (), Barrier(call.access.place))
-    return []
-
-
 def _stray_access(op: str, call: Call) -> Parts:
+    """The offset is outside its object, so only the check's report comes of this."""
     if call.access.checked:
         pointer, access = (call.args[0][0], *call.args[1]), evolve(call.access, volatile=True)
         if op == "load":

@@ -1,14 +1,20 @@
-"""LLVM's types, with their layout in memory and their parts as scalar values."""
+"""LLVM's types, with their layout in memory and their parts as scalar values.
+
+The layout is that of both targets, which agree on all but pointers' sizes: a scalar is aligned to its size,
+but to at most 8 bytes, and a vector to its size rounded up to a power of two. Where C asks for more, clang
+spells out the padding.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from math import gcd
 
 from attrs import frozen
 
 from clq.compiler.ir.memory import OBJECT
-from clq.compiler.ir.values import size_of
+from clq.compiler.ir.values import bits, size_of
 
 
 @frozen(eq=False, slots=False)
@@ -42,6 +48,16 @@ class Type:
             return [self.scalar]
         return [part for _, member in self.members() for part in member.parts]
 
+    @cached_property
+    def words(self) -> list[str]:
+        """The equal scalars that hold a scalar or vector in memory."""
+        scalars = [self.scalar] if self.scalar else self.parts
+        if bits(scalars[0]) in (8, 16, 32, 64):
+            return scalars
+        size = size_of(f"i{sum(map(bits, scalars))}")
+        unit = gcd(size, 8)
+        return [f"i{8 * unit}"] * (size // unit)
+
     def innermost(self) -> Type:
         """What an array, however nested, is an array of."""
         return self.element.innermost() if self.element and not self.is_vector else self
@@ -61,7 +77,7 @@ def _power_of_two(size: int) -> int:
 @cache
 def scalar(name: str) -> Type:
     size = _power_of_two(size_of(name))
-    return Type(size, size, name)
+    return Type(size, min(size, 8), name)
 
 
 @cache
@@ -69,8 +85,9 @@ def pointer(size: int) -> Type:
     return Type(size, size, f"i{8 * size}", is_pointer=True)
 
 
+@lru_cache(maxsize=256)
 def vector(count: int, element: Type) -> Type:
-    size = _power_of_two(count * element.size)
+    size = _power_of_two(size_of(f"i{count * bits(element.scalar)}"))
     return Type(size, size, element=element, count=count, is_vector=True)
 
 

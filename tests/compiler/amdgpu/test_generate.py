@@ -83,13 +83,6 @@ def test_memory_up_to_the_limit_builds_and_more_is_refused(name, space):
         generate(with_array(space, limit + 1), chip)
 
 
-@pytest.mark.parametrize(("call", "name"), [("sin", "sin"), ("cosf", "cos")])
-def test_clangs_math_built_ins_are_refused_by_name(call, name):
-    source = f"__kernel void k(__global double *x) {{ x[0] = __builtin_{call}(x[0]); }}"
-    with pytest.raises(BuildError, match=rf"k uses clang's __builtin_{name} .* use OpenCL's {name}"):
-        generate(job(source), CHIPS["gfx1100"])
-
-
 def test_unchecked_code_has_no_checks():
     checked, unchecked = (
         assembly(job(TRIVIAL, options), CHIPS["gfx942"]) for options in ("", "-clq-unchecked")

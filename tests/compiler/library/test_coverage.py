@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from clq.compiler.library import EXTENSIONS, PRELUDE, catalog, definitions, is_builtin, parts
+from clq.compiler.reader import intrinsics
 from clq.compiler.targets import AMDGCN, SPIR
 from clq.system.toolchain import ZIG
 
@@ -128,6 +129,23 @@ def test_definitions_with_pointers_compile_to_the_symbols_that_clang_asks_for(wa
             expected.add(symbol)
     monkeypatch.setattr(parts, "_FLAGS", (*parts._FLAGS, "-disable-llvm-passes"))
     assert sorted(expected - defined_in(definitions(expected, SPIR, relaxed=False))) == []
+
+
+@pytest.mark.slow
+def test_the_reader_knows_each_intrinsic_that_the_library_uses():
+    everything = {id(each): each for found in catalog.load_catalog().values() for each in found}
+    sources = {
+        each.source(element, relaxed)
+        for each in everything.values()
+        if all(not name.startswith("convert_") or name.startswith("convert_half") for name in each.names())
+        for element in each.elements
+        if element not in ("char", "uchar", "ushort", "uint")
+        for relaxed in (False, True)
+    }
+    text = "".join(parts.compile_parts(sorted(sources), SPIR))
+    used = set(re.findall(r"^declare .*?@(llvm[\w.]+)", text, re.MULTILINE))
+    assert len(used) > 100
+    assert all(intrinsics.find(name, fused=True) for name in used)
 
 
 def test_the_same_definitions_serve_amd_address_spaces():

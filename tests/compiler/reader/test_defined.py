@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tests.compiler.everywhere import everywhere, ints, run
+from tests.compiler.everywhere import always_everywhere, everywhere, ints, run
 
 
-@everywhere
+@always_everywhere
 def test_a_conversion_out_of_range_does_not_delete_the_kernel(build):
     source = """kernel void k(global int *o, global int *a, float limit) {
         int n = clamp(convert_int(limit), 0, 8), sum = 7;
