@@ -17,6 +17,7 @@ from clq.compiler.cpu.lowering.storage import aligned, private_bytes
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.planner import choose_plan, is_huge, reshape, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
+from clq.compiler.cpu.wide.budget import OverBudget
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
 from clq.compiler.ir.cfg import Loops
@@ -51,16 +52,18 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
     for_lanes = partial(reshape, width=target.width) if thorough and target.width > 1 else None
     kernel = prepare(job, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes)
     private, analysis = private_bytes(kernel), Analysis(kernel)
+    scalar = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)
     obstacle = why_not_wide(kernel, analysis)
-    plan = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)
-    emit_chunk: Callable[[Chunk], None] = _one_at_a_time
+    is_wide = target.width > 1 and not obstacle
+    plan = choose_plan(analysis, target, thorough=thorough) if is_wide else scalar
+    emit_chunk: Callable[[Chunk], None] = partial(_widened, analysis) if plan.width > 1 else _one_at_a_time
     if private > MAX_PRIVATE_BYTES:
         emit_chunk = _refuse_private_memory(kernel, private)
-    elif target.width > 1 and not obstacle:
-        plan = choose_plan(analysis, target, thorough=thorough)
-        emit_chunk = partial(_widened, analysis) if plan.width > 1 else emit_chunk
-    module = CpuModule(kernel, plan, target)
-    text = module.emit(emit_chunk)
+    try:
+        text = (module := CpuModule(kernel, plan, target)).emit(emit_chunk)
+    except OverBudget:
+        plan, obstacle = scalar, "too many paths are open at once among its branches"
+        text = (module := CpuModule(kernel, plan, target)).emit(_one_at_a_time)
     notes = tuple(_notes(module.chunk, analysis.loops, obstacle))
     effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
     if thorough:

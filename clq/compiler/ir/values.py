@@ -9,13 +9,6 @@ from weakref import WeakValueDictionary
 
 FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
-# Operations that do more than compute a value: never shared, moved or dropped.
-EFFECTS = frozenset(
-    {"store", "atomic", "copy", "fill", "fence", "barrier", "poll", "short", "printf", "write", "effect"}
-)
-# Operations whose result depends on where they stand: never shared or moved.
-PINNED = EFFECTS | {"load", "part", "unanimous", "read", "fetch", "alloca"}
-
 
 @cache
 def bits(scalar: str) -> int:

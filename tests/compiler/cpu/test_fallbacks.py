@@ -38,6 +38,8 @@ async def test_irreducible_flow():
         "while (atomic_cmpxchg(x, x[3], 1) != x[3]) {}",
         "int seen; do seen = atomic_or(x, 0); while (seen || atomic_cmpxchg(x, seen, 1) != seen);",
         "int ticket = atomic_inc(x + 2); while (atomic_add(x + 1, 0) != ticket) {}",
+        "int a = 1, b = 1, c = 1, d = 1; while (a) { a = b; b = c; c = d; d = min(d, atomic_xchg(x, 1)); }",
+        "int seen[40]; do seen[i % 40] = atomic_xchg(x, 1); while (seen[(i + 40) % 40]);",
         "while (atomic_inc(x + 3)) atomic_dec(x + 3);",
     ],
 )

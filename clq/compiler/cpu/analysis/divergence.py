@@ -1,23 +1,24 @@
-"""What the widener and the planner need to know about a function's shape."""
+"""Divergence analysis, and what else the widener and the planner need to know of a function."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property, reduce
+from functools import cached_property
 from math import inf
-from operator import or_
 
 from clq.compiler.analysis.ranges import Ranges, step_of
 from clq.compiler.analysis.uses import live_outs
+from clq.compiler.cpu.analysis.liveness import live_in
+from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
-from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
+from clq.compiler.ir.operations import is_pure
+from clq.compiler.ir.values import Block, Instr, Phi, Value, operands_of
 
 X, Y, DATA = 1, 2, 4  # DATA: it comes from memory, at a place that differs by work-item
-_NEEDS_A_LANE = ("barrier", "poll", "fence", "atomic", "call")
-_COSTS = {"load": 3, "store": 3, "fdiv": 8, "llvm.sqrt": 8, "part": 0} | dict.fromkeys(
-    ("udiv", "sdiv", "urem", "srem"), 8
-)
+# What is not pure, and yet is cheap under an empty mask.
+_MASKED_COSTS = {"load": 3, "store": 3, "part": 0, "unanimous": 1}
+_SLOW_COSTS = {"call": inf, **dict.fromkeys((*DIVISIONS, "fdiv", "llvm.sqrt"), 8)}
 
 
 def instructions_in(blocks: Iterable[Block]) -> list[Instr]:
@@ -25,7 +26,10 @@ def instructions_in(blocks: Iterable[Block]) -> list[Instr]:
 
 
 class Analysis:
-    """Needs loops in normal form."""
+    """The analyses of one function, each run when first needed. Assumes loops in normal form.
+
+    `axes` and what rests on it only guide choices: the widener finds for itself which values are uniform.
+    """
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.function = kernel, kernel.function
@@ -39,6 +43,26 @@ class Analysis:
     @cached_property
     def live_outs(self) -> dict[Loop, dict[Value, Block]]:
         return live_outs(self.function, self.loops)
+
+    @cached_property
+    def exit_values(self) -> dict[Block, list[Value]]:
+        """For the target of each edge that leaves loops, their values that are still needed there."""
+        found: dict[Block, dict[Value, None]] = defaultdict(dict)
+        homes: dict[Value, Block] = {}
+        targets: dict[Value, list[set[Block]]] = defaultdict(list)
+        for loop in self.loops.all():
+            exits = {target for _, target in loop.exits()}
+            for value, home in self.live_outs[loop].items():
+                if len(exits) == 1:
+                    found[next(iter(exits))][value] = None
+                else:
+                    homes[value] = home
+                    targets[value].append(exits)
+        for value, live in live_in(self.function, homes) if homes else ():
+            for exits in targets[value]:
+                for target in exits & live:
+                    found[target][value] = None
+        return defaultdict(list, {target: list(values) for target, values in found.items()})
 
     def loops_left(self, source: Block, target: Block) -> list[Loop]:
         left, loop = [], self.loops.innermost.get(source)
@@ -58,11 +82,35 @@ class Analysis:
         return children
 
     @cached_property
+    def outflows(self) -> dict[Block, int]:
+        """To how many blocks control may go from each block's subtree of `tree`."""
+        counts: dict[Block, int] = {}
+        targets: dict[Block, set[Block]] = {}
+        for block in reversed(self.function.blocks):
+            loop = self.loops.by_header.get(block)
+            children = self.tree[block] + (self.tree[loop] if loop else [])
+            # Into the largest set, so that a long chain costs no copying.
+            *others, found = sorted([set(block.succs), *map(targets.pop, children)], key=len)
+            found.update(*others)
+            found.difference_update([block, *children])
+            targets[block], counts[block] = found, len(found)
+        return counts
+
+    @cached_property
+    def needs_a_lane(self) -> set[Block]:
+        """The blocks whose subtree of `tree` must not run under an empty mask: it has a loop or a barrier."""
+        found = set(self.loops.by_header)
+        for block in reversed(self.function.blocks):
+            if any(instr.op == "barrier" for instr in block.instrs) or not found.isdisjoint(self.tree[block]):
+                found.add(block)
+        return found
+
+    @cached_property
     def costs(self) -> dict[Block, float]:
-        """Of each block with all that it dominates; infinite if it must not run with no lane on."""
+        """Of each block with all that it dominates; infinite if that is always worth a test to skip it."""
         costs: dict[Block, float] = {}
         for block in reversed(self.function.blocks):
-            own = sum(inf if instr.op in _NEEDS_A_LANE else _COSTS.get(instr.op, 1) for instr in block.instrs)
+            own = sum(_cost(instr.op) for instr in block.instrs)
             below = sum(costs[child] for child in self.dominators.children[block])
             costs[block] = inf if block in self.loops.by_header else own + below
         return costs
@@ -70,26 +118,35 @@ class Analysis:
     @cached_property
     def axes(self) -> dict[Value, int]:
         """The ids that flow into each value. Some branches are left out, so this only guides choices."""
-        axes: dict[Value, int] = defaultdict(int, dict.fromkeys(self.function.params, X | Y))
-        changed = True
-        while changed:
-            changed = False
-            for block in self.function.blocks:
-                for value in block.values():
-                    found = _own_axes(value)
-                    for operand in operands_of(value):
-                        found |= axes[operand]
-                    if isinstance(value, Phi) and block not in self.loops.by_header:
-                        found |= self._chosen_by(block, axes)
-                    found |= DATA if found and value.op == "load" else 0
-                    changed |= found != axes[value] and bool(self.loops.by_header)
-                    axes[value] = found
+        users: dict[Value, list[Value]] = defaultdict(list)
+        pending = [(param, X | Y) for param in self.function.params]
+        for block in self.function.blocks:
+            for condition in self._selecting(block):
+                users[condition] += block.phis
+            for value in block.values():
+                for operand in operands_of(value):
+                    users[operand].append(value)
+                if own := _own_axes(value):
+                    pending.append((value, own))
+        axes: dict[Value, int] = defaultdict(int)
+        while pending:
+            value, found = pending.pop()
+            found |= axes[value] | (DATA if value.op == "load" else 0)
+            if found != axes[value]:
+                axes[value] = found
+                pending += [(user, found) for user in users[value]]
         return axes
 
-    def _chosen_by(self, join: Block, axes: dict[Value, int]) -> int:
+    def _selecting(self, join: Block) -> list[Value]:
+        """The nearest conditions that choose among the inputs of a block's phis."""
+        if not join.phis or join in self.loops.by_header:
+            return []
         sides = (pred for pred in join.preds if len(pred.preds) == 1)
-        forks = (self.dominators.parent[block] for block in (join, *sides))
-        return reduce(or_, (axes[condition] for fork in forks for condition in fork.operands), 0)
+        return [condition for block in (join, *sides) for condition in self.dominators.parent[block].operands]
+
+    def is_indirect(self, instr: Instr) -> bool:
+        """Whether it is an access at an address that each work-item has from memory."""
+        return instr.op in ACCESSES and bool(self.axes[instr.args[1]] & DATA)
 
     def keeps_stride(self, phi: Phi, loop: Loop) -> bool:
         step = step_of(phi, loop)
@@ -98,28 +155,9 @@ class Analysis:
     def diverges(self, loop: Loop) -> bool:
         return any(self.axes[source.operands[0]] for source, _ in loop.exits())
 
-    def retries(self, loop: Loop) -> bool:
-        """Whether it is a compare-and-swap loop, in which lanes would only defeat each other."""
-        instrs = instructions_in(loop.blocks)
-        swaps = any(instr.op == "atomic" and instr.attr.operation == "cmpxchg" for instr in instrs)
-        return swaps and not loop.children and all(instr.op != "barrier" for instr in instrs)
 
-    def may_wait(self, loop: Loop) -> bool:
-        """Whether it may spin until another work-item acts, which one in the same vector never would."""
-        instrs = instructions_in(loop.blocks)
-        signals = [instr for instr in instrs if _may_be_signal(instr, instrs)]
-        if not signals or any(instr.op == "barrier" for instr in instrs) or self.ranges.trips(loop):
-            return False
-        always = (block for block in loop.blocks if self.dominators.dominates(block, loop.latches[0]))
-        atomics = (instr for instr in instructions_in(always) if instr.op == "atomic")
-        swaps = (instr for instr in atomics if instr.attr.operation == "cmpxchg")
-        if any(_was_read_there(swap.args[2], swap, set()) for swap in swaps):
-            return False  # it retries until it succeeds, and waits for no one
-        tainted: set[Value] = set(signals)
-        for value in [value for block in loop.blocks for value in block.values()] * 2:
-            if tainted.intersection(operands_of(value)):
-                tainted.add(value)
-        return any(tainted.intersection(block.operands) for block in loop.blocks)
+def _cost(op: str) -> float:
+    return _SLOW_COSTS.get(op, 1) if is_pure(op) else _MASKED_COSTS.get(op, inf)
 
 
 def _own_axes(value: Value) -> int:
@@ -127,29 +165,3 @@ def _own_axes(value: Value) -> int:
         return (X, Y, 0)[int(value.attr)]
     is_own = value.op == "atomic" or (value.op in ACCESSES and target_of(value).space is Space.PRIVATE)
     return X | Y if is_own else 0
-
-
-def _may_be_signal(instr: Instr, others: list[Instr]) -> bool:
-    if instr.op == "load":
-        return bool(instr.attr.volatile or instr.attr.ordered) and target_of(instr).space is not Space.PRIVATE
-    if instr.op != "atomic":
-        return False
-    adds_nothing = isinstance(operand := instr.args[2], Const) and operand.value == 0
-    if instr.attr.operation not in ("add", "sub") or adds_nothing:
-        return True
-    # A counter only hands out tickets, unless the loop gives them back, as with a semaphore.
-    return sum(other.op == "atomic" and _same_place(other, instr) for other in others) > 1
-
-
-def _same_place(a: Value, b: Value) -> bool:
-    return a.args[0] is b.args[0] and a.args[1] is b.args[1]
-
-
-def _was_read_there(value: Value, swap: Instr, seen: set[Value]) -> bool:
-    """Whether a compare-and-swap expects just what its place last held."""
-    if value.op in ("load", "atomic"):
-        return _same_place(value, swap)
-    if value in seen or value.op not in ("phi", "select", "bitcast"):
-        return False
-    seen.add(value)
-    return any(_was_read_there(each, swap, seen) for each in operands_of(value))

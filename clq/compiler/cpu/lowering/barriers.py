@@ -4,9 +4,8 @@ Each chunk is a coroutine. At a barrier it saves what is still needed, and says 
 When all have run, each resumes from there.
 """
 
-from collections import defaultdict
-
 from clq.compiler.analysis.uses import defining_blocks
+from clq.compiler.cpu.analysis.liveness import live_in
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.storage import Storage
 from clq.compiler.ir.builder import Builder
@@ -40,10 +39,15 @@ def cut_at_barriers(build: CodeBuilder, storage: Storage, start: Block, state: V
     body.reorder()
     remove_dead_code(body)
     resumes = _split(body)
-    saved = _live_across(body, set(resumes))
+    homes = defining_blocks(body)
+    live_at: dict[Block, list[Value]] = {resume: [] for resume in resumes}
+    for value, blocks in live_in(body, homes):
+        for resume in filter(resumes.__contains__, blocks):
+            live_at[resume].append(value)
+    needed = {value for values in live_at.values() for value in values}
+    saved = [value for value in homes if value in needed]
     variables = {value: build.stack(_bytes(value.type)) for value in saved}
     slots = {value: storage.reserve_in_chunk(_bytes(value.type)) for value in saved}
-    homes = defining_blocks(body)
     _use_variables(body, variables, homes)
     stopped, last = Block(), build.block
     states: dict[Block, Value] = {last: const(STATE, 0)}
@@ -52,8 +56,8 @@ def cut_at_barriers(build: CodeBuilder, storage: Storage, start: Block, state: V
     for number, (resume, (before, site)) in enumerate(resumes.items(), 1):
         region = _region_before(before, resumes)
         saving, restoring = Builder(before), Builder(Block())
-        for value in (value for value, blocks in saved.items() if resume in blocks):
-            if homes[value] in region:
+        for value in live_at[resume]:
+            if homes[value] in region:  # else its slot has it from an earlier barrier
                 _move(
                     saving, value.type, variables[value], saving.advance(storage.chunk_memory, slots[value])
                 )
@@ -94,30 +98,6 @@ def _split(body: Function) -> dict[Block, tuple[Block, int]]:
         ending.hand_over_exit(block)
     body.reorder()
     return resumes
-
-
-def _live_across(body: Function, resumes: set[Block]) -> dict[Value, set[Block]]:
-    """For each value that outlasts a barrier, the blocks on whose entry it is live."""
-    homes = defining_blocks(body)
-    users: dict[Value, list[Block]] = defaultdict(list)
-    for block in body.blocks:
-        for phi in block.phis:
-            for pred, value in phi.incoming.items():
-                users[value].append(pred)
-        for value in (*block.operands, *(arg for instr in block.instrs for arg in instr.args)):
-            users[value].append(block)
-    found = {}
-    for value, home in homes.items():
-        live, pending = {home}, users[value]
-        while pending:
-            block = pending.pop()
-            if block not in live:
-                live.add(block)
-                pending += block.preds
-        live.remove(home)
-        if not live.isdisjoint(resumes):
-            found[value] = live
-    return found
 
 
 def _use_variables(body: Function, variables: dict[Value, Value], homes: dict[Value, Block]) -> None:

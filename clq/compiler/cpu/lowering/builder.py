@@ -10,9 +10,12 @@ from clq.compiler.cpu.analysis.known_bits import KnownBits
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import Raw
-from clq.compiler.ir.values import PINNED, Block, Const, Instr, Literal, Phi, Value, const, is_integer
+from clq.compiler.ir.operations import is_pure
+from clq.compiler.ir.values import Block, Const, Instr, Literal, Phi, Value, const, is_integer
 
 _MAX_DEPTH = 16
+_MAX_EXTENDED = 32  # operations that one extension may repeat at the full width
+_DISTRIBUTIVE = ("add", "sub", "mul")
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
 
 
@@ -34,6 +37,7 @@ class CodeBuilder(Builder):
         self.intervals: dict[Value, Interval] = {}
         self.sequence: dict[object, int] = {}  # tells what was made before a branch from what was made in it
         self.known_bits = KnownBits()
+        self._tree_sizes: dict[Value, int] = {}
         self._invariant: set[Value] = set()
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
@@ -41,7 +45,7 @@ class CodeBuilder(Builder):
         if op in DIVISIONS and is_integer(type):
             # The branch that made it safe may not hold where it is hoisted to, or for a lane that is off.
             args = args[0], safe_divisor(self, op, *args)
-        if op in PINNED or op == "call" or not all(map(self.is_invariant, args)):
+        if not is_pure(op) or op == "call" or not all(map(self.is_invariant, args)):
             instr = super().append(op, type, args, attr)
             self.number(instr)
             return instr
@@ -126,8 +130,19 @@ class CodeBuilder(Builder):
             return None
         if value.op == "trunc" and intervals.fits(self.interval(value.args[0]), value.type):
             return self.resize(value.args[0], type, signed=True)
-        if value.op in ("add", "sub", "mul"):
+        # A constant addend always moves out, so that neighbouring addresses keep one root.
+        has_addend = value.op == "add" and isinstance(value.args[1], Const)
+        if has_addend or (value.op in _DISTRIBUTIVE and self._tree_size(value) <= _MAX_EXTENDED):
             exact = intervals.unwrapped(value.op, *map(self.interval, value.args))
             if intervals.fits(exact, value.type):
                 return self.binary(value.op, *(self.cast("sext", arg, type) for arg in value.args))
         return None
+
+    def _tree_size(self, value: Value) -> int:
+        """How many operations extending it would visit, up to just past the limit."""
+        if value.op not in (*_DISTRIBUTIVE, "trunc"):
+            return 0
+        if value not in self._tree_sizes:
+            size = 1 + sum([self._tree_size(arg) for arg in value.args])
+            self._tree_sizes[value] = min(size, _MAX_EXTENDED + 1)
+        return self._tree_sizes[value]

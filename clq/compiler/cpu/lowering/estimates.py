@@ -6,6 +6,7 @@ from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.printer import constant_vector
 from clq.compiler.ir.values import Value, const, is_vector, lane_count, undefined, vector_type
 
+ESTIMATES = ("rsqrt_estimate", "recip_estimate")
 _ONE = const("float", 0x3F800000)
 
 

@@ -6,7 +6,7 @@ from attrs import Factory, define
 
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.builder import CodeBuilder
-from clq.compiler.cpu.lowering.estimates import estimate
+from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import REPORT, Storage
 from clq.compiler.cpu.plan import Plan
@@ -14,6 +14,7 @@ from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
+from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
 from clq.compiler.lowering.scalar import hardware_atomic
 
@@ -50,7 +51,7 @@ class Chunk:
             self.build.emit("effect", "void", (self.storage.base(target),), template)
 
     def fence(self) -> None:
-        if any(target.space in SHARED_BY_THREADS for target in self.kernel.written()):
+        if self.storage.writes_shared:
             self.build.emit("effect", "void", (const("i32", 0),), "fence seq_cst ; {}")
 
 
@@ -112,8 +113,10 @@ class ScalarMachine:
             chunk.poll()
         elif instr.op == "fence":
             chunk.fence()
-        else:
+        elif instr.op in ESTIMATES:
             return estimate(build, chunk.target, instr.op, args[0])
+        else:
+            raise unhandled(instr, "the CPU back end")
         return instr
 
     def _id(self, op: str, axis: int) -> Value:

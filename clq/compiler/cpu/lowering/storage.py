@@ -15,7 +15,7 @@ from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel, object_size
-from clq.compiler.ir.memory import ACCESSES, MemoryObject, Space, accessed_type, target_of
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, MemoryObject, Space, accessed_type, target_of
 from clq.compiler.ir.printer import constant_bytes
 from clq.compiler.ir.values import Const, Literal, Value, const, size_of
 from clq.compiler.signature import Kind
@@ -49,6 +49,7 @@ class Storage:
         self._kernel, self._plan, self._build, self._tables = kernel, plan, build, tables
         self.fixed_bytes = self.chunk_bytes = 0
         self.suspends = kernel.uses("barrier") and not plan.whole_group
+        self.writes_shared = any(target.space in SHARED_BY_THREADS for target in kernel.written())
         self.chunk_memory: Value = SCRATCH  # the running chunk's part of `chunks`
         # The kernel's extra parameters: whether each may be `noalias`, and how its caller gets it.
         self.parameters: dict[Literal, tuple[bool, Callable[[Builder], Value]]] = {}
@@ -58,8 +59,9 @@ class Storage:
         self._granules = _granules(kernel) if plan.width > 1 else {}
         # Work-groups that talk through memory rely on reads that `noalias` would let LLVM reuse.
         synchronizes = kernel.uses("fence") or any(
-            instr.op == "atomic" and target_of(instr).space is Space.BUFFER
+            (instr.op == "atomic" or instr.attr.ordered) and target_of(instr).space in SHARED_BY_THREADS
             for instr in kernel.function.instructions()
+            if instr.op in ACCESSES
         )
         self._noalias = kernel.disjoint and not synchronizes
         for target in kernel.objects():
@@ -103,7 +105,8 @@ class Storage:
             self._bases[target] = self._parameter(
                 False, lambda build: build.advance(_address_at(build, abi.VARIABLES), position)
             )
-        elif isinstance(size, Const) and size.value <= self._stack_left:
+        elif space is not Space.GROUP_SCRATCH and isinstance(size, Const) and size.value <= self._stack_left:
+            # Not the scratch, which nothing clears: on the stack LLVM would see that as undefined.
             self._stack_left -= size.value
             self._bases[target] = self._build.stack(size.value)
         elif space is Space.LOCAL_ARGUMENT:

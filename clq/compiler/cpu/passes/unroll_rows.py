@@ -43,7 +43,9 @@ def walks(loop: Loop, accesses: list[Instr]) -> bool:
 
 def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
     header, body = loop.blocks
-    test = header.operands[0] if header.succs[0] is body and len(body.succs) == 1 else None
+    test = (
+        header.operands[0] if header.succs[0] is body and len(loop.exits()) == len(body.succs) == 1 else None
+    )
     if (
         test is None
         or test.op != "icmp"

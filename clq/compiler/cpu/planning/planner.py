@@ -6,6 +6,7 @@ from attrs import evolve
 
 from clq.compiler.cpu.analysis.divergence import DATA, Analysis, X, instructions_in
 from clq.compiler.cpu.analysis.locality import lane_axis, sizes_start
+from clq.compiler.cpu.analysis.spin_loops import is_cas_loop, may_spin
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.storage import private_bytes
 from clq.compiler.cpu.passes.swap_axes import swap_xz
@@ -21,7 +22,7 @@ from clq.compiler.ir.values import Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
-_HUGE_SIZE, _CHECK_SIZE = 2400, 16
+_HUGE_SIZE, _CHECK_SIZE, _BRANCH_SIZE = 2400, 16, 4  # instructions
 _SLOW_GATHER_COST = 3
 _MAX_SCALARIZED_GATHERS, _MAX_UNROLLED_ATOMICS = 48, 8
 
@@ -33,14 +34,15 @@ def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
         return f"it has more than {MAX_WIDE_PRIVATE_BYTES >> 10} KiB of private memory"
     if kernel.function.size() > MAX_WIDE_INSTRUCTIONS:
         return f"it has more than {MAX_WIDE_INSTRUCTIONS} instructions"
-    if any(map(analysis.may_wait, analysis.loops.all())):
+    if any(may_spin(analysis, loop) for loop in analysis.loops.all()):
         return "a loop may spin until another work-item acts"
     return None
 
 
 def is_huge(kernel: Kernel) -> bool:
     accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.function.instructions())
-    return kernel.function.size() + _CHECK_SIZE * accesses > _HUGE_SIZE
+    branches = sum(len(block.succs) == 2 for block in kernel.function.blocks)
+    return kernel.function.size() + _CHECK_SIZE * accesses + _BRANCH_SIZE * branches > _HUGE_SIZE
 
 
 def reshape(kernel: Kernel, width: int) -> bool:
@@ -58,7 +60,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     if target.width == 1:
         return Plan(grouped=plan.grouped, is_quick=False)
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
-    gathers = sum(bool(analysis.axes[load.args[1]] & DATA) for load in loads)
+    gathers = sum(map(analysis.is_indirect, loads))
     atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
     scalarizes = not gathers_quickly(target) and gathers <= _MAX_SCALARIZED_GATHERS
     columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
@@ -107,13 +109,13 @@ def _should_scalarize(analysis: Analysis, loop: Loop) -> bool:
     """
     if not loop.exits():
         return False
-    if analysis.retries(loop):
+    if is_cas_loop(loop):
         return True
     instrs = instructions_in(loop.blocks)
     ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
     if not ends_by_data or any(instr.op in ("barrier", "call") for instr in instrs):
         return False
-    gathers = [instr for instr in instrs if instr.op in ACCESSES and analysis.axes[instr.args[1]] & DATA]
+    gathers = list(filter(analysis.is_indirect, instrs))
     if sum(each.attr.count for each in gathers) * 8 < len(instrs):
         return False
     return any(target_of(each).space is Space.PRIVATE for each in gathers) or walks(loop, gathers)

@@ -40,10 +40,6 @@ def _accesses(analysis: Analysis) -> list[Instr]:
     return [instr for instr in analysis.function.instructions() if instr.op in ACCESSES]
 
 
-def _is_by_lane(analysis: Analysis, instr: Instr) -> bool:
-    return instr.op in ACCESSES and bool(analysis.axes[instr.args[1]] & DATA)
-
-
 def _is_straight(analysis: Analysis) -> bool:
     """Whether it has no loop, barrier or call, and no branch that would be mispredicted."""
     conditions = (value for block in analysis.function.blocks for value in block.operands)
@@ -58,7 +54,7 @@ def _only_indexes(analysis: Analysis) -> bool:
     """Whether it only looks up bytes or shorts, or counts, which is all done a lane at a time."""
     accesses = _accesses(analysis)
     narrow = (each for each in accesses if access_bytes(each) < 4 or each.op == "atomic")
-    lookups = sum(_is_by_lane(analysis, each) for each in narrow)
+    lookups = sum(map(analysis.is_indirect, narrow))
     is_light = 3 * lookups >= len(accesses) and analysis.function.size() <= 2 * _GATHER_COST * lookups
     return is_light and _is_straight(analysis)
 
@@ -83,7 +79,7 @@ def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
 
 def _mostly_gathers(analysis: Analysis) -> bool:
     weights = frequencies(analysis.function, analysis.loops)
-    loads = (instr for instr in weights if instr.op == "load" and _is_by_lane(analysis, instr))
+    loads = (instr for instr in weights if instr.op == "load" and analysis.is_indirect(instr))
     cost = _GATHER_COST * sum(weights[load] for load in loads)
     return cost >= sum(weights.values()) and not analysis.kernel.uses("call")
 

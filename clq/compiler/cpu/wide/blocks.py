@@ -5,13 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from clq.compiler.cpu.lowering.estimates import estimate
+from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.memory import Request
 from clq.compiler.cpu.wide.packs import Wide
 from clq.compiler.ir.kernel import IDS
 from clq.compiler.ir.memory import ACCESSES
-from clq.compiler.ir.values import PINNED, Block, Instr, Value
+from clq.compiler.ir.operations import is_arithmetic, is_pure, unhandled
+from clq.compiler.ir.values import Block, Instr, Value
 
 if TYPE_CHECKING:
     from clq.compiler.cpu.wide.widener import Widener
@@ -79,14 +80,14 @@ class BlockWidener:
         return found
 
     def _compute_early(self, value: Value) -> bool:
+        """Emits a value ahead of its turn, unless it needs one that is not pure."""
         if value not in self._waiting:
             return True
-        if (
-            value.op in PINNED
-            or not isinstance(value, Instr)
-            or not all(map(self._compute_early, value.args))
-        ):
+        if not (isinstance(value, Instr) and is_pure(value.op)):
             return False
+        for arg in value.args:  # recursion through `all` has a low limit
+            if not self._compute_early(arg):
+                return False
         self._compute(value)
         return True
 
@@ -116,10 +117,12 @@ class BlockWidener:
             chunk.fence()
         elif op == "call":
             self._values[instr] = widener.packs.map(partial(self._call, instr), *args)
-        elif op.endswith("_estimate"):
+        elif op in ESTIMATES:
             self._values[instr] = widener.packs.map(partial(estimate, chunk.build, chunk.target, op), *args)
-        else:
+        elif is_arithmetic(op):
             self._values[instr] = widener.packs.apply(op, instr.type, args, instr.attr)
+        else:
+            raise unhandled(instr, "the widener")
 
     def _call(self, instr: Instr, *args: Lane) -> Lane:
         lanes = self._widener.lanes

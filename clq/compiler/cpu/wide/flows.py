@@ -62,17 +62,20 @@ def branch(
         with build.scope():
             flows = emit()
         ends.append((build.block, flows))
-    carried = {target: dict[Value, None]() for _, flows in ends for target in flows}
+    (_, first), (_, second) = ends
+    unchanged = {target for target, flow in first.items() if second.get(target) is flow}
+    carried = {target: dict[Value, None]() for target in first | second if target not in unchanged}
     arms = []
     for block, flows in ends:
         values: dict[Hashable, Wide] = {(target, "when"): (FALSE,) for target in carried}
-        for target, flow in flows.items():
+        for target in filter(flows.__contains__, carried):
+            flow = flows[target]
             values |= {(target, "when"): (flow.when,), (target, "mask"): flow.mask}
             values |= {(target, key): value for key, value in flow.values.items()}
             carried[target] |= dict.fromkeys(flow.values)
         arms.append((block, values))
     joined = packs.join(arms, mark)
-    return {
+    return first | {
         target: Flow(
             _scalar(joined[target, "when"]),
             joined[target, "mask"],

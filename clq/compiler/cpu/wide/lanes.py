@@ -33,6 +33,7 @@ from clq.compiler.ir.values import (
 )
 
 _FORWARDED_BYTES = 32
+_MAX_EXACT_SIZE = 24
 
 
 @frozen(eq=False)
@@ -45,6 +46,7 @@ class Strided:
     speculative: bool = False  # the guard fails in ordinary use, as at a clamped edge; else only on overflow
     exact: Callable[[], Value] | None = None
     index_scale: int = 0  # if set, each lane is this times a 32-bit index, and the guard is that none wraps
+    exact_size: int = 0  # how many operations `exact` may emit
 
     @property
     def type(self) -> str:
@@ -78,12 +80,21 @@ class Lanes:
         return self._strided.setdefault((base, deltas), Strided(base, deltas)) if any(deltas) else base
 
     def guarded(
-        self, lane: Lane, guard: Value, speculative: bool, exact: Callable[[], Value], index_scale: int = 0
+        self,
+        lane: Lane,
+        guard: Value,
+        speculative: bool,
+        exact: Callable[[], Value],
+        index_scale: int = 0,
+        exact_size: int = 0,
     ) -> Lane:
         if guard is TRUE:
             return lane
+        if exact_size > _MAX_EXACT_SIZE:  # else each slow path would repeat a long chain
+            vector = exact()
+            exact, exact_size = lambda: vector, 0
         view = self.view(lane)
-        result = Strided(view.base, view.deltas, guard, speculative, exact, index_scale)
+        result = Strided(view.base, view.deltas, guard, speculative, exact, index_scale, exact_size)
         self.build.number(result)
         return result
 
@@ -137,7 +148,7 @@ class Lanes:
 
     def spill(self, vector: Value, element_bytes: int, address: Value) -> None:
         """For scalar loads, which would wait long for the upper half of a 64-byte store."""
-        step = min(self.width, _FORWARDED_BYTES // element_bytes)
+        step = min(self.width, _FORWARDED_BYTES >> (element_bytes - 1).bit_length())
         for first in range(0, self.width, step):
             piece = self.shuffle(vector, vector, range(first, first + step))
             place = self.build.advance(address, first * element_bytes)

@@ -6,6 +6,7 @@ not keep those, or drops lanes, the loop is emitted again with weaker ones.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,8 @@ from clq.compiler.ir.values import (
 
 if TYPE_CHECKING:
     from clq.compiler.cpu.wide.widener import Widener
+
+_PATIENCE = 5  # attempts
 
 # For each pack: the first pack that always has the same value, and the shape.
 Layout = tuple[tuple[int, Shape], ...]
@@ -72,6 +75,7 @@ class LoopWidener:
         for phi in loop.header.phis:
             self._layouts.setdefault(phi, self._guess(phi))
         start, mark = build.block, len(build.known)
+        attempts = 0
         while True:
             if loop in self._layouts:
                 initial[loop] = mask
@@ -82,6 +86,15 @@ class LoopWidener:
             if (flows := self._attempt(loop, mask, initial)) is not None:
                 return flows
             build.forget_since(mark)
+            self._packs.budget.spend(loop.size())
+            if (attempts := attempts + 1) == _PATIENCE:
+                self._give_up_shapes(loop)
+
+    def _give_up_shapes(self, loop: Loop) -> None:
+        """Phis that feed each other in a chain would lose their shapes one attempt at a time."""
+        for phi in loop.header.phis:
+            if self._analysis.axes[phi] and not self._analysis.keeps_stride(phi, loop):
+                self._layouts[phi] = tuple((pack, VECTOR) for pack in range(self._packs.count))
 
     def _guess(self, phi: Phi) -> Layout:
         """Saves attempts: a float or a loaded value that depends on an id will vary."""
@@ -176,12 +189,12 @@ class LoopWidener:
         packs, widener = self._packs, self._widener
         in_header = {value for value, home in self._analysis.live_outs[loop].items() if home is loop.header}
         values: dict[Value, Wide] = {}
-        # A flow that also leaves an outer loop carries values from before this one, which do not change.
-        brought = dict.fromkeys(key for flow in flows.values() for key in flow.values)
-        for value in filter(self._analysis.live_outs[loop].__contains__, brought):
-            updates = [
-                (lanes_of(packs, flow), flow.values[value]) for flow in flows.values() if value in flow.values
-            ]
+        brought: dict[Value, list[tuple[Wide, Wide]]] = defaultdict(list)
+        for flow in flows.values():
+            # A flow that also leaves an outer loop carries values from before this one, which do not change.
+            for value in filter(self._analysis.live_outs[loop].__contains__, flow.values):
+                brought[value].append((lanes_of(packs, flow), flow.values[value]))
+        for value, updates in brought.items():
             if value in in_header:  # one blend serves all exits
                 updates = [(active, widener.values[value])]
             values[value] = self._accumulate(

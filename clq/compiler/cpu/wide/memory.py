@@ -13,7 +13,8 @@ from clq.compiler.cpu.wide.private import access_private
 from clq.compiler.cpu.wide.strided import StridedBatch, stride_class
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.memory import ACCESSES, accessed_type, target_of
-from clq.compiler.ir.values import EFFECTS, FALSE, TRUE, Instr, Value, const, undefined
+from clq.compiler.ir.operations import has_effects
+from clq.compiler.ir.values import FALSE, TRUE, Instr, Value, const, undefined
 
 _MAX_DISTANCE = 256  # bytes between accesses that are done together
 
@@ -53,7 +54,7 @@ class Memory:
 
     def conflicts(self, access: Instr, other: Instr) -> bool:
         if other.op not in ACCESSES or other.op == "atomic" or other.attr.ordered:
-            return other.op in EFFECTS or other.op in ACCESSES
+            return has_effects(other.op) or other.op in ACCESSES
         may_overlap = self._chunk.kernel.may_overlap(target_of(access), target_of(other))
         return may_overlap and "store" in (access.op, other.op)
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from attrs import frozen
 
+from clq.compiler.cpu.wide.budget import Budget
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
 from clq.compiler.ir.values import TRUE, Block, Value, element_type, undefined, vector_type
 
@@ -36,8 +37,8 @@ def compress(lanes: Sequence[Lane]) -> Wide:
 
 
 class Packs:
-    def __init__(self, lanes: Lanes, count: int) -> None:
-        self.lanes, self.count, self.build = lanes, count, lanes.build
+    def __init__(self, lanes: Lanes, count: int, budget: Budget) -> None:
+        self.lanes, self.count, self.build, self.budget = lanes, count, lanes.build, budget
 
     def each(self, wide: Wide) -> Wide:
         return wide * self.count if len(wide) == 1 else wide
@@ -98,6 +99,7 @@ class Packs:
         """Continues after the arms of a branch that began at `mark`. An arm may lack a key."""
         build = self.build
         keys = list(dict.fromkeys(key for _, values in arms for key in values))
+        self.budget.spend(len(keys))
         columns: dict[Key, list[tuple[Lane | None, ...]]] = {}
         for key in keys:
             wides = [values.get(key) for _, values in arms]

@@ -82,7 +82,11 @@ def for_each_lane(
 
     with lanes.build.scope():
         lanes.build.either(lanes.any(mask), run)
-    return [spill.read() for spill in results]
+    # Nothing was written for the lanes that are off.
+    return [
+        lanes.vector(lanes.select(mask, spill.read(), const(type, 0)))
+        for spill, type in zip(results, result_types, strict=True)
+    ]
 
 
 @contextmanager
@@ -113,6 +117,8 @@ def scalarize_loop(widener: Widener, loop: Loop, mask: Wide) -> Flows:
         *dict.fromkeys(value for value in used if value not in inside and value in widener.values),
     ]
     outputs, exits = analysis.live_outs[loop], loop.exits()
+
+    packs.budget.spend(len(outputs) * len(exits))
 
     def run(pack: int, lane: Value, scalars: list[Value]) -> list[Value]:
         lowering = ScalarLowering(build, ScalarMachine(widener.chunk, pack, lane))

@@ -51,7 +51,8 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
             return build.either(guard, quick, slow)[0]
         return lanes.on_vectors(op, type, args, attr)
 
-    return lanes.guarded(lane, guard, speculative, exact, _index_scale(op, views))
+    size = 1 + sum(arg.exact_size for arg in args if isinstance(arg, Strided))
+    return lanes.guarded(lane, guard, speculative, exact, _index_scale(op, views), size)
 
 
 def _index_scale(op: str, views: list[Strided]) -> int:

@@ -12,6 +12,7 @@ from attrs import evolve
 from clq.compiler.cpu.analysis.divergence import Analysis
 from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.wide.blocks import BlockWidener
+from clq.compiler.cpu.wide.budget import Budget
 from clq.compiler.cpu.wide.flows import Flow, Flows, add_flows, branch
 from clq.compiler.cpu.wide.lanes import Lanes, is_uniform
 from clq.compiler.cpu.wide.loops import LoopWidener
@@ -24,6 +25,7 @@ from clq.compiler.ir.memory import MemoryObject
 from clq.compiler.ir.values import FALSE, TRUE, Block, Instr, Value, const
 
 _SKIP_FROM_COST = 5
+_MAX_SKIPPED_FLOWS = 16  # each needs phis after the branch that skips its region
 _RETURN, _RESULT = Block(), Value("")
 
 
@@ -31,7 +33,7 @@ class Widener:
     def __init__(self, chunk: Chunk, analysis: Analysis) -> None:
         self.chunk, self.analysis, self.build = chunk, analysis, chunk.build
         self.lanes = Lanes(chunk.build, chunk.plan.width, keep_stride)
-        self.packs = Packs(self.lanes, chunk.plan.pack_count)
+        self.packs = Packs(self.lanes, chunk.plan.pack_count, Budget(analysis.function.size()))
         self.values: dict[Value, Wide] = {}
         self.memory = Memory(chunk, self.packs)
         self._loops = LoopWidener(self)
@@ -93,15 +95,18 @@ class Widener:
     def _guarded(self, block: Block, flow: Flow, pending: Flows) -> Flows:
         """Adds the flows that leave `block`'s region to the pending ones."""
         cost, likely = self.analysis.costs[block], _is_likely(block)
-        worth_skipping = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
-        nonempty = self.packs.any(flow.mask) if worth_skipping or flow.nonempty else TRUE
+        is_costly = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
+        gains = is_costly and self.analysis.outflows[block] <= _MAX_SKIPPED_FLOWS
+        skips = gains or block in self.analysis.needs_a_lane
+        nonempty = self.packs.any(flow.mask) if skips or flow.nonempty else TRUE
 
         def enter(when: Value = TRUE) -> Flows:
-            flows = dict(pending)
-            for target, each in self.region(block, flow).items():
-                add_flows(
-                    self.packs, flows, {target: evolve(each, when=self.build.binary("and", when, each.when))}
-                )
+            flows, more = dict(pending), self.region(block, flow)
+            self.packs.budget.spend((len(flows) + len(more)) // _MAX_SKIPPED_FLOWS)
+            if when is not TRUE:
+                both = partial(self.build.binary, "and", when)
+                more = {target: evolve(each, when=both(each.when)) for target, each in more.items()}
+            add_flows(self.packs, flows, more)
             return flows
 
         def enter_nonempty() -> Flows:
@@ -151,15 +156,9 @@ class Widener:
         return self.region(succ, flow) if succ in self.analysis.tree[block] else {succ: flow}
 
     def edge(self, source: Block, target: Block, mask: Wide) -> Flow:
-        analysis = self.analysis
         values: dict[Value, Wide] = {phi: self.value(phi.incoming[source]) for phi in target.phis}
-        for loop in analysis.loops_left(source, target):
-            defined = (
-                value
-                for value, home in analysis.live_outs[loop].items()
-                if analysis.dominators.dominates(home, source)
-            )
-            values |= {value: self.values[value] for value in defined}
+        values |= {value: self.values[value] for value in self.analysis.exit_values[target]}
+        self.packs.budget.spend(len(values))
         return self._flow(mask, values)
 
     def spread(self, first: Value, axis: int) -> Wide:
