@@ -9,6 +9,7 @@ from clq.compiler.cpu.analysis.divergence import Analysis
 from clq.compiler.cpu.code import ENTRY, CpuTarget
 from clq.compiler.cpu.lowering import subnormals
 from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.dont_care import zero_dont_cares
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
@@ -62,8 +63,8 @@ class CpuModule:
         body.params = [*fixed, *objects]
         attributes = [*fixed.values(), *("noalias" if noalias else "" for noalias, _ in objects.values())]
         return [
-            print_function(_without_dead_code(body), suffix="noinline #0", params=attributes),
-            print_function(_without_dead_code(entry), "", "#0"),
+            print_function(_finished(body), suffix="noinline #0", params=attributes),
+            print_function(_finished(entry), "", "#0"),
         ]
 
     def _callees(self) -> Iterator[str]:
@@ -73,7 +74,7 @@ class CpuModule:
         for source in reversed(self._kernel.functions.values()):
             for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
                 if name in calls:
-                    lowered = _without_dead_code(lower(evolve(self._kernel, function=source, functions={})))
+                    lowered = _finished(lower(evolve(self._kernel, function=source, functions={})))
                     calls += _calls(lowered)
                     inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
                     attribute = "alwaysinline" if inlines else "noinline"
@@ -101,7 +102,8 @@ def _calls(function: Function) -> Counter[str]:
     return Counter(instr.attr for instr in function.instructions() if instr.op == "call")
 
 
-def _without_dead_code(function: Function) -> Function:
+def _finished(function: Function) -> Function:
     function.reorder()
     remove_dead_code(function)
+    zero_dont_cares(function)
     return function

@@ -48,7 +48,9 @@ def _same_elements(access: PackAccess, offset: Value) -> list[Value]:
         if windows.cost > lanes.width * access.chunk.plan.gather_cost:
             results += _gather(access, address, lanes.strided(const("i64", 0), deltas), element)
         elif access.loads:
-            results += windows.load(address, Raw())
+            (loaded,) = windows.load(address, Raw())
+            # A lane that is off may never have written its array.
+            results.append(loaded if access.mask is TRUE else build.emit("freeze", loaded.type, (loaded,)))
         else:
             values, is_dense = (
                 [lanes.vector(access.operands[element])],
