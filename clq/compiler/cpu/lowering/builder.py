@@ -7,15 +7,17 @@ from typing import Any
 from clq.compiler.analysis import intervals
 from clq.compiler.analysis.intervals import Interval
 from clq.compiler.cpu.analysis.known_bits import KnownBits
+from clq.compiler.cpu.lowering.float_folding import FloatFolding
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.operations import is_pure
-from clq.compiler.ir.values import Block, Const, Instr, Literal, Phi, Value, const, is_integer
+from clq.compiler.ir.values import FLOAT_BITS, Block, Const, Instr, Literal, Phi, Value, const, is_integer
 
 _MAX_DEPTH = 16
 _MAX_EXTENDED = 32  # operations that one extension may repeat at the full width
 _DISTRIBUTIVE = ("add", "sub", "mul")
+_MOVES = ("select", "bitcast")  # which keep every bit
 _LAUNCH_READ = Raw(metadata=", !invariant.load !{}")
 
 
@@ -30,7 +32,9 @@ def split_constant(value: Value) -> tuple[Value, int]:
 class CodeBuilder(Builder):
     """What is the same for the whole launch is computed once, in `prologue`."""
 
-    def __init__(self, prologue: Block, words: Mapping[int, int], launch: Value) -> None:
+    def __init__(
+        self, prologue: Block, words: Mapping[int, int], launch: Value, *, flushes: bool = False
+    ) -> None:
         super().__init__(Block(), words)
         prologue.jump(self.block)
         self.prologue, self._launch = prologue, launch
@@ -38,6 +42,7 @@ class CodeBuilder(Builder):
         self.sequence: dict[object, int] = {}  # tells what was made before a branch from what was made in it
         self.known_bits = KnownBits()
         self._tree_sizes: dict[Value, int] = {}
+        self._floats = FloatFolding(flushes=flushes)
         self._invariant: set[Value] = set()
         self._hoisted: dict[tuple[Any, ...], Instr] = {}
 
@@ -45,6 +50,8 @@ class CodeBuilder(Builder):
         if op in DIVISIONS and is_integer(type):
             # The branch that made it safe may not hold where it is hoisted to, or for a lane that is off.
             args = args[0], safe_divisor(self, op, *args)
+        if op not in _MOVES and is_pure(op) and self._floats.may_differ(op, type, args):
+            args = [self._opaque(arg) if arg.type in FLOAT_BITS else arg for arg in args]
         if not is_pure(op) or op == "call" or not all(map(self.is_invariant, args)):
             instr = super().append(op, type, args, attr)
             self.number(instr)
@@ -54,6 +61,16 @@ class CodeBuilder(Builder):
             if op == "launch":
                 op, args, attr = "read", (self.advance(self._launch, attr),), _LAUNCH_READ
             self._hoisted[key] = self._in_prologue(Instr(op, type, args, attr))
+            self._floats.follow(self._hoisted[key])
+        return self._hoisted[key]
+
+    def _opaque(self, value: Value) -> Value:
+        """An invariant value that LLVM cannot see through."""
+        key, raw = ("opaque", value), Raw(volatile=True)
+        if key not in self._hoisted:
+            slot = self.stack(8)
+            self.prologue.instrs.append(Instr("write", "void", (value, slot), raw))
+            self._hoisted[key] = self._in_prologue(Instr("read", value.type, (slot,), raw))
         return self._hoisted[key]
 
     def phi(self, type: str, incoming: dict[Block, Value]) -> Phi:

@@ -36,7 +36,7 @@ class CpuModule:
         self.chunk = self._chunk_of(kernel, plan, self._body)
 
     def _chunk_of(self, kernel: Kernel, plan: Plan, lowered: Function) -> Chunk:
-        build = CodeBuilder(lowered.entry, kernel.words, LAUNCH)
+        build = CodeBuilder(lowered.entry, kernel.words, LAUNCH, flushes=kernel.options.flush_subnormals)
         storage = Storage(kernel, plan, build, self._tables)
         slow = SlowPath(kernel, plan, build, storage)
         return Chunk(kernel, plan, self._target, build, storage, slow, Block(), {}, {})
