@@ -29,6 +29,14 @@ IMAGE = struct.Struct(POINTER.format + IMAGE_FIELDS.format[1:])
 # The CLK_ bits, as in a sampler that the source declares.
 SAMPLER = struct.Struct("<I4x")
 
+POINTER_OFFSET_BITS = 48
+
+
+def split_pointer(packed: int) -> tuple[int, int]:
+    """The object's number and the signed offset, of a pointer as memory holds it."""
+    number = (packed + (1 << POINTER_OFFSET_BITS - 1)) >> POINTER_OFFSET_BITS
+    return number, packed - (number << POINTER_OFFSET_BITS)
+
 
 def slot_size(parameter: Parameter) -> int:
     if parameter.kind is Kind.VALUE:

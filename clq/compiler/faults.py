@@ -6,6 +6,8 @@ from enum import Enum
 
 from attrs import frozen
 
+from clq.compiler.abi import split_pointer
+
 # The layout of `struct clq_report` in devices/cpu/native/report.h. A launch starts with a zero head.
 REPORT_HEAD = struct.Struct("<IIII")  # stop, faulted, reads, lock
 RECORD = struct.Struct("<IIqQ3Q")  # site, object, byte offset, the object's size, global id
@@ -48,6 +50,7 @@ class ObjectInfo:
     element_size: int
     constant: bool = False
     is_image: bool = False
+    members: tuple[tuple["ObjectInfo", int] | None, ...] = ()  # of a constant pool, each with its size
 
 
 @frozen
@@ -99,6 +102,9 @@ def _pixel(image: ObjectInfo, offset: int) -> str:
 
 def _access(site: Site, target: ObjectInfo | None, offset: int, size: int) -> str:
     verb = "read" if site.action is Action.READ else "wrote"
+    if target and target.members:  # the offset is packed like a pointer, with the members numbered from 1
+        number, offset = split_pointer(offset)
+        target, size = target.members[number - 1] or (None, 0)
     if target is None:
         return f"{verb} through a null or invalid pointer"
     if target.is_image:

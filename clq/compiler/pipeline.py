@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
+from attrs import evolve
+
+from clq.compiler import runner
 from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.job import Job
-from clq.compiler.lowering.copies import expand_copies, forward_constant_copies
+from clq.compiler.lowering.copies import expand_copies
 from clq.compiler.lowering.integer_pointers import trace_integers
 from clq.compiler.lowering.objects import dispatch_accesses
 from clq.compiler.lowering.polls import insert_polls
 from clq.compiler.lowering.printf import lower_printf
+from clq.compiler.passes.constant_copies import forward_constant_copies
 from clq.compiler.passes.if_convert import if_convert
 from clq.compiler.passes.licm import licm
 from clq.compiler.passes.load_cse import load_cse
@@ -20,6 +24,7 @@ from clq.compiler.passes.simplify import simplify
 from clq.compiler.passes.split_pointer_phis import split_pointer_phis
 from clq.compiler.passes.unroll import unroll
 from clq.compiler.reader.linker import read_kernel
+from clq.compiler.runner import run
 
 
 def prepare(
@@ -34,48 +39,59 @@ def prepare(
     """One function of scalars, in which each access names its object and says whether it needs a check.
 
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
-    `reshape` is a back end's own pass, which says whether it changed any loop.
+    `reshape` runs a back end's own passes, and says whether they changed any loop.
     """
     kernel = read_kernel(job, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
-    function, kernel.disjoint = kernel.function, disjoint
+    kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
-    _leave_memory(kernel)
-    kernel.prints = lower_printf(kernel)  # its strings are read through ordinary, checked pointers
-    trace_integers(kernel)
-    for each in (function, *kernel.functions.values()):
-        # After promotion, which reveals most pointers' objects.
-        if dispatch_accesses(kernel, each) or kernel.prints or each is not function:
-            simplify(each, words)
-    while thorough and unroll(kernel):
-        simplify(function, words)
-        if mem2reg(function):  # arrays whose indices have become constant
-            simplify(function, words)
+    runner.start(kernel, "specialized" if thorough else "quick")
+    _promote_variables(kernel)
+    _lower_pointers(kernel)  # after promotion, which reveals most pointers' objects
     if thorough:
-        licm(kernel)  # so that loops' bounds are plain to the passes below
+        while _then_simplify(unroll, kernel):
+            _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
+        run(licm, kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
-        simplify(function, words)
-    if thorough and load_cse(kernel):
-        simplify(function, words)
-    if (
-        propagate_ranges(kernel) or len(function.blocks) > 1
-    ):  # while each branch still tells what holds under it
-        simplify(function, words)
-    if thorough and version_loops(kernel):  # those that no proof removed
-        simplify(function, words)
-    while if_convert(function):
-        simplify(function, words)
-    insert_polls(kernel)  # last: it leaves the loops in normal form
+        run(simplify, kernel)
+    if thorough:
+        _then_simplify(load_cse, kernel)
+    # Before `if_convert`, while each branch still tells what holds under it.
+    if run(propagate_ranges, kernel) or len(kernel.function.blocks) > 1:
+        run(simplify, kernel)
+    if thorough:
+        _then_simplify(version_loops, kernel)  # for the checks that no proof removed
+    while _then_simplify(if_convert, kernel):
+        pass
+    run(insert_polls, kernel)  # last: it leaves the loops in normal form
+    runner.show(kernel, "neutral")
     return kernel
 
 
-def _leave_memory(kernel: Kernel) -> None:
+def _then_simplify(pass_: Callable[[Kernel], bool], kernel: Kernel) -> bool:
+    if changed := run(pass_, kernel):
+        run(simplify, kernel)
+    return changed
+
+
+def _promote_variables(kernel: Kernel) -> None:
     """A variable can be promoted only once those that held its address have been."""
-    function = kernel.function
-    mem2reg(function)
+    run(mem2reg, kernel)
     while True:
-        split_pointer_phis(function)
-        simplify(function, kernel.words)
-        forward_constant_copies(kernel)
-        expanded = expand_copies(kernel, wait_for_objects=True)
-        if not (mem2reg(function) or expanded or expand_copies(kernel, wait_for_objects=False)):
+        run(split_pointer_phis, kernel)
+        run(simplify, kernel)
+        if has_copies := kernel.uses("copy", "fill"):
+            run(forward_constant_copies, kernel)
+        expanded = has_copies and run(expand_copies, kernel, wait_for_objects=True)
+        if run(mem2reg, kernel) or expanded:
+            continue
+        if not (has_copies and run(expand_copies, kernel, wait_for_objects=False)):
             return
+
+
+def _lower_pointers(kernel: Kernel) -> None:
+    run(lower_printf, kernel)  # its strings are read through ordinary, checked pointers
+    run(trace_integers, kernel)
+    if run(dispatch_accesses, kernel) or kernel.prints:
+        run(simplify, kernel)
+    for callee in kernel.functions.values():
+        run(simplify, evolve(kernel, function=callee))

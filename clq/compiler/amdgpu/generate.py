@@ -11,12 +11,13 @@ from clq.compiler.amdgpu.machine import Gpu
 from clq.compiler.amdgpu.recorder import recorder
 from clq.compiler.amdgpu.storage import ARGUMENTS, GpuBuilder, Storage, check_limits
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
 from clq.compiler.job import Job
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
+from clq.compiler.runner import check_llvm, check_lowered
 from clq.compiler.signature import Kind
 
 # The launch block tells a kernel all that the runtime's hidden arguments would.
@@ -64,25 +65,26 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
     build = GpuBuilder(entry.entry, words)
     gpu = Gpu(kernel, build, storage)
     gpu.enter()
-    ScalarLowering(build, gpu).function(kernel.function)
+    ScalarLowering(build, gpu, SHARED_BY_THREADS | SHARED_BY_GROUP).function(kernel.function)
     entry.reorder()
     block = f"byref([{PREAMBLE.size + abi.slot_offsets(job.signature)[-1]} x i8]) align 16"
-    pieces = [print_function(entry, "protected amdgpu_kernel", "#0", [block])]
-    pieces += [print_function(recorder(fatal), suffix="noinline cold #0") for fatal in sorted(gpu.reports)]
+    pieces = [print_function(check_lowered(kernel, entry), "protected amdgpu_kernel", "#0", [block])]
+    pieces += [
+        print_function(check_lowered(kernel, recorder(fatal)), suffix="noinline cold #0")
+        for fatal in sorted(gpu.reports)
+    ]
     # Without `nobuiltin`, LLVM takes these for AMD's own library and rewrites calls of them.
     pieces += [
         print_function(_lower_callee(kernel, callee, storage), suffix="nobuiltin #0")
         for callee in kernel.functions.values()
     ]
-    return kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)])
+    return kernel, check_llvm(kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)]))
 
 
 def _minds_groups(kernel: Kernel) -> bool:
     accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
     # A work-item that waits for another one needs it to be in another wave.
-    may_wait = kernel.uses("poll") and any(
-        each.op == "atomic" or each.attr.volatile or each.attr.ordered for each in accesses
-    )
+    may_wait = kernel.uses("poll") and not all(each.attr.is_plain for each in accesses)
     shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
     is_fixed = kernel.signature.required_local_size is not None
     return may_wait or shares or is_fixed or kernel.uses("barrier", "local_id", "group_id")
@@ -93,7 +95,7 @@ def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Functio
     build = GpuBuilder(lowered.entry)
     ScalarLowering(build, Gpu(kernel, build, storage)).pure_function(source)
     lowered.reorder()
-    return lowered
+    return check_lowered(kernel, lowered)
 
 
 def _attributes(job: Job) -> str:

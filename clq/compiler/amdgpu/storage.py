@@ -6,6 +6,7 @@ from typing import Any
 from clq.compiler import abi
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.amdgpu.code import PREAMBLE
+from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import MemoryObject, Raw, Space
@@ -26,6 +27,8 @@ class GpuBuilder(Builder):
     def append(self, op: str, type: str, args: Sequence[Value] = (), attr: Any = None) -> Instr:
         if op == "launch":
             return self.argument(PREAMBLE.size + attr, type)
+        if op in DIVISIONS:  # what made it safe is known to the passes, but not to LLVM
+            args = args[0], safe_divisor(self, op, *args)
         return super().append(op, type, args, attr)
 
     def argument(self, offset: int, type: str) -> Instr:

@@ -1,4 +1,7 @@
-"""Interval arithmetic on the signed reading of integer values."""
+"""Interval arithmetic on the signed reading of integer values.
+
+A result that may wrap is `everything`. A division is assumed to be guarded, and a shift to be in range.
+"""
 
 from collections.abc import Callable
 from functools import cache

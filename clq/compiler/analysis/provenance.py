@@ -8,8 +8,9 @@ top bits can tell.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from clq.compiler.abi import split_pointer
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import OFFSET_BITS, split_pointer
+from clq.compiler.ir.memory import OFFSET_BITS
 from clq.compiler.ir.values import Const, Function, Value, bits, operands_of
 
 Origin = tuple[Value, str]  # the object, and the type in which its pointer was packed

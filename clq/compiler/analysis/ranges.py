@@ -1,6 +1,7 @@
 """The values that each integer may have in each block, given the branches that lead there."""
 
 from collections import defaultdict
+from itertools import islice
 
 from clq.compiler import abi
 from clq.compiler.analysis import intervals
@@ -12,9 +13,11 @@ from clq.compiler.ir.values import FALSE, TRUE, Block, Const, Phi, Value, is_int
 
 _MAX_DEPTH = 24
 _MAX_CONDITIONS = 96  # on one value
+_MAX_TERMS = 128  # of one condition
 
 
 def id_interval(op: str, axis: int, words: dict[int, int]) -> Interval:
+    """Assumes that no work-group has more than 65,536 work-items along an axis."""
     whole = words.get(abi.GLOBAL_SIZE + 8 * axis, 1 << 63)
     group = words.get(abi.LOCAL_SIZE + 8 * axis)
     counts = {"global_index": whole, "local_id": group or 1 << 16, "group_id": -(-whole // (group or 1))}
@@ -30,7 +33,12 @@ def step_of(phi: Phi, loop: Loop) -> Value | None:
 
 
 class Ranges:
-    """Needs loops in normal form."""
+    """An interval for each integer in each block that its definition dominates. Needs loops in normal form.
+
+    It rests on SSA form: where a value is available, its operands still have the values that it was made
+    from, so a later branch on them bounds it too. Nothing is assumed of memory or of overflow. In
+    irreducible code a phi may be anything.
+    """
 
     def __init__(self, kernel: Kernel, loops: Loops) -> None:
         self._words, self._loops, self._dominators = kernel.words, loops, loops.dominators
@@ -60,19 +68,20 @@ class Ranges:
         return min(counts, default=None)
 
     def _assume(self, condition: Value, holds: bool, block: Block) -> None:
-        args = condition.args
-        if condition.op == "icmp" and _is_number(args[0]):
-            test = condition.attr if holds else NEGATED[condition.attr]
-            self._note(args[0], test, args[1], block)
-            self._note(args[1], SWAPPED[test], args[0], block)
-        elif condition.op == "xor" and args[1] is TRUE:
-            self._assume(args[0], not holds, block)
-        elif condition.op == ("and" if holds else "or"):
-            self._assume(args[0], holds, block)
-            self._assume(args[1], holds, block)
-        elif condition.op == "select" and args[1 + holds] is (FALSE if holds else TRUE):
-            self._assume(args[0], holds, block)
-            self._assume(args[2 - holds], holds, block)
+        """Takes a conjunction apart. Its terms may be shared, and so be exponentially many."""
+        terms = [(condition, holds)]
+        for condition, holds in islice(terms, _MAX_TERMS):
+            args = condition.args
+            if condition.op == "icmp" and _is_number(args[0]):
+                test = condition.attr if holds else NEGATED[condition.attr]
+                self._note(args[0], test, args[1], block)
+                self._note(args[1], SWAPPED[test], args[0], block)
+            elif condition.op == "xor" and args[1] is TRUE:
+                terms.append((args[0], not holds))
+            elif condition.op == ("and" if holds else "or"):
+                terms += [(args[0], holds), (args[1], holds)]
+            elif condition.op == "select" and args[1 + holds] is (FALSE if holds else TRUE):
+                terms += [(args[0], holds), (args[2 - holds], holds)]
 
     def _note(self, value: Value, test: str, other: Value, block: Block) -> None:
         if not isinstance(value, Const) and len(self._conditions[value]) < _MAX_CONDITIONS:

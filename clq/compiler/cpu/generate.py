@@ -27,6 +27,7 @@ from clq.compiler.ir.values import Block, Function
 from clq.compiler.job import Job
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
+from clq.compiler.runner import check_llvm
 
 
 def generate(job: Job, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
@@ -68,7 +69,7 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
     effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
     if thorough:
         effort = Effort.VECTORIZE_LOOPS if plan.width == 1 or plan.serial_loops else Effort.THOROUGH
-    return text, effort, _describe(module.chunk, private, notes)
+    return check_llvm(kernel, text), effort, _describe(module.chunk, private, notes)
 
 
 def _one_at_a_time(chunk: Chunk) -> None:

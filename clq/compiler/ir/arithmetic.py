@@ -15,12 +15,15 @@ def divide(build: Builder, op: str, a: Value, b: Value) -> Value:
 
 def safe_divisor(build: Builder, op: str, a: Value, b: Value) -> Value:
     """1 where the hardware would trap."""
-    traps = build.compare("eq", b, 0)
-    if op[0] == "s":
-        overflows = build.binary(
-            "and", build.compare("eq", a, 1 << bits(a.type) - 1), build.compare("eq", b, -1)
-        )
-        traps = build.binary("or", traps, overflows)
+
+    def equals(value: Value, number: int) -> Value:
+        # A back end's builder could fold this by what it knows, but LLVM's text must be safe on its face.
+        emit = build.emit if isinstance(value, Const) else build.append
+        return emit("icmp", "i1", (value, const(value.type, number)), "eq")
+
+    traps = equals(b, 0)
+    if op[0] == "s" and (is_minus_one := equals(b, -1)) is not FALSE:
+        traps = build.binary("or", traps, build.binary("and", equals(a, 1 << bits(a.type) - 1), is_minus_one))
     return b if traps is FALSE else build.select(traps, const(b.type, 1), b)
 
 
@@ -33,13 +36,13 @@ def to_integer(build: Builder, op: str, value: Value, type: str) -> Value:
     if value.type == "half":
         value = build.cast("fpext", value, "float")
     signed = op == "fptosi" or bits(type) < 32
-    wide = "i64" if type == "i64" else "i32"
+    wide = "i64" if bits(type) > 32 else "i32"
     end = 1 << bits(wide) - signed
     least = float_constant(value.type, -end if signed else 0)
     bounded = build.select(build.emit("fcmp", "i1", (value, least), "ogt"), value, least)
     too_large = build.emit("fcmp", "i1", (value, float_constant(value.type, end)), "oge")
     converted = build.cast("fptosi" if signed else "fptoui", bounded, wide)
-    return build.resize(build.select(too_large, const(wide, end - 1), converted), type)
+    return build.resize(build.select(too_large, const(wide, end - 1), converted), type, signed=signed)
 
 
 def double_to_half(build: Builder, value: Value) -> Value:

@@ -1,4 +1,7 @@
-"""Folds constants and applies the identities of integer algebra. Floats are left to LLVM."""
+"""Folds constants and applies the identities of integer algebra. Floats are left to the back ends.
+
+Each rule holds for all operands, in arithmetic that wraps. Distinct objects are assumed never to be equal.
+"""
 
 from __future__ import annotations
 
@@ -140,6 +143,7 @@ def _compare(build: Builder, op: str, type: str, args: Sequence[Value], test: st
         and isinstance(b, Const)
         and b.signed >= 0
         and a.op == "mul"
+        and a.type == "i64"  # so that the product cannot wrap
         and _extends(a.args[0], "i32")
     ):
         index, scale = a.args

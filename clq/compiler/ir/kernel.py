@@ -1,10 +1,12 @@
 """A kernel in the IR."""
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from clq.compiler import abi
+from clq.compiler.debugging import Settings
 from clq.compiler.faults import Action, ObjectInfo, Place, Site, Sites
 from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.fuel import Fuel
 from clq.compiler.ir.memory import (
     ACCESSES,
     NULL,
@@ -15,6 +17,7 @@ from clq.compiler.ir.memory import (
     accessed_type,
     target_of,
 )
+from clq.compiler.ir.operations import Stage
 from clq.compiler.ir.values import Block, Function, Value, const, size_of
 from clq.compiler.job import CodeOptions
 from clq.compiler.signature import Signature
@@ -25,6 +28,8 @@ NOWHERE = Place("<unknown>", 0, 0)
 
 @define
 class Kernel:
+    """One build of a kernel: its function, the pure functions that it calls, and the facts of a launch."""
+
     signature: Signature
     options: CodeOptions
     function: Function
@@ -36,6 +41,9 @@ class Kernel:
     prints: bool = False
     disjoint: bool = False  # no buffer that it writes overlaps another
     xz_swapped: bool = False  # its ids and known sizes have x and z swapped
+    stage: Stage = Stage.READ
+    settings: Settings = Factory(Settings)
+    fuel: Fuel = Factory(Fuel)
     _sites: dict[Site, int] = Factory(dict)
     _blamed: dict[int, ObjectInfo] = Factory(dict)
 
@@ -62,6 +70,7 @@ class Kernel:
         return {target_of(instr) for instr in self.function.instructions() if instr.op in ("store", "atomic")}
 
     def may_overlap(self, a: MemoryObject, b: MemoryObject) -> bool:
+        """Assumes that no access leaves its object, so that only two buffers can share a byte."""
         return a is b or (not self.disjoint and {a.space, b.space} <= SHARED_BY_THREADS)
 
     def known_sizes(self, offset: int) -> abi.Size3 | None:
@@ -74,16 +83,21 @@ class Kernel:
 
     def access_site(self, access: Value) -> int:
         target = target_of(access)
-        if target is not NULL:
+        if target is not NULL and target.number not in self._blamed:
             parameter = None if target.parameter is None else self.signature.parameters[target.parameter]
             is_image = parameter is not None and parameter.image_kind is not None
-            info = ObjectInfo(target.description, target.element_size, target.constant, is_image)
+            members = tuple((_info(each), len(each.data)) if each else None for each in target.members)
+            info = evolve(_info(target), is_image=is_image, members=members)
             self._blamed[target.number] = info
         action = Action.READ if access.op == "load" else Action.WRITE
         return self.site(Site(action, access.attr.place, access_bytes(access)))
 
     def sites(self) -> Sites:
         return Sites(self.signature.name, tuple(self._sites), self._blamed, self.xz_swapped)
+
+
+def _info(target: MemoryObject) -> ObjectInfo:
+    return ObjectInfo(target.description, target.element_size, target.constant)
 
 
 def access_bytes(access: Value) -> int:

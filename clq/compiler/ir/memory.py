@@ -9,13 +9,14 @@ from enum import Enum, IntFlag
 
 from attrs import frozen
 
+from clq.compiler.abi import POINTER_OFFSET_BITS
 from clq.compiler.faults import Place
 from clq.compiler.ir.values import Value
 
 OBJECT = "i32"
 ACCESSES = frozenset({"load", "store", "atomic"})
 # How many low bits of a packed pointer hold the offset, by the pointer's type.
-OFFSET_BITS = {"i64": 48, "i32": 22}
+OFFSET_BITS = {"i64": POINTER_OFFSET_BITS, "i32": 22}
 
 
 class Space(Enum):
@@ -63,6 +64,7 @@ class MemoryObject(Value):
         self.data = b""
         self.leaves: Leaves = ()  # of one element
         self.refers_to: list[MemoryObject] = []  # through pointers in its initial value
+        self.members: Sequence[MemoryObject | None] = ()  # of a constant pool
 
 
 NULL = MemoryObject(Space.NULL, "a null pointer", 0, constant=True)
@@ -153,13 +155,6 @@ class Raw:
     volatile: bool = False
     ordering: str = ""  # LLVM's, which makes it atomic
     metadata: str = ""
-
-
-def split_pointer(packed: int) -> tuple[int, int]:
-    """The object's number and the signed offset, of a pointer in 64 bits."""
-    shift = OFFSET_BITS["i64"]
-    number = (packed + (1 << shift - 1)) >> shift
-    return number, packed - (number << shift)
 
 
 def target_of(access: Value) -> MemoryObject:

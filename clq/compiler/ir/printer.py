@@ -2,10 +2,25 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 
 from clq.compiler.ir.memory import MemoryObject
 from clq.compiler.ir.operations import is_arithmetic, unhandled
-from clq.compiler.ir.values import Block, Const, Function, Instr, Literal, Value, is_integer, vector_type
+from clq.compiler.ir.values import (
+    Block,
+    Const,
+    Function,
+    Instr,
+    Literal,
+    Value,
+    bits,
+    const,
+    element_type,
+    is_integer,
+    is_vector,
+    lane_count,
+    vector_type,
+)
 
 CASTS = frozenset(
     {"trunc", "zext", "sext", "fptrunc", "fpext", "fptoui", "fptosi", "uitofp", "sitofp", "bitcast"}
@@ -85,7 +100,9 @@ def print_function(
             pairs = ", ".join(f"[{names[value]}, %{labels[pred]}]" for pred, value in phi.incoming.items())
             lines.append(f"{names[phi]} = phi {phi.type} {pairs}")
         for instr in block.instrs:
-            text = _instruction(instr, names)
+            if mask := _bound_last_operand(instr):
+                lines.append(f"{names[mask]} = {_instruction(mask, mask.args, names)}")
+            text = _instruction(instr, [*instr.args[:-1], mask] if mask else instr.args, names)
             lines.append(text if instr.type == "void" else f"{names[instr]} = {text}")
         lines.append(_terminator(block, names, labels))
     return "\n".join(lines) + "\n}\n"
@@ -99,9 +116,37 @@ def _terminator(block: Block, names: _Names, labels: dict[Block, str]) -> str:
     return "br " + ", ".join(operands + targets) + (_WEIGHTS[block.likely] if operands else "")
 
 
-def _instruction(instr: Instr, names: _Names) -> str:
+def _bound_last_operand(instr: Instr) -> Instr | None:
+    """Keeps a shift's amount or a lane's number in range, also where no branch vouches for it.
+
+    That is so in a lane that is off, and in code that has been speculated.
+    """
+    if instr.op in ("shl", "lshr", "ashr"):
+        limit = bits(element_type(instr.type))
+    elif instr.op in ("extract", "insert"):
+        limit = lane_count(instr.args[0].type)
+    else:
+        return None
+    last = instr.args[-1]
+    known = last.args[1] if last.op == "and" else last
+    if isinstance(known, Const) and known.value < limit:
+        return None
+    if isinstance(known, Literal) and known.text in _splats_below(limit, element_type(known.type)):
+        return None
+    op, bound = ("and", limit - 1) if limit.bit_count() == 1 else ("urem", limit)
+    scalar = const(element_type(last.type), bound)
+    operand = constant_vector([scalar] * lane_count(last.type)) if is_vector(last.type) else scalar
+    return Instr(op, last.type, (last, operand))
+
+
+@cache
+def _splats_below(limit: int, type: str) -> frozenset[str]:
+    return frozenset(constant_vector([const(type, number)]).text for number in range(limit))
+
+
+def _instruction(instr: Instr, args: Sequence[Value], names: _Names) -> str:
     op, type, attr = instr.op, instr.type, instr.attr
-    typed = [f"{arg.type} {names[arg]}" for arg in instr.args]
+    typed = [f"{arg.type} {names[arg]}" for arg in args]
     if op in _ALL_OPERANDS:
         return f"{_ALL_OPERANDS[op]} {', '.join(typed)}"
     if op in CASTS:
@@ -127,4 +172,4 @@ def _instruction(instr: Instr, names: _Names) -> str:
         return f'call {type} @"{attr}"({", ".join(typed)})'
     if not is_arithmetic(op):
         raise unhandled(instr, "the printer")
-    return f"{op} {attr or ''} {typed[0]}, {names[instr.args[1]]}"
+    return f"{op} {attr or ''} {typed[0]}, {names[args[1]]}"

@@ -1,14 +1,14 @@
 """Turns `copy` and `fill` into loads and stores of the types that the memory holds."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
+from math import gcd
 
 from attrs import evolve
 
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import MemoryObject, Space
+from clq.compiler.ir.memory import Access, MemoryObject
 from clq.compiler.ir.rewrite import load_elements, rewrite
 from clq.compiler.ir.values import Const, Instr, Value, bits, const, size_of
 
@@ -17,7 +17,11 @@ _MAX_RUN = 16
 
 
 def expand_copies(kernel: Kernel, *, wait_for_objects: bool) -> bool:
-    """With `wait_for_objects`, leaves those whose pointers promotion may yet reveal."""
+    """With `wait_for_objects`, leaves those whose pointers promotion may yet reveal.
+
+    Assumes that a load and a store keep every bit, whatever their type, and that the two ranges of a copy
+    are the same or apart unless it is a "move".
+    """
 
     def rule(build: Builder, instr: Instr) -> list[Value] | None:
         if instr.op not in ("copy", "fill"):
@@ -28,38 +32,7 @@ def expand_copies(kernel: Kernel, *, wait_for_objects: bool) -> bool:
         _expand(build, instr)
         return []
 
-    return kernel.uses("copy", "fill") and rewrite(kernel.function, kernel.words, rule)
-
-
-def forward_constant_copies(kernel: Kernel) -> None:
-    """A private table that only ever holds a copy of constant memory is read from that memory."""
-    instrs = list(kernel.function.instructions())
-    writes = Counter(arg for instr in instrs if instr.op != "load" for arg in _not_read(instr))
-    writes.update(
-        value for block in kernel.function.blocks for phi in block.phis for value in phi.incoming.values()
-    )
-    for instr in instrs:
-        if instr.op == "copy":
-            target, start, source, source_start, length = instr.args
-            source = source.resolved()
-            if not (isinstance(target, MemoryObject) and isinstance(source, MemoryObject)):
-                continue
-            zero = const("i64", 0)
-            whole = (
-                start is source_start is zero
-                and target.size == source.size
-                and length is const("i64", source.size or 0)
-            )
-            unchanging = source.space in (Space.CONSTANT, Space.BY_VALUE)
-            if whole and unchanging and target.space is Space.PRIVATE and writes[target] == 1:
-                target.replacement, instr.replacement = source, zero
-                if source.description.partition("'")[2] == target.description.partition("'")[2]:
-                    source.description = target.description  # clang made it for this variable
-    kernel.function.resolve()
-
-
-def _not_read(instr: Instr) -> Sequence[Value]:
-    return instr.args[:1] if instr.op == "copy" else instr.args
+    return rewrite(kernel.function, kernel.words, rule)
 
 
 def _expand(build: Builder, instr: Instr) -> None:
@@ -109,19 +82,34 @@ def _pieces(target: MemoryObject, start: int, length: int) -> Iterator[tuple[int
 
 
 def _loop(build: Builder, instr: Instr, unit: int) -> list[Value]:
-    with build.counting(const("i64", 0), instr.args[-1], unit) as offset:
+    with build.counting(const("i64", 0), instr.args[-1], unit) as done:
+        offset = _from_the_safe_end(build, instr, done, unit) if instr.attr.operation == "move" else done
         _store(build, instr, offset, _source(build, instr, offset, f"i{8 * unit}", 1))
     return []
+
+
+def _from_the_safe_end(build: Builder, move: Instr, done: Value, unit: int) -> Value:
+    """A move to a higher address goes backwards, so that it overwrites only what it has read."""
+    target, source = (build.emit("pointer.key", "i64", move.args[at : at + 2]) for at in (0, 2))
+    backwards = build.binary("sub", build.binary("sub", move.args[-1], unit), done)
+    return build.select(build.compare("ugt", target, source), backwards, done)
+
+
+def _marks(instr: Instr, offset: Value, count: int) -> Access:
+    """Only the start of a copy is as aligned as it promises. A loop's steps are as long as its elements."""
+    start = offset.value if isinstance(offset, Const) else 0
+    access: Access = instr.attr
+    return evolve(access, count=count, operation="", alignment=gcd(access.alignment, start))
 
 
 def _source(build: Builder, instr: Instr, offset: Value, type: str, count: int) -> list[Value]:
     if instr.op == "copy":
         pointer = instr.args[2], build.binary("add", instr.args[3], offset)
-        return load_elements(build, type, pointer, evolve(instr.attr, count=count), count)
+        return load_elements(build, type, pointer, _marks(instr, offset, count), count)
     repeated = build.binary("mul", build.resize(instr.args[2], f"i{bits(type)}"), (1 << bits(type)) // 255)
     return [build.cast("bitcast", repeated, type)] * count
 
 
 def _store(build: Builder, instr: Instr, offset: Value, values: list[Value]) -> None:
     pointer = instr.args[0], build.binary("add", instr.args[1], offset)
-    build.emit("store", "void", (*pointer, *values), evolve(instr.attr, count=len(values)))
+    build.emit("store", "void", (*pointer, *values), _marks(instr, offset, len(values)))

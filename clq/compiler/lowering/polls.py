@@ -9,7 +9,11 @@ from clq.compiler.passes.loop_simplify import loop_simplify
 MAX_UNPOLLED = 50_000  # instructions of one work-item
 
 
-def insert_polls(kernel: Kernel) -> None:
+def insert_polls(kernel: Kernel) -> bool:
+    """Every cycle gets a poll, but for a loop whose trips are bounded, with those of the loops inside it.
+
+    Assumes that the pure functions, which are the library's, end soon.
+    """
     function = kernel.function
     loop_simplify(function)
     loops = Loops(function)
@@ -21,10 +25,12 @@ def insert_polls(kernel: Kernel) -> None:
         for loop in reversed(loops.all()):
             once, trips = loop.size() + sum(work[child] for child in loop.children), ranges.trips(loop)
             is_short = trips is not None and trips * once <= MAX_UNPOLLED
-            if markers := [instr for instr in loop.header.instrs if instr.op == "short"]:
-                loop.header.instrs.remove(markers[0])
+            if any(instr.op == "short" for instr in loop.header.instrs):
                 trips, is_short = MAX_UNPOLLED // once, True
             work[loop] = (trips or 1) * once if is_short else once
             polled += [] if is_short else loop.latches
+    for block in function.blocks:
+        block.instrs = [instr for instr in block.instrs if instr.op != "short"]
     for block in polled:
         block.instrs.append(Instr("poll", "void", ()))
+    return bool(polled)

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from clq.compiler import abi
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import Access, MemoryObject, Space
+from clq.compiler.ir.memory import Access, MemoryObject, Order, Space
 from clq.compiler.ir.rewrite import rewrite
 from clq.compiler.ir.values import Block, Const, Instr, Value, const, size_of
 from clq.compiler.printf import COUNTER, ITEM, Kind, string_arguments
@@ -34,7 +34,11 @@ class _Item:
 
 
 def lower_printf(kernel: Kernel) -> bool:
-    """Whether the kernel prints. Runs after promotion, which reveals the formats, and before dispatch."""
+    """Runs after promotion, which reveals the formats, and before dispatch.
+
+    Its stores are unchecked. That assumes that a record is exactly as long as the room that it reserves,
+    so each string is measured once, and then copied by that length.
+    """
     buffer = MemoryObject(Space.BUFFER, "the printf buffer", None, position=abi.PRINTF_BUFFER)
     buffer.trusted = True
 
@@ -44,7 +48,8 @@ def lower_printf(kernel: Kernel) -> bool:
         access = Access(instr.attr.place, checked=kernel.options.checked)
         return [_Call(build, buffer, access).emit(instr.attr.arguments, instr.args)]
 
-    return kernel.uses("printf") and rewrite(kernel.function, kernel.words, rule)
+    kernel.prints = kernel.uses("printf") and rewrite(kernel.function, kernel.words, rule)
+    return kernel.prints
 
 
 def _known_text(pointer: Sequence[Value]) -> bytes | None:
@@ -72,7 +77,12 @@ class _Call:
         size: Value = const("i64", COUNTER.size)
         for item in items:
             size = build.binary("add", size, self._padded_size(item))
-        used = build.emit("atomic", "i64", (self.buffer, _ZERO, size), evolve(self.access, operation="add"))
+        used = build.emit(
+            "atomic",
+            "i64",
+            (self.buffer, _ZERO, size),
+            evolve(self.access, operation="add", order=Order.RELAXED),
+        )
         start = build.binary("add", used, COUNTER.size)
         fits = build.compare("ule", build.binary("add", start, size), build.launch(abi.PRINTF_BUFFER + 8))
         build.either(fits, partial(self._write_record, start, size, items))

@@ -6,7 +6,7 @@ from typing import Protocol
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.kernel import IDS, access_bytes, accessible_bytes, offset_limit
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, accessed_type, target_of
+from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, Space, accessed_type, target_of
 from clq.compiler.ir.operations import is_arithmetic, unhandled
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
 
@@ -44,8 +44,11 @@ def hardware_atomic(
 class ScalarLowering:
     """Copies source code through a builder. `values` maps source values to lowered ones."""
 
-    def __init__(self, build: Builder, machine: Machine) -> None:
-        self.build, self.machine = build, machine
+    def __init__(
+        self, build: Builder, machine: Machine, concurrent: frozenset[Space] = SHARED_BY_THREADS
+    ) -> None:
+        """`concurrent` is the memory that several work-items may touch at the same time."""
+        self.build, self.machine, self._concurrent = build, machine, concurrent
         self.values: dict[Value, Value] = {}
         self._loaded: dict[Value, Sequence[Value]] = {}
 
@@ -137,9 +140,8 @@ class ScalarLowering:
         addresses = [self.machine.address(target, each) for each in offsets]
         if access.op == "atomic":
             return [self.machine.atomic(access, addresses[0], operands)]
-        shared = target.space in SHARED_BY_THREADS
-        raw = Raw(min(size, access.attr.alignment), access.attr.volatile or access.attr.ordered)
-        if access.attr.ordered and shared:
+        raw = Raw(min(size, access.attr.alignment), not access.attr.is_plain)
+        if access.attr.ordered and target.space in self._concurrent:
             raw = Raw(size, ordering="seq_cst")
         if access.op == "load":
             return [build.emit("read", type, (address,), raw) for address in addresses]

@@ -26,8 +26,11 @@ def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]
     return blocks
 
 
-def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> None:
-    """Each copy of the loop will define these values anew; promotion then finds the right one."""
+def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> set[Value]:
+    """Each copy of the loop will define these values anew; promoting the slots returned finds the right one.
+
+    Assumes normal form, in which no block that the loop leaves to has a phi.
+    """
     access, zero = Access(NOWHERE, checked=False, proven=True), const("i64", 0)
     slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
     for value, home in escaping.items():
@@ -48,3 +51,4 @@ def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Bl
             block.operands = [reloaded(value, block.instrs) for value in block.operands]
             for phi in (phi for succ in block.succs for phi in succ.phis):
                 phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)
+    return set(slots.values())

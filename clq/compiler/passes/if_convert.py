@@ -1,15 +1,20 @@
 """Turns branches round a few cheap operations into selects."""
 
 from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.operations import OPERATIONS, is_pure
-from clq.compiler.ir.values import Block, Function
+from clq.compiler.ir.values import Block
 
 _MAX_ARM = 4
 _COSTLY = frozenset({"call", "fdiv", "llvm.sqrt"})
 
 
-def if_convert(function: Function) -> bool:
-    changed = False
+def if_convert(kernel: Kernel) -> bool:
+    """Assumes that a pure operation which cannot trap may run where its branch would not have.
+
+    What was proven under the branch may not hold there, but the select then takes the other value.
+    """
+    function, changed = kernel.function, False
     for block in reversed(function.blocks):
         if len(block.succs) != 2 or block.likely is not None:
             continue
@@ -19,7 +24,7 @@ def if_convert(function: Function) -> bool:
             succ if side is block else side.succs[0]
             for side, succ in zip((yes, no), block.succs, strict=True)
         }
-        if len(joins) == 1:
+        if len(joins) == 1 and kernel.fuel.take("removes the branch on", block.operands[0]):
             (join,) = joins
             block.instrs += [instr for side in (yes, no) if side is not block for instr in side.instrs]
             build = Builder(block, share=False)
@@ -29,6 +34,8 @@ def if_convert(function: Function) -> bool:
                 )
             block.jump(join)
             changed = True
+    if changed:
+        function.reorder()
     return changed
 
 

@@ -9,9 +9,13 @@ from clq.compiler.ir.values import Block, Instr
 
 
 def load_cse(kernel: Kernel) -> bool:
-    """A later load loses its uses, but keeps its check: each place in the source reports for itself."""
+    """A later load loses its uses, but keeps its check: each place in the source reports for itself.
+
+    Assumes that nothing else writes an object while a kernel reads it plainly, and that `may_overlap` finds
+    every object that the kernel itself may write. Barriers and atomics then change nothing here.
+    """
     function, written = kernel.function, kernel.written()
-    steady = {
+    invariant = {
         each for each in kernel.objects() if not any(kernel.may_overlap(each, other) for other in written)
     }
     dominators = Dominators(function)
@@ -21,9 +25,13 @@ def load_cse(kernel: Kernel) -> bool:
         instrs, block.instrs = block.instrs, []
         for instr in instrs:
             block.instrs.append(instr)
-            if _is_plain_load(instr) and target_of(instr) in steady:
+            if _is_plain_load(instr) and target_of(instr) in invariant:
                 key = (instr.type, *instr.args)
-                if key in earlier and dominators.dominates(earlier[key][0], block):
+                if (
+                    key in earlier
+                    and dominators.dominates(earlier[key][0], block)
+                    and kernel.fuel.take("reuses an earlier value for", instr)
+                ):
                     block.instrs.append(Instr("load", instr.type, instr.args, instr.attr))
                     instr.replacement, changed = earlier[key][1], True
                 else:
@@ -33,4 +41,4 @@ def load_cse(kernel: Kernel) -> bool:
 
 
 def _is_plain_load(instr: Instr) -> bool:
-    return instr.op == "load" and instr.attr.count == 1 and not (instr.attr.volatile or instr.attr.ordered)
+    return instr.op == "load" and instr.attr.count == 1 and instr.attr.is_plain

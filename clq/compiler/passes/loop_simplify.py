@@ -6,7 +6,10 @@ from clq.compiler.ir.values import Block, Function
 
 
 def loop_simplify(function: Function) -> None:
-    """Each loop gets one preheader and one latch, and each side of a branch a block of its own."""
+    """Each loop gets one preheader and one latch, and each side of a branch a block of its own.
+
+    It only adds empty blocks, so it assumes nothing. A cycle with two entries is no loop, and stays as it is.
+    """
     function.reorder()
     for loop in Loops(function).all():
         outside = [pred for pred in loop.header.preds if pred not in loop.members]

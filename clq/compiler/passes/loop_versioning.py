@@ -13,7 +13,7 @@ from clq.compiler.ir.values import TRUE, Const, Instr, Phi, Value, bits
 from clq.compiler.lowering.polls import MAX_UNPOLLED
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loop_simplify import loop_simplify
-from clq.compiler.passes.mem2reg import mem2reg
+from clq.compiler.passes.mem2reg import promote_slots
 
 _MAX_SIZE = 80  # in a longer loop the checks do not matter
 _MIN_TRIPS = 16
@@ -21,23 +21,34 @@ _FAR = 1 << 40
 
 
 def version_loops(kernel: Kernel) -> bool:
-    """A counted loop gets a copy without the checks that its first and last iterations settle."""
+    """A counted loop gets a copy without the checks that its first and last iterations settle.
+
+    Assumes that an offset which is linear in the counter lies between its values at the two ends. That
+    holds only if nothing wraps on the way, so the test before the loop asks that of every step. The copy
+    is also short enough to need no poll. A loop with a barrier stays single, since work-items that took
+    different copies would wait at different barriers.
+    """
     function = kernel.function
     loop_simplify(function)
     loops = Loops(function)
     candidates = [loop for loop in loops.all() if loops.reducible and _is_candidate(loop)]
     if not candidates:
         return False
-    ranges, escaping, changed = Ranges(kernel, loops), live_outs(function, loops), False
+    ranges, escaping = Ranges(kernel, loops), live_outs(function, loops)
+    slots, changed = set[Value](), False
     for loop in candidates:
         if (ranges.trips(loop) or _MIN_TRIPS) >= _MIN_TRIPS and (ends := _Ends.of(kernel, loop)):
-            settled = {instr for instr in _checked(loop) if ends.require_inside(instr)}
+            settled = {
+                instr
+                for instr in _checked(loop)
+                if ends.require_inside(instr) and kernel.fuel.take("hoists the check of", instr)
+            }
             if settled:
-                pass_through_memory(function, loop, escaping[loop])
+                slots |= pass_through_memory(function, loop, escaping[loop])
                 _add_unchecked_copy(loop, ends.build.emit("unanimous", "i1", (ends.condition,)), settled)
                 changed = True
-    function.reorder()
-    mem2reg(function)
+    if changed:
+        promote_slots(function, slots)
     return changed
 
 
@@ -79,6 +90,7 @@ class _Ends:
         if (
             not (isinstance(counter, Phi) and isinstance(step, Const) and step.signed > 0)
             or end in ends._inside
+            or bits(counter.type) > 64
         ):
             return None
         build = ends.build
@@ -120,8 +132,8 @@ class _Ends:
     def _compute(self, value: Value) -> tuple[Value, Value] | None:
         build, op = self.build, value.op
         if op == "launch" or value not in self._inside:
-            steady = build.launch(value.attr, value.type) if value in self._inside else value
-            return (wide := build.resize(steady, "i64", signed=True)), wide
+            invariant = build.launch(value.attr, value.type) if value in self._inside else value
+            return (wide := build.resize(invariant, "i64", signed=True)), wide
         if op not in ("add", "sub", "mul", "sext", "zext"):
             return None
         operands = [ends for ends in map(self._at_ends, value.args) if ends]
@@ -133,7 +145,9 @@ class _Ends:
             self._require_within(operands[0] if op == "zext" else (), 0, _FAR)
             return operands[0]
         for arg, ends in zip(value.args, operands, strict=True):
-            if bits(arg.type) > 32 and arg.op != "sext":  # small enough that 64 bits cannot overflow
+            if (
+                bits(arg.args[0].type if arg.op == "sext" else arg.type) > 32
+            ):  # small enough that 64 bits cannot overflow
                 self._require_within(ends, *intervals.everything("i32" if op == "mul" else "i48"))
         first, last = (build.binary(op, *pair) for pair in zip(*operands, strict=True))
         if bits(value.type) < 64:

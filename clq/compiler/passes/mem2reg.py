@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from itertools import pairwise
 
 from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
-from clq.compiler.ir.kernel import access_bytes
+from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import MemoryObject, Space, accessed_type
 from clq.compiler.ir.values import Block, Const, Function, Instr, Phi, Value, const, operands_of, size_of
 
@@ -25,10 +25,25 @@ class _Cell:
         self.history: list[Value] = [const(type, 0)]  # an uninitialized variable is zero
 
 
-def mem2reg(function: Function) -> bool:
-    """Takes the objects that are accessed only at constant places inside them."""
+def mem2reg(kernel: Kernel) -> bool:
+    """Takes the private objects that are accessed only at constant places inside them.
+
+    Assumes that each use of an object's address mentions it, so that no other access can reach it. No
+    check is lost, since all these accesses are inside. Memory that was never stored to reads as zero.
+    """
+    found = _promotable(kernel.function)
+    return _promote(kernel.function, [found[each] for each in found if kernel.fuel.take("promotes", each)])
+
+
+def promote_slots(function: Function, slots: Set[Value]) -> None:
+    """For the slots of `pass_through_memory`, which no other pass may see."""
+    function.reorder()
+    _promote(function, [accesses for target, accesses in _promotable(function).items() if target in slots])
+
+
+def _promote(function: Function, objects: list[list[Instr]]) -> bool:
     covered: dict[Instr, list[list[_Cell]]] = {}
-    for accesses in _promotable(function).values():
+    for accesses in objects:
         covered |= _cut_into_cells(accesses)
     if covered:
         dominators = Dominators(function)

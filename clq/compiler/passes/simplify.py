@@ -3,6 +3,8 @@
 from clq.compiler import abi
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
+from clq.compiler.ir.fuel import Fuel
+from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import MemoryObject, Space
 from clq.compiler.ir.operations import has_effects, is_pure
 from clq.compiler.ir.values import (
@@ -19,23 +21,31 @@ from clq.compiler.ir.values import (
 )
 
 
-def simplify(function: Function, words: dict[int, int]) -> None:
-    changed = True
+def simplify(kernel: Kernel) -> bool:
+    """Constant propagation, value numbering along the dominator tree, dead code, and jump threading.
+
+    Assumes that a pure operation depends on nothing but its operands, and that constants and by-value
+    arguments never change. No other access is shared or moved, and one that could report stays.
+    """
+    function, fuel = kernel.function, kernel.fuel
+    before, changed = (fuel.used, function.size()), True
     while changed:
         function.reorder()
-        changed = _fold_blocks(function, words)
+        changed = _fold_blocks(kernel)
         function.resolve()
         function.reorder()
-        changed |= _drop_trivial_phis(function)
-        remove_dead_code(function)
+        changed |= _drop_trivial_phis(function, fuel)
+        remove_dead_code(function, fuel)
         _merge_blocks(function)
-        changed |= _thread_jumps(function)
+        changed |= _thread_jumps(function, fuel)
+    return before != (fuel.used, function.size())
 
 
-def _fold_blocks(function: Function, words: dict[int, int]) -> bool:
+def _fold_blocks(kernel: Kernel) -> bool:
     """Returns whether a branch was decided."""
+    function, fuel = kernel.function, kernel.fuel
     dominators = Dominators(function)
-    build = Builder(function.entry, words)
+    build = kernel.builder(function.entry, share=True)
     marks: dict[Block, int] = {}
     taken: dict[Block, list[Block]] = {}  # of the blocks that are still reached
     decided = False
@@ -48,19 +58,20 @@ def _fold_blocks(function: Function, words: dict[int, int]) -> bool:
         # A loop with two entries may be dead though neither dominates the other. There `x` would become
         # `x + 1`, so phis stay until an edge from an earlier block is known to be taken.
         for phi in block.phis if any(pred in taken for pred in preds) else ():
-            _replace_if_trivial(phi, [phi.incoming[pred] for pred in preds])
+            _replace_if_trivial(phi, [phi.incoming[pred] for pred in preds], fuel)
         build.block, instrs, block.instrs = block, block.instrs, []
         for instr in instrs:
-            _fold(build, instr)
+            _fold(build, instr, fuel)
         marks[block] = len(build.known)
-        if len(block.succs) == 2 and isinstance(condition := block.operands[0].resolved(), Const):
+        condition = block.operands[0].resolved() if len(block.succs) == 2 else None
+        if isinstance(condition, Const) and fuel.take("decides a branch"):
             block.jump(block.succs[condition is not TRUE])
             decided = True
         taken[block] = block.succs
     return decided
 
 
-def _fold(build: Builder, instr: Instr) -> None:
+def _fold(build: Builder, instr: Instr, fuel: Fuel) -> None:
     args = instr.args = [arg.resolved() if arg.replacement else arg for arg in instr.args]
     if not is_pure(instr.op):
         simpler = _constant_memory(build, instr)
@@ -69,7 +80,7 @@ def _fold(build: Builder, instr: Instr) -> None:
         simpler = simpler or build.known.setdefault(
             (build.epoch, instr.op, instr.type, instr.attr, *args), instr
         )
-    if simpler is None or simpler is instr:
+    if simpler is None or simpler is instr or not fuel.take("replaces", instr):
         build.block.instrs.append(instr)
     else:
         instr.replacement = simpler
@@ -109,18 +120,20 @@ def _recombined_id(build: Builder, instr: Instr) -> Value | None:
     return None
 
 
-def _replace_if_trivial(phi: Phi, incoming: list[Value]) -> bool:
+def _replace_if_trivial(phi: Phi, incoming: list[Value], fuel: Fuel) -> bool:
     distinct = {value.resolved() for value in incoming} - {phi}
-    if len(distinct) == 1:
+    if len(distinct) == 1 and fuel.take("replaces", phi):
         phi.replacement = distinct.pop()
     return phi.replacement is not None
 
 
-def _drop_trivial_phis(function: Function) -> bool:
+def _drop_trivial_phis(function: Function, fuel: Fuel) -> bool:
     phis = [phi for block in function.blocks for phi in block.phis]
     count = len(phis)
     while True:
-        left = [phi for phi in reversed(phis) if not _replace_if_trivial(phi, list(phi.incoming.values()))]
+        left = [
+            phi for phi in reversed(phis) if not _replace_if_trivial(phi, list(phi.incoming.values()), fuel)
+        ]
         if len(left) == len(phis):
             break
         phis = left
@@ -135,7 +148,7 @@ def _must_stay(instr: Instr) -> bool:
     return has_effects(instr.op)
 
 
-def remove_dead_code(function: Function) -> None:
+def remove_dead_code(function: Function, fuel: Fuel | None = None) -> None:
     pending: list[Value] = [instr for instr in function.instructions() if _must_stay(instr)]
     pending += [value for block in function.blocks for value in block.operands]
     live: set[Value] = set()
@@ -144,6 +157,9 @@ def remove_dead_code(function: Function) -> None:
         if value not in live:
             live.add(value)
             pending += value.args or operands_of(value)
+    dead_loads = (instr for instr in function.instructions() if instr.op == "load" and instr not in live)
+    if fuel and (load := next(dead_loads, None)) and not fuel.take("drops dead code, with", load):
+        return
     for block in function.blocks:
         block.phis = [phi for phi in block.phis if phi in live]
         block.instrs = [instr for instr in block.instrs if instr in live]
@@ -157,8 +173,11 @@ def _merge_blocks(function: Function) -> None:
     function.reorder()
 
 
-def _thread_jumps(function: Function) -> bool:
-    """`while (a && b)` branches on a phi of false and b. Make each edge go where it will end."""
+def _thread_jumps(function: Function, fuel: Fuel) -> bool:
+    """`while (a && b)` branches on a phi of false and b. Make each edge go where it will end.
+
+    Only past a block that defines nothing else and heads no loop, so that no loop gains an entry.
+    """
     uses: dict[Value, int] = {}
     candidates = [
         block
@@ -177,7 +196,7 @@ def _thread_jumps(function: Function) -> bool:
         if uses[phi] > 1 or any(rank.get(pred, 0) >= rank[block] for pred in phi.incoming):
             continue
         for pred, value in list(phi.incoming.items()):
-            if isinstance(value, Const):
+            if isinstance(value, Const) and fuel.take("threads a jump past", phi):
                 shortcut = Block()
                 shortcut.jump(target := block.succs[value is not TRUE])
                 for other in target.phis:

@@ -1,12 +1,20 @@
 """Keeps a promoted pointer variable as an object and an offset, not as the integer that memory held."""
 
+from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import NULL, OBJECT
 from clq.compiler.ir.values import Const, Function, Instr, Phi, Value, const
 
 
-def split_pointer_phis(function: Function) -> None:
-    """Otherwise each `p++` in a loop would have to find out again which object `p` points into."""
-    halves = {phi: (Phi(OBJECT), Phi("i64")) for phi in _phis_of_pointers(function)}
+def split_pointer_phis(kernel: Kernel) -> bool:
+    """Otherwise each `p++` in a loop would have to find out again which object `p` points into.
+
+    Assumes that packing is a pure function of the two halves, and that the integer 0 is the null pointer.
+    """
+    function = kernel.function
+    phis = _phis_of_pointers(function)
+    if not phis or not kernel.fuel.take(f"splits {len(phis)} phis"):
+        return False
+    halves = {phi: (Phi(OBJECT), Phi("i64")) for phi in phis}
     for block in function.blocks:
         for phi in [phi for phi in block.phis if phi in halves]:
             target, offset = halves[phi]
@@ -16,8 +24,8 @@ def split_pointer_phis(function: Function) -> None:
             block.phis += [target, offset]
             phi.replacement = packed = Instr("pointer.pack", phi.type, (target, offset))
             block.instrs.insert(0, packed)
-    if halves:
-        function.resolve()
+    function.resolve()
+    return True
 
 
 def _phis_of_pointers(function: Function) -> set[Phi]:

@@ -5,7 +5,7 @@ That lets private arrays become registers and makes strides constant. Other loop
 
 from clq.compiler.analysis.ranges import step_of
 from clq.compiler.analysis.slopes import strides_over_pages
-from clq.compiler.analysis.uses import live_outs
+from clq.compiler.analysis.uses import first_access, live_outs
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
@@ -14,7 +14,7 @@ from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import TRUE, Block, Const, Value
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loop_simplify import loop_simplify
-from clq.compiler.passes.mem2reg import mem2reg
+from clq.compiler.passes.mem2reg import promote_slots
 
 _BUDGET = 480  # instructions, of one unrolled loop
 _PRIVATE_BUDGET = 1400  # of one that indexes a small private array
@@ -24,7 +24,11 @@ _MAX_STREAMS = 9  # copies that each read far from the others
 
 
 def unroll(kernel: Kernel) -> bool:
-    """One round, over loops that do not nest in each other."""
+    """One round, over loops that do not nest in each other.
+
+    The copies keep their exits and the loop stays behind them, so a wrong trip count would cost only size.
+    Assumes reducible control flow.
+    """
     function = kernel.function
     loop_simplify(function)
     loops = Loops(function)
@@ -34,18 +38,18 @@ def unroll(kernel: Kernel) -> bool:
     for loop in reversed(loops.all()) if loops.reducible else ():
         if busy.intersection(loop.children):
             busy.add(loop)
-        elif copies := _copies(loop, loops, room):
+        elif (copies := _copies(loop, loops, room)) and kernel.fuel.take(
+            f"makes {copies} copies of the loop round", first_access(loop)
+        ):
             room -= (copies - 1) * loop.size()
             chosen[loop] = copies
             busy.add(loop)
     if chosen:
         escaping = live_outs(function, loops)
-        for loop in chosen:
-            pass_through_memory(function, loop, escaping[loop])
+        slots = {slot for loop in chosen for slot in pass_through_memory(function, loop, escaping[loop])}
         for loop, copies in chosen.items():
             _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
-        function.reorder()
-        mem2reg(function)
+        promote_slots(function, slots)
     return bool(chosen)
 
 
@@ -90,7 +94,11 @@ def _budget(loop: Loop, counters: set[Value]) -> int:
 
 
 def unroll_partly(loop: Loop, copies: int) -> None:
-    """For `while (counter < end)` on numbers that are not negative. The old loop does what is left."""
+    """For `while (counter < end)` on numbers that are not negative. The old loop does what is left.
+
+    Assumes that the header is the only exit, that `end` is invariant, and that the steps of all the copies
+    together are a positive number of the counter's type.
+    """
     header, before, main, first = loop.header, loop.preheader, Block(), Block()
     counter, end = header.operands[0].args
     build = Builder(main, share=False)

@@ -2,9 +2,12 @@
 
 import io
 import pickle
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar, cast
 
+from clq.compiler import debugging
 from clq.compiler.fingerprint import fingerprint
 from clq.compiler.service.pool import Pool
 from clq.system import cache
@@ -22,7 +25,14 @@ def call(
     function: Callable[..., T], arguments: Sequence[Any], stopper: Stopper, pool: Pool = FOREGROUND
 ) -> T:
     """`function` is at the top level of a module of the compiler, and its arguments determine its result."""
-    request = _request(function, arguments)
+    settings = debugging.current()
+    if settings.writes:  # which the cache would not repeat
+        with debugging.capturing(settings, sys.stderr.write) as capturing:
+            request = _request(debugging.call_with, (capturing, function, tuple(arguments)))
+            return cast(
+                T, pickle.loads(pool.gate.run(cache.key_of([request]), partial(pool.call, request), stopper))
+            )
+    request = _request(debugging.call_with, (settings, function, tuple(arguments)))
     key = cache.key_of([fingerprint(), request])
 
     def build(stopper: Stopper) -> bytes:

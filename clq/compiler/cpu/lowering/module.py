@@ -23,6 +23,7 @@ from clq.compiler.ir.values import Block, Function, Value, vector_type
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.simplify import remove_dead_code
+from clq.compiler.runner import check_lowered
 
 _INLINE_BUDGET = 1000  # instructions that the copies of one pure function may add
 _MAX_INLINED = 160
@@ -63,8 +64,8 @@ class CpuModule:
         body.params = [*fixed, *objects]
         attributes = [*fixed.values(), *("noalias" if noalias else "" for noalias, _ in objects.values())]
         return [
-            print_function(_finished(body), suffix="noinline #0", params=attributes),
-            print_function(_finished(entry), "", "#0"),
+            print_function(_finished(self._kernel, body), suffix="noinline #0", params=attributes),
+            print_function(_finished(self._kernel, entry), "", "#0"),
         ]
 
     def _callees(self) -> Iterator[str]:
@@ -74,7 +75,9 @@ class CpuModule:
         for source in reversed(self._kernel.functions.values()):
             for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
                 if name in calls:
-                    lowered = _finished(lower(evolve(self._kernel, function=source, functions={})))
+                    lowered = _finished(
+                        self._kernel, lower(evolve(self._kernel, function=source, functions={}))
+                    )
                     calls += _calls(lowered)
                     inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
                     attribute = "alwaysinline" if inlines else "noinline"
@@ -102,8 +105,8 @@ def _calls(function: Function) -> Counter[str]:
     return Counter(instr.attr for instr in function.instructions() if instr.op == "call")
 
 
-def _finished(function: Function) -> Function:
+def _finished(kernel: Kernel, function: Function) -> Function:
     function.reorder()
     remove_dead_code(function)
     zero_dont_cares(function)
-    return function
+    return check_lowered(kernel, function)

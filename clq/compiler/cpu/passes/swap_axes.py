@@ -13,7 +13,7 @@ def swap_xz(kernel: Kernel) -> bool:
 
     Assumes that all sizes are known, so that no code reads one from the launch block, which is not swapped.
     """
-    if not (_may_swap(kernel) and _gains(kernel)):
+    if not (_may_swap(kernel) and _gains(kernel) and kernel.fuel.take("swaps the axes")):
         return False
     kernel.xz_swapped, words = True, kernel.words
     for start in _SIZES:

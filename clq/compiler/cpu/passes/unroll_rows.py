@@ -9,6 +9,7 @@ from operator import is_
 
 from clq.compiler.analysis.ranges import Ranges, step_of
 from clq.compiler.analysis.slopes import Slopes, slopes, steps
+from clq.compiler.analysis.uses import first_access
 from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
@@ -29,6 +30,7 @@ def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
         return False
     across, ranges = along(kernel, axis), Ranges(kernel, loops)
     chosen = {loop: copies for loop in candidates if (copies := _copies(loop, across, ranges, width)) > 2}
+    chosen = {loop: n for loop, n in chosen.items() if kernel.fuel.take("unrolls round", first_access(loop))}
     for loop, copies in chosen.items():
         unroll_partly(loop, copies)
     function.reorder()

@@ -19,6 +19,7 @@ from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
 from clq.compiler.ir.values import Value
+from clq.compiler.runner import run
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
@@ -46,8 +47,8 @@ def is_huge(kernel: Kernel) -> bool:
 
 
 def reshape(kernel: Kernel, width: int) -> bool:
-    swap_xz(kernel)
-    return unroll_row_walks(kernel, lane_axis(kernel, width), width)
+    run(swap_xz, kernel)
+    return run(unroll_row_walks, kernel, lane_axis(kernel, width), width)
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
