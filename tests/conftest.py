@@ -5,6 +5,7 @@ name trio or a private attribute; anyio gives them sleeps, deadlines and task gr
 """
 
 import inspect
+import os
 import re
 from contextlib import AsyncExitStack
 
@@ -15,6 +16,9 @@ import clq
 from tests import loops
 
 DEADLINE_SECONDS = 120
+
+# The verifier runs after every pass, in the processes that tests start too.
+os.environ.setdefault("CLQ_VERIFY", "1")
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """The values that each integer may have in each block, given the branches that lead there."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
 from itertools import islice
 
 from clq.compiler import abi
@@ -134,18 +136,19 @@ class Ranges:
                         self._phis[phi] = new
         for _ in range(3 if rounds else 0):
             self._memo.clear()
+            trips = cache(self.trips)  # once for each loop, however many counters it has
             for block, phi in phis:
-                self._phis[phi] = intervals.restrict(self._phis[phi], "eq", self._narrowed(phi, block))
+                self._phis[phi] = intervals.restrict(self._phis[phi], "eq", self._narrowed(phi, block, trips))
         self._memo.clear()
 
     def _incoming(self, phi: Phi, preds: list[Block]) -> Interval:
         found = [self.of(phi.incoming[pred], pred) for pred in preds]
         return min(low for low, _ in found), max(high for _, high in found)
 
-    def _narrowed(self, phi: Phi, block: Block) -> Interval:
+    def _narrowed(self, phi: Phi, block: Block, trips_of: Callable[[Loop], int | None]) -> Interval:
         result = self._incoming(phi, block.preds)
         loop = self._loops.by_header.get(block)
-        if loop and (step := step_of(phi, loop)) and (trips := self.trips(loop)):
+        if loop and (step := step_of(phi, loop)) and (trips := trips_of(loop)):
             travel = intervals.unwrapped("mul", (0, trips), self.of(step, loop.latches[0]))
             reach = intervals.unwrapped("add", self._incoming(phi, [loop.preheader]), travel)
             if intervals.fits(reach, phi.type):

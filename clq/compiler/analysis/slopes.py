@@ -13,6 +13,7 @@ from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
 Slopes = dict[Value, int | None]  # None: by no constant amount
 
 _FAR_STEP = 2048  # bytes
+_MAX_COUNTERS = 16  # each costs a walk over its loop
 _FOLLOW_FIRST = frozenset({"sext", "zext", "trunc", "urem", "srem", "and", "or", "xor"})
 _ROUNDS_DOWN = frozenset({"udiv", "sdiv", "lshr", "ashr"})
 
@@ -27,10 +28,10 @@ def slopes(blocks: list[Block], is_source: Callable[[Value], bool]) -> Slopes:
 
 def steps(loop: Loop, accesses: list[Instr]) -> Iterator[int]:
     """By how many bytes the accesses move as the loop's counters do, where that is constant."""
-    for phi in loop.header.phis:
-        if isinstance(step := step_of(phi, loop), Const):
-            onward = slopes(loop.blocks, partial(is_, phi))
-            yield from (abs(slope * step.signed) for each in accesses if (slope := onward[each.args[1]]))
+    counters = [(phi, step) for phi in loop.header.phis if isinstance(step := step_of(phi, loop), Const)]
+    for phi, step in counters[:_MAX_COUNTERS]:
+        onward = slopes(loop.blocks, partial(is_, phi))
+        yield from (abs(slope * step.signed) for each in accesses if (slope := onward[each.args[1]]))
 
 
 def strides_over_pages(loop: Loop) -> bool:

@@ -11,16 +11,29 @@ from typing import NamedTuple
 
 from clq.compiler.ir.values import bits, element_type, is_vector, lane_count
 
-_PROMISES = re.compile(
-    r"\b(nsw|nuw|nusw|exact|inbounds|nneg|disjoint|samesign|nnan|ninf|fast|unreachable|noundef)\b"
-    r"|!range\b|@llvm\.(assume\b|(abs|ctlz|cttz)\b.*i1 true)"
-)
-_NAMES = re.compile(r'"[^"]*"|;.*|[%@](?!llvm\.)[\w.$-]+')
+_PROMISES = {
+    "nsw",
+    "nuw",
+    "nusw",
+    "exact",
+    "inbounds",
+    "nneg",
+    "disjoint",
+    "samesign",
+    "nnan",
+    "ninf",
+    "fast",
+}
+_PROMISES |= {"unreachable", "noundef", "!range"}
+_PROMISING_CALL = re.compile(r"^.*llvm\.(?:assume\b|(?:abs|ctlz|cttz)\b.*i1 true).*", re.MULTILINE)
+# The usual way to give all lanes one value. It leaves none undefined.
+_SPLAT = re.compile(r"%\w+ = shufflevector <[^>]*> %\w+, <[^>]*> undef, <[^>]*> <i32 0(?:, i32 0)*>")
 _TYPE = r"(?:<\d+ x [^>]+>|ptr addrspace\(\d+\)|\b(?:i\d+|half|float|double|ptr)\b)"
 _VALUE = (
     r"(?:%[\w.$-]+|splat \([^)]*\)|<\w+ [^x>][^>]*>|undef\b|poison\b|-?\d\w*|true\b|false\b|zeroinitializer)"
 )
 _OPERAND = re.compile(rf"({_TYPE}) ({_VALUE})(?:, ({_VALUE})$)?")
+_NAME = re.compile(r"%[\w.$-]+")
 _INCOMING = re.compile(rf"\[ ?({_VALUE}),")
 _NUMBER = re.compile(r"(?:^| )(-?\d+)\b")
 _UNDEFINED = ("undef", "poison")
@@ -37,11 +50,13 @@ class _Line(NamedTuple):
 
 def find_undefined(text: str) -> Iterator[str]:
     """Describes each instruction that is not safe on its face."""
-    for body in re.findall(r"^define [^\n]*\n(.*?)^\}", text, re.MULTILINE | re.DOTALL):
-        lines = [line.strip() for line in body.split("\n")]
-        for line in lines:
-            if _PROMISES.search(line) and _PROMISES.search(_NAMES.sub("", line)):
-                yield f"`{line}` makes a promise, and is poison or undefined where that is broken"
+    for function in f"\n{text}".split("\ndefine ")[1:]:
+        body = function.partition("\n}")[0]
+        lines = [line.strip() for line in body.split("\n")[1:]]
+        promises = [line for line in lines if not _PROMISES.isdisjoint(line.split())]
+        promises += _PROMISING_CALL.findall(body) if "i1 true)" in body or "llvm.assume" in body else []
+        for line in promises:
+            yield f"`{line.strip()}` makes a promise, and is poison or undefined where that is broken"
         for line, what in _Body(lines).problems():
             yield f"`{line}` {what}"
 
@@ -72,7 +87,7 @@ class _Body:
         self._texts = {line.partition(" ")[0]: line for line in lines if line[:1] == "%"}
         self._users: dict[str, list[str]] = defaultdict(list)
         for line in lines:
-            for name in re.findall(r"%[\w.$-]+", line)[line[:1] == "%" :]:
+            for name in _NAME.findall(line)[line[:1] == "%" :]:
                 self._users[name].append(line)
 
     def _definition(self, name: str) -> _Line:
@@ -93,9 +108,9 @@ class _Body:
 
     def _is_below(self, value: str, limit: int) -> bool:
         line = self._definition(value)
-        numbers = _numbers(line.args[1] if line.op in ("and", "urem") else value)
-        least = int(line.op == "urem")
-        return bool(numbers) and all(least <= number < limit + least for number in numbers)
+        is_bounded = line.op == "and" or "@llvm.umin(" in line.text
+        numbers = _numbers(line.args[-1] if is_bounded else value)
+        return bool(numbers) and all(0 <= number < limit for number in numbers)
 
     def _is_masked(self, shift: _Line) -> bool:
         return self._is_below(shift.args[1], bits(element_type(shift.types[0])))
@@ -140,10 +155,19 @@ class _Body:
             for user in map(_parse, self._users[conversion.result])
         )
 
+    def _splats(self, text: str) -> bool:
+        """Spares `_undefined_lanes` most of its work."""
+        if " = insertelement " in text and text.endswith(", i32 0") and text.count("undef") == 1:
+            users = self._users[text.partition(" ")[0]]
+            return "> undef," in text and all(map(_SPLAT.fullmatch, users))
+        return bool(_SPLAT.fullmatch(text))
+
     def _undefined_lanes(self) -> Iterator[tuple[str, str]]:
         """Follows the lanes that are `undef` or `poison`, as bit masks, until they are dropped or matter."""
         masks: dict[str, int] = {}
-        pending = [line for line in self._lines if "undef" in line or "poison" in line]
+        pending = [
+            line for line in self._lines if ("undef" in line or "poison" in line) and not self._splats(line)
+        ]
         while pending:
             line = _parse(pending.pop())
             inputs = [

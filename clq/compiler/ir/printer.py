@@ -133,10 +133,9 @@ def _bound_last_operand(instr: Instr) -> Instr | None:
         return None
     if isinstance(known, Literal) and known.text in _splats_below(limit, element_type(known.type)):
         return None
-    op, bound = ("and", limit - 1) if limit.bit_count() == 1 else ("urem", limit)
-    scalar = const(element_type(last.type), bound)
+    scalar = const(element_type(last.type), limit - 1)
     operand = constant_vector([scalar] * lane_count(last.type)) if is_vector(last.type) else scalar
-    return Instr(op, last.type, (last, operand))
+    return Instr("and" if limit.bit_count() == 1 else "llvm.umin", last.type, (last, operand))
 
 
 @cache

@@ -101,7 +101,7 @@ def _active_lanes(lanes: Lanes, mask: Lane) -> Iterator[Value]:
     before.jump(header)
     build.block = header
     left = build.phi("i32", {before: bits})
-    yield build.resize(build.emit("llvm.cttz", "i32", (left,), ", i1 true"), "i64")
+    yield build.resize(build.emit("llvm.cttz", "i32", (left,), ", i1 false"), "i64")
     rest = left.incoming[build.block] = build.binary("and", left, build.binary("add", left, -1))
     build.block.branch(build.compare("ne", rest, 0), header, after := Block())
     build.block = after
