@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc 2>/dev/null || echo auto)
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test lint bench soak
 .PRECIOUS: $(VENV)/has-group-%
 
 help:
@@ -14,6 +14,7 @@ help:
 	@echo "make test    run the tests, or those in TESTS=PATH"
 	@echo "make lint    check style, types and the layers of imports"
 	@echo "make bench   run the benchmarks, or the one in TOPIC=NAME; TOPIC=--list names them"
+	@echo "make soak    compare random kernels with plain C for a minute, or as in SOAK=OPTIONS"
 
 demo: $(VENV)/has-clq
 	$(BIN)/python examples/demo.py
@@ -30,6 +31,9 @@ lint: $(VENV)/has-group-lint $(VENV)/has-group-test
 
 bench: $(VENV)/has-group-test
 	$(BIN)/python -m benchmarks $(TOPIC)
+
+soak: $(VENV)/has-clq
+	$(BIN)/python -m tools.soak $(SOAK)
 
 $(VENV)/has-clq: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("clq needs Python 3.11 or later: try make PYTHON=python3.11")'

@@ -1,0 +1,46 @@
+"""Atomic operations, used so that their order does not show."""
+
+from tools.soak.generator.function import Control, Function, shape
+from tools.soak.generator.memory import of_each_item
+
+COMMUTING = ("add", "add", "sub", "min", "max", "and", "or", "xor")
+_TOTALS = 16
+
+
+def _type_and_prefix(f: Function) -> tuple[str, str]:
+    f.program.budget -= 2
+    type = f.rng.choice(["int", "int", "uint", "uint", "long", "ulong"])
+    return type, "atom_" if "long" in type else "atomic_"
+
+
+@shape(1)
+def total(f: Function, control: Control) -> str:
+    type, prefix = _type_and_prefix(f)
+    place = f"{f.program.region(type, _TOTALS)} + {f.index_below(_TOTALS, uniform=f.chance(50))}"
+    return f"{prefix}{f.rng.choice(COMMUTING)}({place}, {f.value(type, 1)});"
+
+
+@shape(0.4)
+def ticket(f: Function, control: Control) -> str | None:
+    """Whoever draws them, the same tickets are drawn."""
+    counter, items = f.program.counter(), f.program.items
+    f.program.budget -= 3
+    draw = f.rng.choice([f"atomic_inc({counter})", f"atomic_add({counter}, 2)"])
+    return counter and f"{{ int t = {draw}; if (t < {items}) {f.program.region('int', items)}[t] = t; }}"
+
+
+@shape(0.4)
+def compare_and_swap(f: Function, control: Control) -> str:
+    type, prefix = _type_and_prefix(f)
+    place = f"{f.program.region(type, _TOTALS)} + {f.index_below(_TOTALS, uniform=f.chance(50))}"
+    retry = f"do {{ seen = now; now = {prefix}cmpxchg(at, seen, seen + more); }} while (now != seen);"
+    start = f"{type} seen, now = {f.rng.choice(['0', '*at'])}, more = {f.value(type, 0)};"
+    return f"{{ volatile global {type} *at = {place}; {start} {retry} }}"
+
+
+@shape(0.4)
+def own_atomic(f: Function, control: Control) -> str:
+    """With no other work-item at the place, the old value is defined too."""
+    (type, prefix), owner = _type_and_prefix(f), of_each_item(f)
+    place = f"{f.program.region(type, owner.slots)} + {owner.slot}"
+    return f"v0 += {prefix}{f.rng.choice([*COMMUTING, 'xchg', 'xchg'])}({place}, {f.value(type, 1)});"

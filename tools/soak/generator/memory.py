@@ -1,0 +1,139 @@
+"""Loads and stores in global memory. Each place that is written has one owner among the work-items."""
+
+from typing import NamedTuple
+
+from tools.soak.case import INPUT_ELEMENTS
+from tools.soak.generator.function import Control, Function, shape
+from tools.soak.generator.types import VECTORS, element_of, is_real, lanes_of, size_of
+from tools.soak.marks import mark, plain
+
+
+class Ownership(NamedTuple):
+    """The work-items for which `guard` holds have different slots, below `slots`."""
+
+    guard: str
+    slot: str
+    slots: int
+
+
+class Place(NamedTuple):
+    """A part of the output in which each slot has `fields` elements."""
+
+    owner: Ownership
+    type: str
+    fields: int
+    templates: list[str]  # ways to name the field {0} of the own slot
+
+
+def of_each_item(f: Function) -> Ownership:
+    items = f.program.items
+    slot, slots = f.rng.choice(
+        [
+            *[("id", items)] * 5,
+            *[("(size_t)id", items), ("(id + n)", items + f.program.n), (f"({items - 1} - id)", items)],
+            *[("((z * w + x) * h + y)", items), ("(id ^ 1)", items + 1), ("(id ^ n)", items + 64)],
+            *[
+                ("(id / 2 * 4 + id % 2)", 2 * items + 4),
+                (f"(id % n * ({items} / n + 1) + id / n)", items + 64),
+            ],
+        ]
+    )
+    return Ownership("", slot, slots)
+
+
+def of_chosen_items(f: Function) -> Ownership:
+    """One work-item for each column, row or group, or one in all. Memory often says which."""
+    program = f.program
+    w, h, d = (*program.size, 1, 1)[:3]
+
+    def choice(key: str, count: int) -> str:
+        loaded = f"small[{key}]" + f" % {count}" * (count < 8)
+        return f.rng.choice([loaded, loaded, loaded, f"{key} % {count}", f"n % {count}", "0", str(count - 1)])
+
+    owners = [Ownership(f"id == {choice('0', program.items)}", "0", 1)]
+    if h > 1:
+        owners += [Ownership(f"y == {choice('x', h)}", "(z * w + x)" if d > 1 else "x", w * d)] * 4
+        owners += [Ownership(f"x == {choice('y', w)}", "(z * h + y)" if d > 1 else "y", h * d)] * 2
+    if program.is_grouped:
+        owners.append(Ownership(f"lid == {choice('group', program.group_items)}", "group", program.groups))
+    return f.rng.choice(owners)
+
+
+def _new_place(f: Function) -> Place:
+    program, rng = f.program, f.rng
+    owner = of_chosen_items(f) if f.chance(50 if len(program.size) > 1 else 15) else of_each_item(f)
+    type, fields = f.type(), rng.choice([1, 2, 2, 3, 4])
+    index = f"{owner.slot} * {fields} + {{0}}" if f.chance(80) else f"{{0}} * {owner.slots} + {owner.slot}"
+    elements = owner.slots * fields
+    start = program.allocate((elements + 3) // 4 * 4 * size_of(type))
+    buffers = ["out", "twin"] if program.is_aliased else [rng.choice(["out", "twin"])]
+    if f"{type}4" in VECTORS and f.chance(25):  # neighbours share a vector
+        template = f"((global {type}4 *)(BUFFER + {start}))[({index}) / 4][({index}) % 4]"
+    else:
+        template = f"(({'volatile ' * f.chance(5)}global {type} *)(BUFFER + {start}))[{index}]"
+    return Place(owner, type, fields, [template.replace("BUFFER", buffer) for buffer in buffers])
+
+
+@shape(7)
+def own_accesses(f: Function, control: Control) -> str:
+    """Accesses to one slot, which the widener joins. They often meet in a field, so their order counts."""
+    if not f.places or f.chance(50):
+        f.places.append(_new_place(f))
+    place = f.rng.choice(f.places)
+    steps = [
+        _access(f, place) for _ in range(f.rng.choice([1, 2, 3, 3, 4]) if place.type not in VECTORS else 1)
+    ]
+    f.program.budget -= 0.7 * len(steps) * lanes_of(place.type) + bool(place.owner.guard)
+    text = "".join(mark("access", f"{step}\n") for step in steps)
+    return f"if ({place.owner.guard}) {{\n{text}}}" if place.owner.guard else text
+
+
+def _access(f: Function, place: Place) -> str:
+    rng, type = f.rng, place.type
+    field = f.index_below(place.fields, 0) if f.chance(10) else rng.randrange(place.fields)
+    target = rng.choice(place.templates).format(field)
+    if f.chance(20):
+        return f"v{rng.randrange(2)} += {f.bits_of(plain(target), type)};"
+    value = f.storable(f.value(type, rng.choice([0, 0, 1, 2])), type)
+    if lanes_of(type) == 3 or (type in VECTORS and f.chance(30)):  # a whole store may change the padding
+        return f"vstore{lanes_of(type)}({value}, 0, (global {element_of(type)} *)&{target});"
+    if type in VECTORS and f.chance(30):
+        return f"{target}[{f.index_below(lanes_of(type), 0)}] = ({value}).s0;"
+    if not is_real(type) and size_of(type) > 1 and not target.endswith("% 4]") and f.chance(8):
+        return f"((global uchar *)&{target})[{rng.randrange(size_of(type))}] = v0;"
+    guard = f"if {f.condition(0)} " if f.chance(10) else ""
+    return f"{guard}{target} {'=' if is_real(type) else rng.choice(['=', '=', '=', '+='])} {value};"
+
+
+@shape(1.5)
+def neighbouring_loads(f: Function, control: Control) -> str:
+    """Fields of a record, or the points of a stencil."""
+    rng, type, pitch = f.rng, f.integer_type(), f.rng.randint(1, 4)
+    base, name = f.index_below(INPUT_ELEMENTS // 4 - 32, 0), f.program.name()
+    offsets = [rng.choice([0, 1, 2, 3, min(f.program.size[0], 64)]) for _ in range(rng.randint(2, 3))]
+    f.program.budget -= 0.7 * len(offsets)
+    loads = (mark("access", f" v0 = v0 * 3 + {name}[{offset}];") for offset in offsets)
+    return f"{{ global {type} *{name} = (global {type} *)in + {base} * {pitch};{''.join(loads)} }}"
+
+
+@shape(1.5)
+def walk(f: Function, control: Control) -> str | None:
+    """A loop that is long enough to have its checks hoisted, or to be unrolled in part."""
+    if control.depth < 2:
+        return None
+    rng, type, pitch = f.rng, f.integer_type(), f.rng.choice([0, 1, 17, 64])
+    rows = [each for each in f.indices + f.uniform_indices if each.low >= 0 and each.high * pitch < 3900]
+    start, end = rng.choice(["0", "0", "1", "x & 3"]), rng.choice(["64", "n + 21", "n", "j", "in[n] % 64"])
+    index = rng.choice(["t", "t", "t * 2 + 1", "70 - t", "t * 17 + x % 16"])
+    element = f"((global {type} *)in)[{rng.choice(rows).text if rows else 0} * {pitch} + {index}]"
+    body = rng.choice([f"v0 = v0 * 3 + {element};", f"v0 += {element};"])
+    if f.chance(35):
+        own = f"{f.program.region(type, 72 * f.program.items)}[id * 72 + {rng.choice(['t', '70 - t'])}]"
+        body = rng.choice([f"{own} = {element};", f"{own} += v1 ^= {element};"])
+    guard = rng.choice(["", "", "", "if (v1 & 1)", "if (t < n) v1++; else", "if (v0 % 9 == 0) break;"])
+    body = f"{{ {mark('guard', guard)} {body} }}"
+    first, step = f"{rng.choice(['int', 'int', 'uint', 'size_t', 'short'])} t = {start}", rng.choice("11123")
+    f.program.budget -= 6
+    if f.chance(25):
+        return f"{{ {first}; do {body} while ((t += {step}) < {end}); }}"
+    return f"for ({first}; t {rng.choice(['<', '<', '<='])} {end}; t += {step}) {body}"
