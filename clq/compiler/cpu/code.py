@@ -21,6 +21,7 @@ class CpuTarget:
     features: str
     width: int  # work-items in a vector; 1 runs them one at a time
     cores: int = 1
+    fast_gathers: bool = False  # else a load for each lane is faster than the instruction
 
 
 @frozen

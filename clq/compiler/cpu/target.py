@@ -13,8 +13,10 @@ def host_target(width: int | None = None) -> CpuTarget:
     """By default a vector has as many work-items as a register has floats."""
     features = llvm.get_host_cpu_features()
     native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
-    names = llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten()
-    return CpuTarget(*names, width or native, usable_cpus())
+    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    # Arm has no gather, AMD's is microcode, and Intel's became so from Skylake to Tiger Lake.
+    fast_gathers = bool(features.get("avxvnni")) and not cpu.startswith("znver")
+    return CpuTarget(triple, cpu, features.flatten(), width or native, usable_cpus(), fast_gathers)
 
 
 def is_x86(target: CpuTarget) -> bool:
@@ -23,11 +25,6 @@ def is_x86(target: CpuTarget) -> bool:
 
 def has_feature(target: CpuTarget, name: str) -> bool:
     return f"+{name}" in target.features.split(",")
-
-
-def gathers_quickly(target: CpuTarget) -> bool:
-    """Arm has no gather, AMD's is microcode, and Intel's became so from Skylake to Tiger Lake."""
-    return is_x86(target) and has_feature(target, "avxvnni") and not target.cpu.startswith("znver")
 
 
 def fuses(target: CpuTarget) -> bool:

@@ -15,7 +15,7 @@ from clq.compiler.cpu import generate
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES
-from clq.compiler.cpu.target import gathers_quickly, host_target, is_x86
+from clq.compiler.cpu.target import host_target, is_x86
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.service import tasks
 from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path
@@ -49,6 +49,7 @@ class Case(NamedTuple):
     offset: tuple | None = None
     output: int = 4096  # elements
     strays: int = 0  # places that read outside
+    fast_gathers: bool = False  # planned so, whatever the host
 
 
 def is_hoisted(code):
@@ -168,9 +169,16 @@ CASES = {
     ),
     "gathers a lane at a time": Case(
         "if (in[x] & 1) out[x] = more[in[x] * 5] + ((global int4 *)in)[in[x]].z * in[x] * in[x];",
-        lambda code: code.has("load volatile i32, ptr %v") or gathers_quickly(host_target()),
+        lambda code: code.has("load volatile i32, ptr %v") and not code.has("masked.gather"),
         width=16,
         strays=1,
+    ),
+    "gathers by the instruction": Case(
+        "if (in[x] & 1) out[x] = more[in[x] * 5] + in[in[x] + 1] * in[x] * in[x];",
+        lambda code: code.has("masked.gather") and not code.has("load volatile i32, ptr %v"),
+        width=16,
+        strays=1,
+        fast_gathers=True,
     ),
     "a serial loop": Case(
         "for (int t = in[x]; t < in[x + 1]; t++) sum += more[t]; out[x] = sum;",
@@ -192,14 +200,16 @@ CASES = {
 
 
 @pytest.fixture
-def specialized(monkeypatch):
+def specialized(monkeypatch, case):
     """A function that gives the code of the last specialized build."""
     requests, modules, call, emit = [], [], service.call, CpuModule.emit
 
     def noting_call(function, arguments, *rest, **options):
         if function is tasks.cpu_code:
             job, target, facts = arguments
-            requests.append(arguments := (job, attrs.evolve(target, cores=2), facts))
+            requests.append(
+                arguments := (job, attrs.evolve(target, cores=2, fast_gathers=case.fast_gathers), facts)
+            )
         return call(function, arguments, *rest, **options)
 
     def code():
@@ -231,8 +241,8 @@ async def test_a_transformation(case, specialized):
     assert strays == case.strays
 
 
-async def test_a_fault_names_its_work_item_when_lanes_go_along_z(specialized):
-    case = Case("if (y == 1) out[x * 1020 + z] = 1;", None, (5, 2, 17))
+@pytest.mark.parametrize("case", [Case("if (y == 1) out[x * 1020 + z] = 1;", None, (5, 2, 17))])
+async def test_a_fault_names_its_work_item_when_lanes_go_along_z(case, specialized):
     with pytest.raises(clq.KernelFault, match=r"work-item \(4, 1, 16\)"):
         await outcome(Path(8, "-clq-eager"), case)
     assert specialized().kernel.xz_swapped

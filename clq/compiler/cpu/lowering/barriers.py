@@ -1,7 +1,10 @@
 """Cuts the code of a chunk at its barriers, so that the chunks of a group can take turns.
 
-Each chunk is a coroutine. At a barrier it saves what is still needed, and says which barrier it is.
-When all have run, each resumes from there.
+Each chunk is a coroutine. At a barrier it saves its live values, and says which barrier it is. When all have
+run, each resumes from there.
+
+Assumes that no pass has copied a barrier under a condition on which chunks may differ, and that nothing on
+the stack is a chunk's own across one: its private arrays are in its chunk memory.
 """
 
 from clq.compiler.analysis.uses import defining_blocks

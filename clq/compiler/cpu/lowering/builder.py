@@ -30,7 +30,11 @@ def split_constant(value: Value) -> tuple[Value, int]:
 
 
 class CodeBuilder(Builder):
-    """What is the same for the whole launch is computed once, in `prologue`."""
+    """What is the same for the whole launch is computed once, in `prologue`.
+
+    That speculates every pure operation, so each division gets its guard again. `intervals` must hold
+    whenever a value is computed, whichever lanes are on.
+    """
 
     def __init__(
         self, prologue: Block, words: Mapping[int, int], launch: Value, *, flushes: bool = False
@@ -39,7 +43,7 @@ class CodeBuilder(Builder):
         prologue.jump(self.block)
         self.prologue, self._launch = prologue, launch
         self.intervals: dict[Value, Interval] = {}
-        self.sequence: dict[object, int] = {}  # tells what was made before a branch from what was made in it
+        self.sequence: dict[object, int] = {}  # numbers values, to tell those defined before a branch
         self.known_bits = KnownBits()
         self._tree_sizes: dict[Value, int] = {}
         self._floats = FloatFolding(flushes=flushes)

@@ -25,6 +25,8 @@ COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": 
 
 @define
 class Chunk:
+    """The work-items that run together, with all that their code is emitted through."""
+
     kernel: Kernel
     plan: Plan
     target: CpuTarget
@@ -42,6 +44,7 @@ class Chunk:
         self.build.leave_if(self.build.compare("ne", stop, 0), self.exit)
 
     def barrier(self, instr: Instr) -> None:
+        """One thread runs a whole group, so a barrier needs no fence, and no code at all within one chunk."""
         if self.storage.suspends:
             self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr.place)))
             self.build.epoch += 1  # computing again is cheaper than saving across the barrier
@@ -91,7 +94,8 @@ class ScalarMachine:
 
         if not op.endswith(("min", "max")) or not is_x86(self._chunk.target):
             return update()[0]
-        # Most candidates lose, and need not take the cache line. On x86 stores stay in order without it.
+        # Test before the atomic: most candidates lose, and need not own the cache line.
+        # On x86 stores stay in order without it.
         old = build.emit("read", access.type, (address,), Raw(size_of(access.type), ordering="seq_cst"))
         loses = build.compare("eq", build.binary(op, old, operands[0]), old)
         return build.either(loses, lambda: [old], update)[0]

@@ -31,6 +31,8 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm
 
 
 class CpuModule:
+    """One attempt to lower a kernel by a plan. It leaves the kernel's IR as it is."""
+
     def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget) -> None:
         self._kernel, self._plan, self._target = kernel, plan, target
         self._tables, self._body = Tables(), Function("body")

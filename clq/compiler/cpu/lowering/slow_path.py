@@ -1,4 +1,4 @@
-"""Calls into devices/cpu/native/checks.c, for accesses that fail their quick test.
+"""Calls into devices/cpu/native/checks.c, for accesses that fail their inline bounds check.
 
 Keeping that work out of line keeps a check to one comparison and a short cold block.
 """
@@ -6,6 +6,7 @@ Keeping that work out of line keeps a check to one comparison and a short cold b
 import struct
 from collections.abc import Sequence
 from contextlib import nullcontext
+from ctypes import Structure, c_int64, c_uint8, c_uint32, c_uint64, sizeof
 from enum import IntEnum
 
 from clq.compiler.cpu.code import CpuTarget
@@ -14,16 +15,12 @@ from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, Storage
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Site
-from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import Raw, Space, accessed_type, target_of
 from clq.compiler.ir.printer import constant_bytes
 from clq.compiler.ir.values import Literal, Value, const, size_of
 
-# `struct frame`
-_ROW, _OFFSETS, _DATA = 24, 64, 192
-_DATA_BYTES = 16 * 16 * 8
-# `struct site`, which its lanes' offsets follow
-_SITE = struct.Struct("<IIqqIIII8B")
+_MAX_LANES, _MAX_ACCESS_BYTES = 16, 16 * 8
 _TABLE = Literal("ptr", "@sites")
 
 # The attribute makes the callee save the vector registers, so that a hot loop need not.
@@ -36,30 +33,60 @@ define internal void @slow.{name}(ptr captures(none) %frame, ptr {access} captur
 }}"""
 
 
-class _Task(IntEnum):
+class Task(IntEnum):
+    """`enum task`"""
+
     LOAD = 0
     STORE = 1
     CHECK = 2
     FAULT = 3
 
 
+class SiteRecord(Structure):
+    """`struct site`, which its lanes' offsets follow."""
+
+    _fields_ = (
+        *((name, c_uint32) for name in ("number", "object")),
+        *((name, c_int64) for name in ("size", "limit")),
+        *((name, c_uint32) for name in ("granule", "index_scale", "pack_x", "pack_y")),
+        *((name, c_uint8) for name in ("task", "is_fatal", "element_size", "count", "offset_count")),
+        *((name, c_uint8) for name in ("lanes_x", "width", "is_dense")),
+    )
+
+
+class Frame(Structure):
+    """`struct frame`, on the kernel's stack."""
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("report", "launch", "sites", "y", "z")),
+        ("padding", c_uint64 * 3),
+        ("offsets", c_int64 * _MAX_LANES),
+        ("data", c_uint8 * (_MAX_LANES * _MAX_ACCESS_BYTES)),
+    )
+
+
 class SlowPath:
+    """The calls of one function, and the table that describes each to the callee.
+
+    The callee looks at each lane, so an inline test may fail where the access is in bounds after all.
+    """
+
     def __init__(self, kernel: Kernel, plan: Plan, build: CodeBuilder, storage: Storage) -> None:
         self._kernel, self._plan, self._build, self._storage = kernel, plan, build, storage
         self._sites = bytearray()
         self._used: set[str] = set()
-        self._frame = build.stack(_DATA + _DATA_BYTES)
-        self.data = build.advance(self._frame, _DATA)  # a vector for each element of the access
+        self._frame = build.stack(sizeof(Frame))
+        self.data = build.advance(self._frame, Frame.data.offset)  # a vector for each element of the access
         self.x: Value = const("i64", 0)  # the global index of the running chunk
 
     def start_kernel(self) -> None:
-        for index, pointer in enumerate((REPORT, LAUNCH, _TABLE)):
-            self._write(pointer, 8 * index)
+        for pointer, field in (REPORT, Frame.report), (LAUNCH, Frame.launch), (_TABLE, Frame.sites):
+            self._write(pointer, field.offset)
 
     def start_row(self, y: Value, z: Value) -> None:
-        for value, offset in (y, _ROW), (z, _ROW + 8):
+        for value, field in (y, Frame.y), (z, Frame.z):
             with self._build.in_prologue() if self._build.is_invariant(value) else nullcontext():
-                self._write(value, offset)
+                self._write(value, field.offset)
 
     def _write(self, value: Value, offset: int) -> None:
         self._build.emit("write", "void", (value, self._build.advance(self._frame, offset)), Raw(8))
@@ -76,65 +103,44 @@ class SlowPath:
         index_scale: int = 0,
     ) -> None:
         """Reports each of `lanes` whose `start` + offset is outside. `moves` does the others' access."""
-        kernel, target = self._kernel, target_of(access)
-        reads = access.op == "load"
-        size = (
-            -(target.position + 8) if target.size is None else target.size
-        )  # negative: where in the launch block
-        limit = size
-        if not access.attr.checked:
-            limit = (1 << 63) - 1
-        elif not reads and target.constant:
-            limit = 0
-        elif not reads and target.space is Space.BUFFER and target.parameter is not None:
-            limit = size - 8
+        kernel, target, reads = self._kernel, target_of(access), access.op == "load"
+        assert access_bytes(access) <= _MAX_ACCESS_BYTES
         if isinstance(offsets, Value):
-            self._write(offsets, _OFFSETS)
-        table = () if isinstance(offsets, Value) else offsets
-        task = _Task.CHECK if not moves else _Task.LOAD if reads else _Task.STORE
-        site = self._add(
-            (
-                kernel.access_site(access),
-                target.number,
-                size,
-                limit,
-                self._storage.granule(target),
-                index_scale,
-            ),
-            pack,
-            (
-                task,
-                not reads or kernel.options.strict,
-                size_of(accessed_type(access)),
-                access.attr.count,
-                len(table),
-            ),
-            table,
+            self._write(offsets, Frame.offsets.offset)
+            offsets = ()
+        element_size = size_of(accessed_type(access))
+        dense = range(0, element_size * self._plan.width, element_size)
+        size, limit = _size_and_limit(access)
+        record = SiteRecord(
+            number=kernel.access_site(access),
+            object=target.number,
+            size=size,
+            limit=limit,
+            granule=self._storage.granule(target),
+            index_scale=index_scale,
+            task=Task.CHECK if not moves else Task.LOAD if reads else Task.STORE,
+            is_fatal=not reads or kernel.options.strict,
+            element_size=element_size,
+            count=access.attr.count,
+            is_dense=access.attr.count == 1 and list(offsets) == list(dense),
         )
-        self._call(
-            "write" if task is _Task.STORE else "read", self._storage.base(target, pack), start, lanes, site
-        )
+        self._call(self._storage.base(target, pack), start, lanes, record, pack, offsets)
 
-    def fault(self, site: Site | Value, pack: int = 0, lanes: Value | None = None) -> None:
-        """A fault that is no access; `site` may be its number."""
+    def fault(self, site: Site | Value) -> None:
+        """A fault of the chunk that is no access; `site` may be its number."""
         number = const("i64", self._kernel.site(site)) if isinstance(site, Site) else site
-        entry = self._add((0, 0, 0, 0, 0, 0), pack, (_Task.FAULT, True, 0, 0, 0), ())
-        self._call("read", LAUNCH, number, lanes or const("i32", 1), entry)
+        self._call(LAUNCH, number, const("i32", 1), SiteRecord(task=Task.FAULT, is_fatal=True), 0, ())
 
-    def _add(self, head: tuple[int, ...], pack: int, flags: tuple[int, ...], offsets: Sequence[int]) -> int:
-        plan, start = self._plan, len(self._sites)
-        is_dense = list(offsets) == [lane * flags[2] for lane in range(plan.width)] and flags[3] == 1
-        self._sites += _SITE.pack(
-            *head, *plan.pack_origin(pack)[:2], *flags, plan.lanes[0], plan.width, is_dense
-        )
-        self._sites += struct.pack(f"<{len(offsets)}q", *offsets)
-        return start
-
-    def _call(self, name: str, base: Value, start: Value, lanes: Value, site: int) -> None:
+    def _call(
+        self, base: Value, start: Value, lanes: Value, record: SiteRecord, pack: int, offsets: Sequence[int]
+    ) -> None:
+        plan, at = self._plan, const("i32", len(self._sites))
+        record.pack_x, record.pack_y, _ = plan.pack_origin(pack)
+        record.lanes_x, record.width, record.offset_count = plan.lanes[0], plan.width, len(offsets)
+        self._sites += bytes(record) + struct.pack(f"<{len(offsets)}q", *offsets)
+        name = "write" if record.task == Task.STORE else "read"
         self._used.add(name)
-        self._build.emit(
-            "effect", "void", (self._frame, base, start, lanes, const("i32", site), self.x), f"slow.{name}"
-        )
+        self._build.emit("effect", "void", (self._frame, base, start, lanes, at, self.x), f"slow.{name}")
 
     def definitions(self, target: CpuTarget) -> list[str]:
         # A vzeroupper on return would wipe the registers that it has just restored.
@@ -147,3 +153,16 @@ class SlowPath:
                 for name in sorted(self._used)
             ),
         ]
+
+
+def _size_and_limit(access: Value) -> tuple[int, int]:
+    """The object's bytes, and those that the access may touch. Negative: its offset in the launch block."""
+    target = target_of(access)
+    size = -(target.position + 8) if target.size is None else target.size
+    if not access.attr.checked:
+        return size, (1 << 63) - 1
+    if access.op != "load" and target.constant:
+        return size, 0
+    if access.op != "load" and target.space is Space.BUFFER and target.parameter is not None:
+        return size, -(target.position + 16)
+    return size, size

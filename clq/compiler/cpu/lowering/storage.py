@@ -45,6 +45,11 @@ class Tables(dict[MemoryObject, Literal]):
 
 
 class Storage:
+    """Gives each object of a kernel its address.
+
+    A buffer is `noalias` only if the launch's facts say that none overlaps one that is written.
+    """
+
     def __init__(self, kernel: Kernel, plan: Plan, build: CodeBuilder, tables: Tables) -> None:
         self._kernel, self._plan, self._build, self._tables = kernel, plan, build, tables
         self.fixed_bytes = self.chunk_bytes = 0
@@ -57,7 +62,7 @@ class Storage:
         self._bases: dict[MemoryObject, Value] = {}
         self._in_chunk: dict[MemoryObject, int] = {}
         self._granules = _granules(kernel) if plan.width > 1 else {}
-        # Work-groups that talk through memory rely on reads that `noalias` would let LLVM reuse.
+        # Work-groups that synchronize through memory rely on reads that `noalias` would let LLVM reuse.
         synchronizes = kernel.uses("fence") or any(
             (instr.op == "atomic" or instr.attr.ordered) and target_of(instr).space in SHARED_BY_THREADS
             for instr in kernel.function.instructions()

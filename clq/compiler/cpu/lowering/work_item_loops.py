@@ -16,6 +16,11 @@ _ZERO: Value = const("i64", 0)
 
 
 class WorkItemLoops:
+    """Emits the loops, and calls `emit_chunk` once for their body.
+
+    Assumes that no size is zero, and that a call has at least one task: every loop runs before it tests.
+    """
+
     def __init__(self, chunk: Chunk, emit_chunk: Callable[[Chunk], None]) -> None:
         self._chunk, self._emit_chunk = chunk, emit_chunk
         self._build, self._plan = chunk.build, chunk.plan

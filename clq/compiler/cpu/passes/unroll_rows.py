@@ -22,6 +22,11 @@ _BUDGET = 400  # instructions of the unrolled loop
 
 
 def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
+    """Unrolls such loops in part. The old loop runs the iterations that are left.
+
+    Assumes `while (counter < end)` as the only exit, an invariant end, a constant step, and that neither is
+    negative. Then one test shows that all copies would run.
+    """
     function = kernel.function
     loop_simplify(function)
     loops = Loops(function)
@@ -65,9 +70,9 @@ def _copies(loop: Loop, across: Slopes, ranges: Ranges, width: int) -> int:
         or ranges.of(counter, header)[0] < 0
     ):
         return 0
-    onward = slopes(loop.blocks, partial(is_, counter))
+    per_count = slopes(loop.blocks, partial(is_, counter))
     strides = [
-        (onward[instr.args[1]] or 0) * step.signed
+        (per_count[instr.args[1]] or 0) * step.signed
         for instr in body.instrs
         if instr.op in ("load", "store") and across[instr.args[1]] and is_non_contiguous(instr, across)
     ]

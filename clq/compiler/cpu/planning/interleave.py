@@ -23,12 +23,14 @@ _TASKS_PER_CORE = 2  # a chunk runs on one thread, so a short range must not be 
 
 
 class Interleaver:
+    """Chooses the packs of a chunk, from the kernel's size, its registers and its pattern of accesses."""
+
     def __init__(self, analysis: Analysis, plan: Plan, target: CpuTarget, extra_size: int) -> None:
         self._analysis, self._plan, self._tasks = analysis, plan, _TASKS_PER_CORE * target.cores
         self._registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
         self._kernel = kernel = analysis.kernel
-        self._hot = [loop for loop in analysis.loops.all() if not loop.children]
-        self._carried = max(map(self._registers_carried, self._hot), default=0)
+        self._innermost = [loop for loop in analysis.loops.all() if not loop.children]
+        self._carried = max(map(self._registers_carried, self._innermost), default=0)
         calls = (instr for instr in kernel.function.instructions() if instr.op == "call")
         self._size = (
             kernel.function.size() + extra_size + sum(kernel.functions[call.attr].size() for call in calls)
@@ -43,7 +45,7 @@ class Interleaver:
         return sum(max(1, size_of(phi.type) // 4) for phi in varying)
 
     def fits_whole_group(self, count: int) -> bool:
-        if self._plan.serial_loops or any(map(self._analysis.diverges, self._hot)):
+        if self._plan.serial_loops or any(map(self._analysis.diverges, self._innermost)):
             return count == 1
         is_small = count <= _MAX_PACKS and count * self._size <= _WHOLE_GROUP_BUDGET
         return count == 1 or (is_small and count * self._carried <= self._registers * 3 // 4)
@@ -76,7 +78,7 @@ class Interleaver:
         """As in a matrix product."""
         analysis = self._analysis
         uniform_loops = instructions_in(
-            block for loop in self._hot if not analysis.diverges(loop) for block in loop.blocks
+            block for loop in self._innermost if not analysis.diverges(loop) for block in loop.blocks
         )
         return any(
             instr.op == "load" and analysis.axes[instr.args[1]] == (X, Y)[self._axis]
@@ -93,18 +95,20 @@ class Interleaver:
         )
 
     def _wanted(self) -> int:
-        if not self._hot:
+        if not self._innermost:
             return 4 if self._size < 64 else 2
         lengthwise = along(self._kernel, self._axis)
-        looped = instructions_in(block for loop in self._hot for block in loop.blocks)
+        looped = instructions_in(block for loop in self._innermost for block in loop.blocks)
         loads = [instr for instr in looped if instr.op == "load"]
         if any(lengthwise[load.args[1]] and is_non_contiguous(load, lengthwise) for load in loads):
             return 1  # each lane is a stream of its own, and the prefetcher follows only a few dozen
-        if any(map(strides_over_pages, self._hot)):
+        if any(map(strides_over_pages, self._innermost)):
             return _MAX_PACKS  # so that each step asks for many cache lines at once
         # Integer operations have little latency to hide, and more lanes wait longer for the slowest.
-        is_quick = not loads and all(is_integer(instr.type) or instr.type == "void" for instr in looped)
-        return 2 if is_quick and any(map(self._analysis.diverges, self._hot)) else 4
+        is_integer_only = not loads and all(
+            is_integer(instr.type) or instr.type == "void" for instr in looped
+        )
+        return 2 if is_integer_only and any(map(self._analysis.diverges, self._innermost)) else 4
 
 
 def _count(needed: int | None, most: int) -> int:

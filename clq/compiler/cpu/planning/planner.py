@@ -14,7 +14,7 @@ from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks, walks
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
-from clq.compiler.cpu.target import gathers_quickly, is_x86
+from clq.compiler.cpu.target import is_x86
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
@@ -63,7 +63,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
     gathers = sum(map(analysis.is_indirect, loads))
     atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
-    scalarizes = not gathers_quickly(target) and gathers <= _MAX_SCALARIZED_GATHERS
+    scalarizes = not target.fast_gathers and gathers <= _MAX_SCALARIZED_GATHERS
     columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
     plan = evolve(
         plan,

@@ -14,6 +14,10 @@ from clq.compiler.lowering.scalar import ScalarLowering
 
 
 class PackAccess:
+    """A load, store or atomic, with its offset and operands in one pack. Its `results` are set once it is
+    emitted.
+    """
+
     def __init__(
         self,
         chunk: Chunk,
@@ -69,17 +73,19 @@ class PackAccess:
         gather = partial(self.gather, self.base, offsets, is_small=0 < known < 1 << 31, readable=known)
         return self.if_in_bounds(offsets, gather)
 
-    def if_in_bounds(self, offsets: Value, quick: Callable[[], list[Value]]) -> Sequence[Value]:
+    def if_in_bounds(self, offsets: Value, fast: Callable[[], list[Value]]) -> Sequence[Value]:
         if not self.checked:
-            return quick()
+            return fast()
         lanes = self.lanes
         out_of_bounds = lanes.binary(
             "and", self.mask, outside(lanes, offsets, self.size, access_bytes(self.instr))
         )
-        return self.build.either(lanes.any(out_of_bounds), self.via_slow_path, quick, likely=False)
+        return self.build.either(lanes.any(out_of_bounds), self.via_slow_path, fast, likely=False)
 
     def via_slow_path(self) -> list[Value]:
-        """The slow path looks at each lane, so a quick test may be stricter than the rule."""
+        """Checks and moves each lane out of line. It is right for any offsets, whatever a stride's guard
+        says.
+        """
         build, lanes, slow = self.build, self.lanes, self.chunk.slow
         places = [build.advance(slow.data, shift * lanes.width) for shift in self.shifts]
         for value, place in zip(self.operands, places, strict=False):

@@ -30,15 +30,18 @@ def access_atomically(access: PackAccess) -> Sequence[Lane]:
     if not access.chunk.plan.unrolls_atomics or instr.op != "atomic":
         return in_a_loop()
     lanes, build = access.lanes, access.build
-    is_usual = lanes.all(access.mask)
+    is_full = lanes.all(access.mask)
     if access.checked:
         out_of_bounds = outside(lanes, lanes.vector(offset), access.size, access_bytes(instr))
-        is_usual = build.binary("and", is_usual, build.negate(lanes.any(out_of_bounds)))
-    return build.either(is_usual, partial(_in_every_lane, access), in_a_loop)
+        is_full = build.binary("and", is_full, build.negate(lanes.any(out_of_bounds)))
+    return build.either(is_full, partial(_in_every_lane, access), in_a_loop)
 
 
 def _in_every_lane(access: PackAccess) -> list[Value]:
-    """From registers, since no load can start before a locked instruction has ended."""
+    """From registers, since no load can start before a locked instruction has ended.
+
+    Assumes that all lanes are on, and in bounds.
+    """
     build, lanes = access.build, access.lanes
     inputs = [lanes.vector(each) for each in (access.offset, *access.operands)]
     results: list[Value] = []
@@ -51,7 +54,10 @@ def _in_every_lane(access: PackAccess) -> list[Value]:
 
 
 def _combined(access: PackAccess, offset: Value) -> Lane:
-    """Each lane gets what it would have seen in its turn."""
+    """One atomic for the pack, with a prefix scan that gives each lane what it would have seen in its turn.
+
+    Assumes an associative operation on integers, so not `fadd`. Lanes that are off add its identity.
+    """
     build, lanes, width = access.build, access.lanes, access.lanes.width
     op = COMBINE[access.instr.attr.operation]
     least, most = intervals.everything(access.type)

@@ -23,7 +23,12 @@ _MAX_COALESCED = 16
 
 
 class BlockWidener:
-    """Loads that fill each other's gaps are moved up to the first, and such stores down to the last."""
+    """Coalesces accesses that fill each other's gaps: loads move up to the first, and stores down to the
+    last.
+
+    Neither passes an instruction that it `conflicts` with, and all have the block's mask. The deferred stores
+    have one object, so the first stands for all.
+    """
 
     def __init__(self, widener: Widener, block: Block, mask: Wide) -> None:
         self._widener, self._instrs, self._mask = widener, block.instrs, mask

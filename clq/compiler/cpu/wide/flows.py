@@ -10,6 +10,8 @@ from clq.compiler.ir.values import FALSE, TRUE, Block, Value
 
 @frozen
 class Flow:
+    """The lanes on their way to one block: those of `mask`, if `when` holds. No lane is in two flows."""
+
     when: Value  # false if no lane goes, whatever the mask says
     mask: Wide
     values: dict[Value, Wide]  # of the target's phis, and of what outlasts the loops that it leaves
@@ -51,7 +53,10 @@ def branch(
     no: Callable[[], Flows],
     likely: bool | None = None,
 ) -> Flows:
-    """A real branch, which all lanes take together."""
+    """A real branch, which all lanes take together.
+
+    A flow that only one arm has is not taken after the other, where its mask and values do not matter.
+    """
     if condition is TRUE or condition is FALSE:
         return yes() if condition is TRUE else no()
     build = packs.build

@@ -23,6 +23,7 @@ class Indexed:
 
 
 def decompose(lanes: Lanes, offsets: Value) -> Indexed:
+    """Exact for every lane, since it only takes apart arithmetic at 64 bits, which wraps as addresses do."""
     build, index, scale = lanes.build, offsets, 1
     start: Value = const("i64", 0)
     while index.op in ("add", "mul"):
@@ -60,6 +61,11 @@ def outside(lanes: Lanes, offsets: Value, size: Value, span: int) -> Lane:
 
 
 class Gather:
+    """A gather or a scatter at `base` plus each lane's offset.
+
+    Assumes that the lanes that are on are in bounds. The address of one that is off is never used.
+    """
+
     def __init__(
         self,
         chunk: Chunk,

@@ -66,6 +66,8 @@ def is_varying(lane: Lane) -> bool:
 
 
 class Lanes:
+    """Computes with the Lanes of one pack. Each operation is done for all lanes, so none may trap."""
+
     def __init__(self, build: CodeBuilder, width: int, keep_stride: StrideRule) -> None:
         self.build, self.width, self._keep_stride = build, width, keep_stride
         self.splatted: dict[Value, Value] = {}  # a vector's scalar
@@ -208,7 +210,10 @@ class Lanes:
         return self.select(self.binary("or", equals(b, 0), overflows), const(type, 1), b)
 
     def _divide(self, op: str, type: str, a: Value, b: Lane) -> Value:
-        """No vector unit divides integers, but doubles do it exactly."""
+        """No vector unit divides integers, but doubles do it exactly.
+
+        Assumes at most 32 bits: a ratio that is no integer is then too far from one to round to it.
+        """
         to_float, to_integer = ("sitofp", "fptosi") if op[0] == "s" else ("uitofp", "fptoui")
         ratio = self.apply("fdiv", "double", [self.apply(to_float, "double", (each,)) for each in (a, b)])
         # A lane that is off may divide by zero.

@@ -1,7 +1,8 @@
-"""Widens loops.
+"""Widens loops. One runs while any lane is in it, and is entered only if one is.
 
-The header's phis start with the best shapes that their first values allow. If an iteration does
-not keep those, or drops lanes, the loop is emitted again with weaker ones.
+The header's phis start with the best shapes that their first values allow. If an iteration does not keep
+those, or drops lanes, the loop is emitted again with more general ones. So no shape is assumed: each is
+checked against the back edge. Shapes only become more general, which ends the attempts.
 """
 
 from __future__ import annotations
@@ -169,7 +170,7 @@ class LoopWidener:
         return _Carried(layout, phis, compress([lanes[first] for first, _ in layout]))
 
     def _bound(self, phi: Phi, loop: Loop, carried: _Carried, all_active: bool) -> None:
-        """The source's range holds only for lanes that are on."""
+        """Hands a phi's range in the source to the builder, if its scalar is that of a lane that is on."""
         for first, shape in dict(carried.layout).items():
             if shape.deltas is None or shape.guarded or not is_integer(phi.type) or phi.type == "i1":
                 continue
@@ -185,7 +186,10 @@ class LoopWidener:
             self._widener.values |= flow.values
 
     def _collect(self, loop: Loop, flows: Flows, active: Wide, open_loop: _OpenLoop) -> Flows:
-        """Lanes leave in different iterations, so each exit gathers its own, and the values that they had."""
+        """Lanes leave in different iterations, so each exit gathers its own, and the values that they had.
+
+        Even a value that is uniform in each iteration is a vector after such a loop.
+        """
         packs, widener = self._packs, self._widener
         in_header = {value for value, home in self._analysis.live_outs[loop].items() if home is loop.header}
         values: dict[Value, Wide] = {}

@@ -26,6 +26,8 @@ class Request(NamedTuple):
 
 
 class Memory:
+    """Emits the accesses of all packs for some source accesses that may be done together."""
+
     def __init__(self, chunk: Chunk, packs: Packs) -> None:
         self._chunk, self._packs = chunk, packs
 
@@ -53,6 +55,7 @@ class Memory:
         ]
 
     def conflicts(self, access: Instr, other: Instr) -> bool:
+        """Whether a plain access must not pass an instruction. Assumes that it stays within its object."""
         if other.op not in ACCESSES or other.op == "atomic" or other.attr.ordered:
             return has_effects(other.op) or other.op in ACCESSES
         may_overlap = self._chunk.kernel.may_overlap(target_of(access), target_of(other))
@@ -86,8 +89,8 @@ class Memory:
             for access in filter(None, dict.fromkeys(accesses)):
                 key: Hashable = access
                 if coalesces:
-                    stretch = abs(_start(access.offset) - origin) // _MAX_DISTANCE
-                    key = stride_class(access.offset, 1), access.mask, stretch
+                    window = abs(_start(access.offset) - origin) // _MAX_DISTANCE
+                    key = stride_class(access.offset, 1), access.mask, window
                 served = [] if access.loads else [at for at, each in enumerate(accesses) if each is access]
                 if newest.get(key, -1) < max((last_store[pack] for pack in served), default=0):
                     newest[key] = len(batches)
@@ -98,7 +101,11 @@ class Memory:
         return batches
 
     def _by_pack(self, request: Request, mask: Wide) -> list[PackAccess | None]:
-        """Packs that would do the same thing share one access."""
+        """Packs that would do the same thing share one access, under the union of their masks.
+
+        Doing it twice must equal doing it once, which rules out atomics and private arrays. A checked vector
+        is shared only under equal masks, so that a report names a work-item that made the access.
+        """
         packs, instr = self._packs, request.instr
         masks, offsets = packs.each(mask), packs.each(request.offset)
         columns = [packs.each(each) for each in request.operands]
@@ -140,6 +147,10 @@ def _start(offset: Lane) -> int:
 
 
 def _uniform(access: PackAccess, offset: Value) -> Sequence[Value]:
+    """One scalar access for all lanes. Of racing stores the last lane's wins.
+
+    Only a load that is surely in bounds may be done with no lane on.
+    """
     build, lanes = access.build, access.lanes
 
     def touch() -> list[Value]:
@@ -156,8 +167,8 @@ def _uniform(access: PackAccess, offset: Value) -> Sequence[Value]:
         return access.zeros()
 
     inside = access.inside(offset)
-    quick = touch if access.loads and (access.checked or inside is TRUE) else touch_if_nonempty
-    return build.either(inside, quick, report, likely=True) if access.checked else quick()
+    fast = touch if access.loads and (access.checked or inside is TRUE) else touch_if_nonempty
+    return build.either(inside, fast, report, likely=True) if access.checked else fast()
 
 
 def _of_last_lane(access: PackAccess, value: Lane) -> Value:

@@ -37,6 +37,8 @@ def compress(lanes: Sequence[Lane]) -> Wide:
 
 
 class Packs:
+    """Computes with Wides, once for all packs that have the same operands."""
+
     def __init__(self, lanes: Lanes, count: int, budget: Budget) -> None:
         self.lanes, self.count, self.build, self.budget = lanes, count, lanes.build, budget
 
@@ -96,7 +98,10 @@ class Packs:
         )
 
     def join(self, arms: Sequence[tuple[Block, dict[Key, Wide]]], mark: int) -> dict[Key, Wide]:
-        """Continues after the arms of a branch that began at `mark`. An arm may lack a key."""
+        """Continues after the arms of a branch that began when `sequence` had `mark` entries.
+
+        An arm may lack a key, whose value then does not matter after it.
+        """
         build = self.build
         keys = list(dict.fromkeys(key for _, values in arms for key in values))
         self.budget.spend(len(keys))

@@ -1,4 +1,8 @@
-"""Accesses to private arrays, whose lanes are interleaved so that one element of all is one vector."""
+"""Accesses to private arrays, whose lanes are interleaved so that one element of all is one vector.
+
+Assumes that no scalar straddles two granules, which `Storage` sees to. A pack owns all lanes of its arrays,
+so it may read those that are off, and write them back.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,11 +20,11 @@ def access_private(access: PackAccess) -> Sequence[Value]:
     if not (isinstance(offset, Value) and is_uniform(offset)):
         offsets = lanes.vector(offset)
         return access.if_in_bounds(offsets, partial(_own_elements, access, offsets))
-    inside, quick = access.inside(offset), partial(_same_elements, access, offset)
+    inside, fast = access.inside(offset), partial(_same_elements, access, offset)
     if access.checked:
-        return access.build.either(inside, quick, access.via_slow_path, likely=True)
+        return access.build.either(inside, fast, access.via_slow_path, likely=True)
     nonempty = inside if inside is TRUE else lanes.any(access.mask)
-    return access.build.either(nonempty, quick, lambda: list(map(lanes.vector, access.zeros())))
+    return access.build.either(nonempty, fast, lambda: list(map(lanes.vector, access.zeros())))
 
 
 def _in_first_lane(access: PackAccess, offset: Lane, shift: int) -> Lane:

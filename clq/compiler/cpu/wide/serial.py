@@ -108,6 +108,10 @@ def _active_lanes(lanes: Lanes, mask: Lane) -> Iterator[Value]:
 
 
 def scalarize_loop(widener: Widener, loop: Loop, mask: Wide) -> Flows:
+    """Runs a whole loop for one lane after another, and returns the flows that leave it.
+
+    Assumes that it has an exit and no barrier, and that no lane waits in it for another.
+    """
     analysis, build, packs = widener.analysis, widener.build, widener.packs
     inside = {value for block in loop.blocks for value in block.values()}
     used = [value for block in loop.blocks for value in block.operands]

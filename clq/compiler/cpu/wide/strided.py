@@ -29,7 +29,12 @@ def stride_class(offset: Lane, span: int) -> Hashable | None:
 
 
 class StridedBatch:
-    """Accesses of one stride_class, object, type and mask, done together; or any single one."""
+    """Accesses of one stride class, object, type and mask, done together; or any single one.
+
+    While the strides' guards hold, the lowest and the highest byte bound all the others, so one comparison
+    checks the batch. That needs a spread far below 2**63. If a guard or the comparison fails, each member is
+    done alone, in order. Where stores overlap, the later member wins.
+    """
 
     def __init__(self, members: Sequence[PackAccess]) -> None:
         self._members, self._first = members, members[0]
@@ -74,10 +79,12 @@ class StridedBatch:
         condition = build.binary("and", guard, inside if tests else TRUE)
         is_small = isinstance(first.size, Const) and first.size.value <= _SMALL_BYTES
         # Lanes that are off often lie outside a small array, and the slow path would be the usual one.
-        is_usual = (is_small or first.target.space in SHARED_BY_GROUP) and not (
+        often_fails = (is_small or first.target.space in SHARED_BY_GROUP) and not (
             known or first.chunk.plan.is_quick
         )
-        otherwise = partial(self._each, PackAccess.checked_gather if is_usual else PackAccess.via_slow_path)
+        otherwise = partial(
+            self._each, PackAccess.checked_gather if often_fails else PackAccess.via_slow_path
+        )
         return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
 
     def _windows(self, mask: Lane) -> Windows:
@@ -131,6 +138,10 @@ class StridedBatch:
         ]
 
     def _write(self, value: Value, address: Value) -> None:
+        """A store of whole cache lines to a large output is non-temporal, if it is aligned.
+
+        Its own thread sees it in order. Others do after a fence, and the kernel ends with one.
+        """
         build, first = self._build, self._first
 
         def write(raw: Raw) -> list[Value]:

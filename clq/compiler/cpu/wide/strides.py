@@ -1,6 +1,8 @@
 """Which operations keep lanes a constant distance apart, and on what condition.
 
-Accesses at such addresses are whole vectors instead of gathers.
+Accesses at such addresses are whole vectors instead of gathers. A rule must be exact for all lanes, on or
+off, and in wrapping arithmetic, whenever its guard and its operands' guards hold. Where one fails, the base
+is still computed, so a rule must not trap or give poison on any base.
 """
 
 from collections.abc import Callable, Sequence
@@ -125,6 +127,9 @@ def _if_flat(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> 
 
 
 def _resize(build: CodeBuilder, op: str, type: str, a: Strided) -> _Result:
+    """An extension keeps the deltas unless the narrow value wraps between two lanes. A truncation always
+    does.
+    """
     least, most = intervals.everything(a.type)
     guard: Value = TRUE
     if op == "sext":
@@ -144,6 +149,7 @@ def _resize(build: CodeBuilder, op: str, type: str, a: Strided) -> _Result:
 
 
 def _clamp(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _Result | None:
+    """A minimum or maximum keeps a stride while it changes no lane, and no lane wraps."""
     if any(b.deltas):
         a, b = b, a
     if any(b.deltas) or not any(a.deltas):

@@ -1,7 +1,7 @@
-"""Emits a function for a whole chunk.
+"""Emits a function for a whole chunk, by partial linearization of its control flow.
 
-It walks the dominator tree. A branch on which all lanes agree stays a branch. After any other, the
-blocks run one after another under masks, and a costly one is skipped if no lane is in it.
+It walks the dominator tree. A uniform branch stays a branch. After a divergent one, the blocks run one after
+another under masks, and a costly one is skipped if no lane is in it.
 """
 
 from functools import partial
@@ -30,6 +30,10 @@ _RETURN, _RESULT = Block(), Value("")
 
 
 class Widener:
+    """Assumes a reducible function in loop normal form, whose blocks are in reverse postorder, so that all
+    flows into a block are known before it is emitted. `values` has each source value's latest `Wide`.
+    """
+
     def __init__(self, chunk: Chunk, analysis: Analysis) -> None:
         self.chunk, self.analysis, self.build = chunk, analysis, chunk.build
         self.lanes = Lanes(chunk.build, chunk.plan.width, keep_stride)
@@ -41,6 +45,7 @@ class Widener:
         self._present: Wide = (TRUE,)  # the lanes that are work-items
 
     def kernel(self) -> None:
+        """Lanes past the end of the group or the range start off. A chunk always has one that is on."""
         chunk, build = self.chunk, self.build
         present: Wide = (TRUE,)
         is_full: Value = TRUE
@@ -62,6 +67,7 @@ class Widener:
         return {}
 
     def pure_function(self, params: list[Value]) -> Value:
+        """Assumes that the function ends, and stays in its tables, for any arguments: all lanes run it."""
         function = self.analysis.function
         self.values |= {param: (given,) for param, given in zip(function.params, params, strict=True)}
         (result,) = self.region(function.entry, Flow(TRUE, (TRUE,), {}))[_RETURN].values[_RESULT]
@@ -93,7 +99,10 @@ class Widener:
                 return self._reconverged(pending, mask)
 
     def _guarded(self, block: Block, flow: Flow, pending: Flows) -> Flows:
-        """Adds the flows that leave `block`'s region to the pending ones."""
+        """Adds the flows that leave `block`'s region to the pending ones.
+
+        A flow's `when` becomes a real branch unless the region is empty, so inside it the mask is exact.
+        """
         cost, likely = self.analysis.costs[block], _is_likely(block)
         is_costly = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
         gains = is_costly and self.analysis.outflows[block] <= _MAX_SKIPPED_FLOWS
@@ -170,6 +179,7 @@ class Widener:
         return compress([self.lanes.strided(start, plan.lane_offsets(axis)) for start in starts])
 
     def barrier(self, instr: Instr, mask: Wide) -> None:
+        """Faults unless all the chunk's work-items are here. Assumes that some lane is on."""
         chunk, build = self.chunk, self.build
         if mask != self._present:
             partial_group, rest = Block(), Block()

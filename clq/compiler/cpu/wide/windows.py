@@ -10,7 +10,12 @@ from clq.compiler.ir.values import FALSE, TRUE, Value, const, size_of, vector_ty
 
 
 class Windows:
-    """Equal runs of memory that cover an element at each of `shifts` from each lane's delta, in bytes."""
+    """Equal runs of memory that cover an element at each of `shifts` from each lane's delta, in bytes.
+
+    Assumes that the elements of the lanes in the mask are in one object. No window touches memory before the
+    first of those or past the last, and a store touches no other byte. `cost` is infinite where windows
+    cannot do it: for elements that overlap in part, or that two lanes share under a variable mask.
+    """
 
     def __init__(
         self,

@@ -8,6 +8,11 @@ from clq.compiler.ir.values import Value, bits, size_of, vector_type
 
 
 class Words:
+    """The 32-bit words that make up some elements, or the elements themselves if they fill no whole words.
+
+    Assumes a little-endian target.
+    """
+
     def __init__(self, lanes: Lanes, type: str, shifts: Sequence[int], deltas: Sequence[int] = ()) -> None:
         """The elements are at `shifts` from each lane's delta. `type` and `shifts` say how they are moved."""
         self._lanes, self._element, size = lanes, type, size_of(type)

@@ -22,9 +22,9 @@ struct frame {
     struct clq_report *report;
     const uint64_t *launch;
     const char *sites;
-    uint64_t y, z, unused[3];
-    int64_t offsets[16];
-    char data[];
+    uint64_t y, z, padding[3];
+    int64_t offsets[16];     // the lanes', where the site has none
+    char data[16 * 16 * 8];  // for each element of the access, a vector of the lanes' values
 };
 
 static uint64_t resolve(const struct frame *frame, int64_t size) {
@@ -87,8 +87,8 @@ void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t la
     }
     uint64_t size = site->element_size, span = size * site->count, limit = resolve(frame, site->limit);
     uint64_t whole = size * site->width;
-    bool is_plain = site->is_dense && site->task != CHECK && !site->granule && lanes == (1u << site->width) - 1;
-    if (is_plain && (uint64_t)start < INT32_MAX - whole && start + whole <= limit) {
+    bool is_contiguous = site->is_dense && site->task != CHECK && !site->granule && lanes == (1u << site->width) - 1;
+    if (is_contiguous && (uint64_t)start < INT32_MAX - whole && start + whole <= limit) {
         memcpy(site->task == LOAD ? frame->data : base + start, site->task == LOAD ? base + start : frame->data, whole);
         return;
     }
