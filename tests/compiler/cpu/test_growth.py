@@ -30,6 +30,7 @@ SHAPES = {
         f"{{ {repeat(n, 'r# = r@;')} r{n} = r{n} * 3 + i * t; }} v = r0;"
     ),
     "cases that fall through": lambda n: f"switch (a[i]) {{ {repeat(n, 'case #: v = v * v + #;')} }}",
+    "values across barriers": lambda n: repeat(n, "int r# = a[i + #];") + repeat(n, "barrier(1); v *= r#;"),
     "breaks": lambda n: (
         f"for (int t = 0; t < n; t++) {{ {repeat(n, 'v = v * v + t; if (v % 61 == #) break;')} }}"
     ),
@@ -43,7 +44,7 @@ def work(body, monkeypatch):
         patch.setattr(CodeBuilder, "simplify", lambda *args: calls.append(None) or simplify(*args))
         text, _, code = lower(job, host_target(8), Facts())
     assert code.width > 1
-    return len(calls) + text.count(" = phi ")
+    return len(calls) + text.count("\n")
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)

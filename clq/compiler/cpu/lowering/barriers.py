@@ -58,19 +58,22 @@ def cut_at_barriers(build: CodeBuilder, storage: Storage, start: Block, state: V
     last.jump(stopped)
     for number, (resume, (before, site)) in enumerate(resumes.items(), 1):
         region = _region_before(before, resumes)
-        saving, restoring = Builder(before), Builder(Block())
+        saving = Builder(before)
         for value in live_at[resume]:
             if homes[value] in region:  # else its slot has it from an earlier barrier
                 _move(
                     saving, value.type, variables[value], saving.advance(storage.chunk_memory, slots[value])
                 )
+        before.jump(stopped)
+        states[before] = const(STATE, number << 32 | site)
+        entries.append((number << 32 | site, resume))
+    for resume in resumes:
+        restoring, wanted = Builder(Block()), _read_after(resume)
+        for value in (value for value in live_at[resume] if variables[value] in wanted):
             _move(
                 restoring, value.type, restoring.advance(storage.chunk_memory, slots[value]), variables[value]
             )
         resume.instrs[:0] = restoring.block.instrs
-        before.jump(stopped)
-        states[before] = const(STATE, number << 32 | site)
-        entries.append((number << 32 | site, resume))
     _dispatch(start, state, entries)
     build.block = stopped
     return build.phi(STATE, states)
@@ -133,6 +136,17 @@ def _region_before(block: Block, resumes: dict[Block, tuple[Block, int]]) -> set
             region.add(block)
             pending += [] if block in resumes else block.preds
     return region
+
+
+def _read_after(resume: Block) -> set[Value]:
+    """The addresses that may be read up to the next barrier, once all are cut. That includes its saves."""
+    region, pending = set(), [resume]
+    while pending:
+        block = pending.pop()
+        if block not in region:
+            region.add(block)
+            pending += block.succs
+    return {instr.args[0] for block in region for instr in block.instrs if instr.op == "read"}
 
 
 def _dispatch(block: Block, state: Value, entries: list[tuple[int, Block]]) -> None:

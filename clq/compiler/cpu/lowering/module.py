@@ -31,7 +31,7 @@ _ATTRIBUTES = 'nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm
 
 
 class CpuModule:
-    """One attempt to lower a kernel by a plan. It leaves the kernel's IR as it is."""
+    """One attempt to lower a kernel by a plan. Another may follow, on the same kernel."""
 
     def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget) -> None:
         self._kernel, self._plan, self._target = kernel, plan, target
