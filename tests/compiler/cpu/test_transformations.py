@@ -60,6 +60,11 @@ def is_joined(code):
     return code.has("shufflevector") and not code.has(r"masked\.(gather|scatter)|load volatile i32, ptr %v")
 
 
+def is_streamed(code):
+    """Only a fence makes such stores visible to the thread that reads the result."""
+    return code.has(r"(?s)nontemporal.*fence seq_cst|fence seq_cst.*nontemporal") == is_x86(host_target())
+
+
 def with_tile(size, rest):
     return f"local int tile[{size}]; int lid = get_local_id(0); tile[lid] = in[x]; barrier(1); {rest}"
 
@@ -117,10 +122,15 @@ CASES = {
         "int j = in[x]; if (in[j] & 1) out[x] = in[j];",
         lambda code: code.has("store") and code.count("load") == 3,
     ),
+    # The rows start at every offset within a cache line.
     "streaming stores, aligned and not": Case(
-        "out[x + y * 1001] = in[x] + y;",
-        lambda code: code.has("nontemporal") or not is_x86(host_target()),
-        size=(96, 5),
+        "out[x + y * 1001] = in[x] + y;", is_streamed, size=(96, 16), width=16, output=STREAMED_BYTES // 4
+    ),
+    "streaming stores of fields, under a mask, and over each other": Case(
+        "global int *own = out + 2 * x + y * 1001; own[0] = x; own[1] = in[x]; if (in[y] & 1) own[0] = -y;"
+        "if (in[x] & 1) own[1] = 7;",
+        is_streamed,
+        size=(100, 16),
         width=16,
         output=STREAMED_BYTES // 4,
     ),
