@@ -56,3 +56,16 @@ async def test_switches_before_a_private_index():
     out = np.zeros(4, np.int32)
     await Path(16).run(source, out.shape, out, np.zeros(9, np.int32))
     assert out.tolist() == [8, 6, 7, 8]
+
+
+@pytest.mark.parametrize("path", [Path(1), Path(4)], ids=str)
+async def test_divisors_that_outlast_a_barrier_keep_their_guards(path):
+    source = """kernel void k(global long *out, global int *n) {
+        long i = get_global_id(0), own = out[i], sum = own == 0;
+        int all = n[get_group_id(0)];
+        for (int t = 0; t < all; t++) { sum += (99 + t) / own + (7 + t) % all; barrier(CLK_LOCAL_MEM_FENCE); }
+        out[i] = sum;
+    }"""
+    out = np.arange(16, dtype=np.int64)
+    await path.run(source, out.shape, out, np.int32([2]), local_size=(16,))
+    assert out.tolist() == [(i == 0) + 99 // max(i, 1) + 100 // max(i, 1) + 1 for i in range(16)]

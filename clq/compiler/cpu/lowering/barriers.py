@@ -51,7 +51,8 @@ def cut_at_barriers(build: CodeBuilder, storage: Storage, start: Block, state: V
     saved = [value for value in homes if value in needed]
     variables = {value: build.stack(_bytes(value.type)) for value in saved}
     slots = {value: storage.reserve_in_chunk(_bytes(value.type)) for value in saved}
-    _use_variables(body, variables, homes)
+    for block in body.blocks:
+        _use_variables(block, variables, homes)
     stopped, last = Block(), build.block
     states: dict[Block, Value] = {last: const(STATE, 0)}
     entries = [(0, body.entry)]
@@ -106,25 +107,27 @@ def _split(body: Function) -> dict[Block, tuple[Block, int]]:
     return resumes
 
 
-def _use_variables(body: Function, variables: dict[Value, Value], homes: dict[Value, Block]) -> None:
+def _use_variables(block: Block, variables: dict[Value, Value], homes: dict[Value, Block]) -> None:
     """These values will have several definitions. LLVM makes SSA of the variables again."""
-    for block in body.blocks:
-        instrs, block.instrs = block.instrs, []
-        defined = [value for value in (*block.phis, *instrs) if value in variables]
+    instrs, block.instrs = block.instrs, []
+    defined = [value for value in (*block.phis, *instrs) if value in variables]
+    reads: dict[Value, Instr] = {}  # one for the block, so that a guard visibly tests what it guards
 
-        def current(value: Value, block: Block = block) -> Value:
-            if value not in variables or homes[value] is block:
-                return value
-            block.instrs.append(Instr("read", value.type, (variables[value],), _SLOT))
-            return block.instrs[-1]
+    def current(value: Value) -> Value:
+        if value not in variables or homes[value] is block:
+            return value
+        if value not in reads:
+            reads[value] = Instr("read", value.type, (variables[value],), _SLOT)
+            block.instrs.append(reads[value])
+        return reads[value]
 
-        for instr in instrs:
-            instr.args = list(map(current, instr.args))
-            block.instrs.append(instr)
-        block.operands = list(map(current, block.operands))
-        for phi in (phi for succ in block.succs for phi in succ.phis):
-            phi.incoming[block] = current(phi.incoming[block])
-        block.instrs += [Instr("write", "void", (value, variables[value]), _SLOT) for value in defined]
+    for instr in instrs:
+        instr.args = list(map(current, instr.args))
+        block.instrs.append(instr)
+    block.operands = list(map(current, block.operands))
+    for phi in (phi for succ in block.succs for phi in succ.phis):
+        phi.incoming[block] = current(phi.incoming[block])
+    block.instrs += [Instr("write", "void", (value, variables[value]), _SLOT) for value in defined]
 
 
 def _region_before(block: Block, resumes: dict[Block, tuple[Block, int]]) -> set[Block]:

@@ -202,7 +202,9 @@ class Lanes:
         type = element_type(a.type)
 
         def equals(vector: Value, value: int) -> Lane:
-            return self.apply("icmp", "i1", (vector, const(type, value)), "eq")
+            # Not shared, so that the guard stands beside its division even past a barrier.
+            operands = vector, self.vector(const(type, value))
+            return self.build.append("icmp", vector_type(self.width, "i1"), operands, "eq")
 
         overflows = (
             self.binary("and", equals(a, 1 << bits(type) - 1), equals(b, -1)) if op[0] == "s" else FALSE
