@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from attrs import frozen
 
 from clq.compiler.fingerprint import fingerprint
-from clq.compiler.frontend import clang, comments, hints, includes, shadows, verify
+from clq.compiler.frontend import clang, comments, hints, includes, local_variables, shadows, verify
 from clq.compiler.frontend.clang import Target
 from clq.compiler.frontend.options import Options, bad_option, parse_options
 from clq.compiler.frontend.signatures import Signatures
@@ -98,26 +98,36 @@ class Translation:
         command = clang.command(code, self._options, self._target, self._folders)
         if command != self._command:
             output = clang.run(command, self._text, stopper)
+        output = self._with_locals(output, command, self._text, stopper)
         try:
             return output, *self._judge(output)
         except BuildError as first:
             builtins = shadows.hidden_builtins(code.decode(errors="replace"), self._options.version)
             if not builtins:
                 raise
-            output = clang.run(command, builtins + self._text, stopper)
+            text = builtins + self._text
+            output = self._with_locals(clang.run(command, text, stopper), command, text, stopper)
             try:
                 return output, *self._judge(output)
             except BuildError as second:
                 raise min(first, second, key=lambda error: error.log.count("error: ")) from None
+
+    @staticmethod
+    def _with_locals(output: clang.Output, command: list[str], text: bytes, stopper: Stopper) -> clang.Output:
+        def run(source: str, arguments: list[str]) -> clang.Output:
+            data = source.encode(errors="surrogateescape")
+            return clang.run(clang.with_arguments(command, arguments), data, stopper)
+
+        return local_variables.compile_hoisted(text.decode(errors="surrogateescape"), output, run)
 
     def _judge(self, output: clang.Output) -> tuple[Module, str]:
         """The code and the log, if the program can go on."""
         module = Module(output.ir or "")
         if unknown := re.search(r"^error: (unknown warning option .*) \[", output.log, re.MULTILINE):
             raise bad_option(unknown[1])
-        log, refused = hints.explain(output.log, self._target.extensions, self._options.version)
+        log = hints.explain(output.log, self._target.extensions, self._options.version)
         errors = comments.false_splices(self._text) + [f"{error}\n" for error in verify.forbidden(module)]
-        failed = output.ir is None or refused or bool(errors)
+        failed = output.ir is None or bool(errors)
         causes = comments.swallowed_code(self._parts, failed or not module.kernels)
         log = "".join([*causes, log, *errors])
         if failed:
@@ -128,7 +138,8 @@ class Translation:
         if result.undefined and self._kind is UnitKind.EXECUTABLE:
             raise BuildError(result.log + "\n".join(result.undefined))
         options = self._options
-        return Unit(self._kind, module, Signatures(module), options.code, options.eager, result.log)
+        log = result.log if options.quiet else options.notes + result.log
+        return Unit(self._kind, module, Signatures(module), options.code, options.eager, log)
 
 
 def _search_folders(source: Source, options: Options) -> list[str]:

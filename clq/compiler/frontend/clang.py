@@ -10,6 +10,7 @@ from attrs import frozen
 
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
+from clq.compiler.library.language import extension_arguments
 from clq.compiler.targets import MAX_ZEROED_BYTES
 from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import ZIG
@@ -69,17 +70,40 @@ class Output:
 
 
 def command(text: bytes, options: Options, target: Target, folders: Sequence[str]) -> list[str]:
-    # 1.2 contains the versions before it, and 3.0 is 2.0 without the duty to have pipes and blocks.
-    standard = "CL1.2" if options.version <= 120 else "CL3.0"
     return [
         *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS),
-        *(f"-cl-std={standard}", "-U__OPENCL_C_VERSION__", f"-D__OPENCL_C_VERSION__={options.version}"),
-        *(["-fgnu89-inline"] if _INLINE_WITHOUT_BODY.search(text) else []),
-        "-cl-ext=" + ",+".join(["-all", *target.extensions]),
+        *_language(text, options),
+        *extension_arguments(target.extensions),
         *(f"-I{folder}" for folder in folders),
         *(f"-Wno-error={name}" for name in _TOLERATED if "-Werror" not in options.arguments),
         *options.arguments,
         *_LAST_ARGUMENTS,
+        "-",
+    ]
+
+
+def _language(text: bytes, options: Options) -> list[str]:
+    # 1.2 contains the versions before it, and 3.0 is 2.0 without the duty to have pipes and blocks.
+    if options.is_cpp:
+        number = 202100 if options.version == 300 else 100
+        return [
+            *("-cl-std=CLC++2021", "-U__OPENCL_CPP_VERSION__", f"-D__OPENCL_CPP_VERSION__={number}"),
+            "-debug-info-kind=standalone",  # else a class that is only pointed to has no members
+            "-Wno-c++11-narrowing",  # else `(float2)(i, j)` would need casts, which it does not in C
+            "-fc++-static-destructors=none",
+        ]
+    return [
+        f"-cl-std={'CL1.2' if options.version <= 120 else 'CL3.0'}",
+        *("-U__OPENCL_C_VERSION__", f"-D__OPENCL_C_VERSION__={options.version}"),
+        *(["-fgnu89-inline"] if _INLINE_WITHOUT_BODY.search(text) else []),
+    ]
+
+
+def with_arguments(command: list[str], arguments: list[str]) -> list[str]:
+    """With `-E`, the output's `ir` is the preprocessed source."""
+    return [
+        *(word for word in command[:-1] if word != "-emit-llvm" or "-E" not in arguments),
+        *arguments,
         "-",
     ]
 
@@ -97,7 +121,9 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
             raise CompilerDied("\n".join([first, *advice, rest]).strip()) from None
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
-    return Output(_tidy(ir.decode(errors="replace")) if succeeded else None, log, sorted(headers - own))
+    return Output(
+        _tidy(ir.decode(errors="surrogateescape")) if succeeded else None, log, sorted(headers - own)
+    )
 
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:

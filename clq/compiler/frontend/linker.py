@@ -15,7 +15,8 @@ from clq.system.process import Stopper
 
 # What only advises the optimizer, and names. The rest of a prototype must be the same in every object.
 _ADVICE = re.compile(
-    r'\b(?:dso_local|hidden|protected|noundef|noalias|align \d+)\s*|\((?:%[^)]*)\)|\s*%(?:"[^"]*"|[-\w$.]+)'
+    r"\b(?:dso_local|weak_odr|linkonce_odr|weak|hidden|protected|noundef|noalias|align \d+)\s*"
+    r'|\((?:%[^)]*)\)|\s*%(?:"[^"]*"|[-\w$.]+)'
 )
 _PROTOTYPE = re.compile(
     r'\n(define|declare) (?!internal)([^@\n]*)@("[^"]*"|[-\w$.]+)(\(.*?\))(?: [#!lu].*)?$', re.M
@@ -33,7 +34,7 @@ def link(units: Sequence[Unit], options: LinkOptions, stopper: Stopper) -> Unit:
         {name: signature for unit in units for name, signature in unit.signatures.items()},
         _merged([unit.options for unit in units], options.code),
         eager=options.eager or any(unit.eager for unit in units),
-        log="",
+        log=options.notes,
     )
 
 

@@ -10,7 +10,12 @@ from attrs import frozen
 from clq.compiler.job import CodeOptions
 from clq.errors import Error, ErrorCode
 
-_VERSIONS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL2.0": 200, "CL3.0": 300}
+_VERSIONS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL2.0": 200, "CL3.0": 300, "CL3.1": 310}
+_VERSIONS |= {"CLC++": 200, "CLC++1.0": 200, "CLC++2021": 300}
+VENDORS_OPTION = re.compile(r"-cl-(nv|intel|amd|arm|qcom|img|ext)-\S+")
+# These, too, only tune a vendor's compiler, or make it keep its files.
+_TUNING = re.compile(r"-(ze|qcom)-\S+|-f(no-)?bin-\w+|-save-temps(=.*)?|-O[45]|-legacy")
+_TAKE_A_WORD = ("-cl-nv-arch", "-cl-nv-maxrregcount", "-cl-nv-opt-level")
 _FOR_CLANG = (
     "-cl-single-precision-constant",
     "-cl-fp32-correctly-rounded-divide-sqrt",
@@ -48,13 +53,23 @@ _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
 
 @frozen
 class Options:
-    version: int  # as __OPENCL_C_VERSION__ gives it
+    standard: str  # as -cl-std= names it
     arguments: tuple[str, ...]  # for clang
     directives: bytes  # the macros and forced includes, as lines to go before the source
     include_folders: tuple[str, ...]
     quiet: bool
     code: CodeOptions
     eager: bool
+    notes: str  # for the log
+
+    @property
+    def version(self) -> int:
+        """As __OPENCL_C_VERSION__ gives it. C++ for OpenCL counts as the version that it is built on."""
+        return _VERSIONS[self.standard]
+
+    @property
+    def is_cpp(self) -> bool:
+        return "++" in self.standard
 
 
 @frozen
@@ -62,20 +77,22 @@ class LinkOptions:
     library: bool
     code: CodeOptions
     eager: bool
+    notes: str = ""
 
 
 def parse_options(text: str) -> Options:
-    version, flags = 120, set()
+    standard, flags = "CL1.2", set()
+    words, notes = _without_vendors(split_words(text))
     arguments: list[str] = []
     macros: list[str] = []
     paths: dict[str, list[str]] = {"-I": [], "-include": []}
-    for name, value in _pairs(split_words(text)):
+    for name, value in _pairs(words):
         if name in paths:
             paths[name].append(_path(name, value))
         elif name in ("-D", "-U"):
             macros.append(_macro(name, value))
         elif name.startswith("-cl-std="):
-            version = _version(name)
+            standard = _standard(name)
         elif name in _FOR_CLANG or _WARNING.fullmatch(name):
             arguments.append(name)
         else:
@@ -83,21 +100,23 @@ def parse_options(text: str) -> Options:
     if "-cl-fast-relaxed-math" in flags:
         macros.append(_macro("-D", "__FAST_RELAXED_MATH__"))
     return Options(
-        version,
+        standard,
         tuple(each for each in arguments if not ("-w" in flags and each.startswith("-Werror"))),
         directives=os.fsencode("".join([*macros, *map(_include, paths["-include"])])),
         include_folders=tuple(paths["-I"]),
         quiet="-w" in flags,
         code=_code_options(flags),
         eager="-clq-eager" in flags,
+        notes=notes,
     )
 
 
 def parse_link_options(text: str) -> LinkOptions:
-    flags = {_known(word, _LINK_FLAGS, "link") for word in split_words(text)}
+    words, notes = _without_vendors(split_words(text))
+    flags = {_known(word, _LINK_FLAGS, "link") for word in words}
     if "-enable-link-options" in flags and "-create-library" not in flags:
         raise bad_option("-enable-link-options needs -create-library")
-    return LinkOptions("-create-library" in flags, _code_options(flags), "-clq-eager" in flags)
+    return LinkOptions("-create-library" in flags, _code_options(flags), "-clq-eager" in flags, notes)
 
 
 def bad_option(detail: str) -> Error:
@@ -116,6 +135,23 @@ def split_words(text: str) -> list[str]:
         return list(words)
     except ValueError as error:
         raise bad_option(f"{str(error).lower()} in the options {text!r}") from None
+
+
+def _without_vendors(words: list[str]) -> tuple[list[str], str]:
+    """The other words, and a note on each option that is meant for a vendor's compiler."""
+    kept: list[str] = []
+    notes, rest = [], iter(words)
+    for word in rest:
+        if word in ("-D", "-U", "-I", "-include"):
+            kept += [word, next(rest, "")]
+        elif VENDORS_OPTION.fullmatch(word) or _TUNING.fullmatch(word):
+            value = next(rest, "") if word in _TAKE_A_WORD else None
+            if value is not None and value[:1] in "-":
+                raise bad_option(f"{word} needs a value after it, and got {value!r}")
+            notes.append(f"note: the option {word!r} is for another vendor's compiler, and is ignored\n")
+        else:
+            kept.append(word)
+    return kept, "".join(notes)
 
 
 def _pairs(words: list[str]) -> Iterator[tuple[str, str]]:
@@ -148,11 +184,11 @@ def _include(path: str) -> str:
     return f'#include "{path}"\n'
 
 
-def _version(option: str) -> int:
-    version = _VERSIONS.get(option.removeprefix("-cl-std=").upper())
-    if version is None:
+def _standard(option: str) -> str:
+    standard = option.removeprefix("-cl-std=").upper()
+    if standard not in _VERSIONS:
         raise bad_option(f"unknown language version in {option!r}; clq has {', '.join(_VERSIONS)}")
-    return version
+    return standard
 
 
 def _known(flag: str, known: tuple[str, ...], stage: str) -> str:

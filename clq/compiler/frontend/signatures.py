@@ -18,8 +18,10 @@ _ATTACHMENT = re.compile(r"!(\w+) (!\d+)")
 # Argument metadata numbers the address spaces in this way on every target.
 _SPACES = {"i32 1": Kind.GLOBAL, "i32 2": Kind.CONSTANT, "i32 3": Kind.LOCAL}
 _IMAGE = re.compile(r"image(\w+)_t")
+_REFERENCE = re.compile(r".*?__(global|constant|local) .*&.*")
 _NUMBER_KINDS = {"DW_ATE_float": "f", "DW_ATE_signed": "i", "DW_ATE_signed_char": "i"}
-_RECORDS = {"DW_TAG_structure_type": "struct", "DW_TAG_union_type": "union"}
+_RECORDS = {"DW_TAG_structure_type": "struct", "DW_TAG_class_type": "struct", "DW_TAG_union_type": "union"}
+_POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 _VOID = DataType("void", 0)
 
 
@@ -68,6 +70,12 @@ class Signatures(Mapping[str, Signature]):
             return Parameter(name, declaration, Kind.IMAGE, None, access != "read_only", image[1])
         if base == "sampler_t":
             return Parameter(name, f"{spelled} {name}", Kind.SAMPLER)
+        if reference := _REFERENCE.fullmatch(base):  # The metadata has no address space for it.
+            kind = Kind(reference[1])
+            writable = kind is not Kind.CONSTANT and not re.search(r"\bconst\b", base)
+            return Parameter(
+                name, f"{spelled} {name}".replace("& ", "&"), kind, self._pointee(node), writable
+            )
         kind = _SPACES.get(space, Kind.VALUE)
         if kind is Kind.VALUE:
             return Parameter(name, f"{spelled} {name}", kind, self._type(node)[0])
@@ -77,7 +85,7 @@ class Signatures(Mapping[str, Signature]):
 
     def _pointee(self, node: str) -> DataType:
         record = self._metadata.fields(node)
-        while record["tag"] != "DW_TAG_pointer_type":
+        while record["tag"] not in _POINTERS:
             record = self._metadata.fields(record["baseType"])
         return self._type(record["baseType"])[0]
 
@@ -95,7 +103,7 @@ class Signatures(Mapping[str, Signature]):
             return DataType(record["name"], size, "u8", 2), ()
         if "encoding" in record:
             return DataType(record["name"], size, f"{_NUMBER_KINDS.get(record['encoding'], 'u')}{size}"), ()
-        if tag == "DW_TAG_pointer_type":
+        if tag in _POINTERS:
             return DataType("pointer", size, f"u{size}"), ()
         if tag in _RECORDS:
             return self._record(record, f"{_RECORDS[tag]} {record.get('name', '')}".strip(), size, depth), ()
@@ -115,13 +123,14 @@ class Signatures(Mapping[str, Signature]):
             return DataType(name, 0)  # It is declared and never defined, so as opaque as void.
         fields: list[Field] = []
         for member in map(self._metadata.fields, self._metadata.items(record["elements"])):
-            if member.get("tag") != "DW_TAG_member":
+            is_data = member.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
+            if not is_data or "DIFlagStaticMember" in member.get("flags", ""):
                 continue
             offset = int(member.get("offset", 0)) // 8
             member_type, shape = self._type(member["baseType"], depth)
             if "name" in member:
                 fields.append(Field(member["name"], offset, member_type, shape))
-            else:  # The members of an anonymous struct or union count as its parent's.
+            else:  # The members of a base class, or of an anonymous struct or union, count as its parent's.
                 fields += (evolve(inner, offset=offset + inner.offset) for inner in member_type.fields or ())
         found = DataType(name, size, fields=tuple(fields))
         if next(islice(_all_fields(found), MAX_FIELDS, None), None):

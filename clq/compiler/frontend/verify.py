@@ -20,7 +20,13 @@ _PRIMITIVE = re.compile(
 
 def forbidden(module: Module) -> list[str]:
     """The errors that no linking can mend."""
-    return [*_assembly(module), *_recursion(module), *_without_signature(module), *_other_images(module)]
+    return [
+        *_assembly(module),
+        *_recursion(module),
+        *_without_signature(module),
+        *_other_images(module),
+        *_initialized_at_run_time(module),
+    ]
 
 
 def undefined(module: Module) -> list[str]:
@@ -64,8 +70,24 @@ def _assembly(module: Module) -> Iterator[str]:
 
 def _without_signature(module: Module) -> Iterator[str]:
     for name, kernel in module.kernels.items():
-        if " !dbg " not in kernel.header:
+        if " !dbg " not in kernel.header and kernel.is_exported:
             yield f"error: the attribute nodebug hides the parameters of the kernel '{name}'; remove it"
+
+
+def _initialized_at_run_time(module: Module) -> Iterator[str]:
+    """C++ for OpenCL leaves these to the implementation, and clq runs no code when it loads a program."""
+    if "@llvm.global_ctors = " not in module.text and "__cxa_guard_acquire" not in module.prototypes:
+        return
+    for function in module.functions.values():
+        named = [(name, offset) for name, offset in module.references(function) if name in module.variables]
+        if not function.name.startswith("__cxx_global_var_init"):
+            named = [(name, offset) for name, offset in named if name.startswith("_ZGV")]
+        for _, offset in named[:1]:
+            yield error_at(
+                module,
+                offset,
+                "a global or static variable needs a constant initial value; make its constructor constexpr",
+            )
 
 
 def _other_images(module: Module) -> Iterator[str]:

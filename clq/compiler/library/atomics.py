@@ -78,6 +78,8 @@ _OBJECT = "volatile $AS atomic_$T *p"
 _define(f"void atomic_init({_OBJECT}, $T value)", "*($AS $T *)p = value;", _NUMBERS, _SHARED_SPACES)
 _define_c11(f"$T atomic_load({_OBJECT})", "return as_$T(ATOMIC(load, p));", _NUMBERS)
 _define_c11(f"void atomic_store({_OBJECT}, $T value)", "ATOMIC(store, p, as_$U(value));", _NUMBERS)
+# Clang declares this one with an atomic type for the value too.
+_define_c11(f"void atomic_store({_OBJECT}, atomic_$T value)", "ATOMIC(store, p, *($U *)&value);", ("half",))
 _define_c11(
     f"$T atomic_exchange({_OBJECT}, $T value)", "return as_$T(ATOMIC(xchg, p, as_$U(value)));", _NUMBERS
 )

@@ -13,6 +13,7 @@ from clq.compiler.library.types import Type
 # Each of these modules has a `family`.
 _MODULES = (
     "atomics",
+    "bits",
     "common",
     "conversions",
     "geometric",

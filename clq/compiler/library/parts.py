@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from clq.compiler.library.language import EXTENSIONS, PRELUDE
+from clq.compiler.library.language import EXTENSIONS, PRELUDE, extension_arguments
 from clq.system import cache as build_cache
 from clq.system.process import CompilerDied
 from clq.system.toolchain import ZIG, run_tool
@@ -15,7 +15,7 @@ _MODULE_START = re.compile(rb"^; ModuleID = .*\nsource_filename = .*\n", re.MULT
 
 _FLAGS = (
     *("-x", "cl", "-cl-std=CL3.0", "-fdeclare-opencl-builtins"),
-    "-cl-ext=-all," + ",".join(f"+{name}" for name in EXTENSIONS),
+    *extension_arguments(EXTENSIONS),
     # The back ends vectorize across work-items, and want the loops as they were written.
     *("-O2", "-fno-unroll-loops", "-mllvm", "-disable-vector-combine"),
     # This pass would replace the bodies of math functions with calls of themselves.

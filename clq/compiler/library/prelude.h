@@ -5,13 +5,14 @@
 #ifndef __OPENCL_VERSION__
 #define __OPENCL_VERSION__ 300
 #endif
+#define CL_VERSION_3_1 310
 #ifndef __IMAGE_SUPPORT__
 #define __IMAGE_SUPPORT__ 1
 #endif
 
 // Clang looks at these macros to decide which built-ins to declare.
 #define __opencl_c_named_address_space_builtins 1
-#if __OPENCL_C_VERSION__ >= 200
+#if __OPENCL_C_VERSION__ >= 200 || defined(__OPENCL_CPP_VERSION__)
 #define __opencl_c_atomic_order_acq_rel 1
 #define __opencl_c_atomic_order_seq_cst 1
 #define __opencl_c_atomic_scope_all_devices 1
@@ -143,11 +144,22 @@ __CLQ_VECTORS(double)
 #define vstorea_half_rtp vstore_half_rtp
 #define vstorea_half_rtn vstore_half_rtn
 
-#define NULL ((void *)0)
 #define __kernel_exec(X, typen) \
     __kernel __attribute__((work_group_size_hint(X, 1, 1))) __attribute__((vec_type_hint(typen)))
 #define kernel_exec(X, typen) __kernel_exec(X, typen)
 
+#ifndef __OPENCL_CPP_VERSION__
+#define NULL ((void *)0)
+#else
+#define NULL nullptr
+template <class T> struct __remove_address_space { using type = T; };
+template <class T> struct __remove_address_space<__generic T> { using type = T; };
+template <class T> struct __remove_address_space<__global T> { using type = T; };
+template <class T> struct __remove_address_space<__local T> { using type = T; };
+template <class T> struct __remove_address_space<__private T> { using type = T; };
+template <class T> struct __remove_address_space<__constant T> { using type = T; };
+extern "C"
+#endif
 int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #define CHAR_BIT 8
@@ -252,7 +264,7 @@ typedef uint cl_mem_fence_flags;
 #define CLK_GLOBAL_MEM_FENCE 2
 #define CLK_IMAGE_MEM_FENCE 4
 
-#if __OPENCL_C_VERSION__ >= 200
+#if __OPENCL_C_VERSION__ >= 200 || defined(__OPENCL_CPP_VERSION__)
 typedef enum memory_order {
     memory_order_relaxed = __ATOMIC_RELAXED,
     memory_order_acquire = __ATOMIC_ACQUIRE,

@@ -11,7 +11,8 @@ _FUNCTION = re.compile(rf"\n(define|declare) ([^@\n]*)@({NAME})\(.*")
 _VARIABLE = re.compile(rf"\n@({NAME}) = ((?:[\w()]+ )*?)(global|constant) (.*)")
 _ALIAS = re.compile(rf"\n@({NAME}) = ((?:\w+ )*)alias [^@\n]*@({NAME})")
 _ADDRESS_SPACE = re.compile(r"addrspace\((\d+)\)")
-_MANGLED = re.compile(r"_ZL?(\d+)")
+_MANGLED = re.compile(r"_Z(N?)")
+_NAME_PART = re.compile(r"(?:U3AS\d|[KL])*(\d+)")  # its length, after any qualifiers
 _UNEXPORTED = ("internal", "private", "linkonce", "weak", "appending", "external")
 # Clang makes each kernel a stub that calls a function of this name.
 KERNEL_BODY_PREFIX = "__clang_ocl_kern_imp_"
@@ -66,11 +67,14 @@ class Variable:
 
 
 def function_name(symbol: str) -> str:
-    """As the source has it."""
-    name = unquote(symbol)
+    """As the source has it, with any namespace or class."""
+    name, parts = unquote(symbol), list[str]()
     if mangled := _MANGLED.match(name):
-        name = name[mangled.end() :][: int(mangled[1])]
-    return name.removeprefix(KERNEL_BODY_PREFIX)
+        at = mangled.end()
+        while (mangled[1] or not parts) and (part := _NAME_PART.match(name, at)):
+            at = part.end() + int(part[1])
+            parts.append(name[part.end() : at])
+    return ("::".join(parts) or name).removeprefix(KERNEL_BODY_PREFIX)
 
 
 def index_variables(preamble: str) -> dict[str, Variable]:

@@ -162,5 +162,8 @@ def _evaluate(holder: MemoryObject, value: Value) -> Const:
 
 def source_name(name: str) -> str:
     """A variable's name without what clang adds: its function before it, a number or `.addr` after it."""
-    pieces = os.fsdecode(unescape(name.removeprefix("%"))).split(".")
+    name = os.fsdecode(unescape(name.removeprefix("%")))
+    if name.startswith("_Z"):  # C++ puts the function of a __local or static variable before it.
+        name = function_name(re.sub(r"^_ZZ.*E(?=\d)", "_Z", name))
+    pieces = name.split(".")
     return next((piece for piece in reversed(pieces) if not re.fullmatch(r"\d*|addr", piece)), "(unnamed)")

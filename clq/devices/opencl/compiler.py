@@ -14,7 +14,7 @@ import pyopencl as cl
 from attrs import frozen
 
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind, linker
-from clq.compiler.frontend.options import LinkOptions, bad_option, parse_options, split_words
+from clq.compiler.frontend.options import VENDORS_OPTION, LinkOptions, bad_option, parse_options, split_words
 from clq.compiler.job import CodeOptions, Job
 from clq.compiler.library import EXTENSIONS
 from clq.compiler.llvm_text.module import Module
@@ -27,7 +27,6 @@ from clq.devices.opencl.signatures import DriverSignatures
 from clq.errors import BuildError
 from clq.system.process import CompilerDied, Stopper
 
-_VENDORS_OPTION = re.compile(r"-cl-(nv|intel|amd|arm|qcom|img|ext)-\S+")
 _STANDARD_OPTION = re.compile(r"-cl-\S+|-w|-Werror")
 
 
@@ -51,7 +50,7 @@ class DriverCompiler:
 
     def translate(self, source: Source, options: str, kind: UnitKind, stopper: Stopper) -> Unit:
         words = split_words(options)
-        portable = shlex.join(word for word in words if not _VENDORS_OPTION.fullmatch(word))
+        portable = shlex.join(word for word in words if not VENDORS_OPTION.fullmatch(word))
         text, flags = _for_driver(source, portable, words)
         make = partial(programs.from_source, self._device, text, as_object=kind is UnitKind.OBJECT)
         target = Target(SPIR, tuple(name for name in EXTENSIONS if name in self._extensions))
@@ -116,7 +115,7 @@ def _for_driver(source: Source, portable: str, words: Sequence[str]) -> tuple[by
     text = b"".join([options.directives, *source.spelled_out()])
     flags = [word for word in words if _STANDARD_OPTION.fullmatch(word) and not word.startswith("-cl-std=")]
     if options.version > 120:  # 1.2 is the default, and PoCL 7 loses its image functions if it is named.
-        flags.append(f"-cl-std=CL{options.version // 100}.0")
+        flags.append(f"-cl-std={options.standard}")
     if b"include" in text:
         folders = (
             os.path.join(source.working_folder, each)

@@ -22,8 +22,6 @@ from clq.errors import BuildError
             r":2:12: .* undefined function 'f'",
         ),
         ("extern constant int n;\nint f() { return n; }", r":2:18: error: undefined variable 'n'"),
-        ("\n#pragma OPENCL EXTENSION cl_amd_vec3 : enable", r":2:26: error: the extension 'cl_amd_vec3'"),
-        ("\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable", r":2:26: error: .*'cl_khr_subgroups'"),
         ("kernel void k(global int *a) { a[0] = a * 2; }", r"index it, as in a\[i\]"),
         ("kernel void k() { work_group_barrier(0); }", "build with -cl-std=CL3.0"),
         ("__attribute__((nodebug)) kernel void k() {}", "nodebug hides the parameters of the kernel 'k'"),
@@ -67,6 +65,13 @@ def test_pragmas_that_are_in_order():
     log = compile_source(source, "-Werror").log
     assert "cl_amd_vec3" in log
     assert "cl_khr" not in log
+
+
+def test_the_pragma_of_a_missing_extension_is_only_a_warning():
+    log = compile_source(
+        "\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable\nkernel void k() {}", "-Werror"
+    ).log
+    assert "<source>:2:26: warning: clq does not have the extension 'cl_khr_subgroups'" in log
 
 
 def test_a_comment_that_swallows_code_in_a_build_that_succeeds():

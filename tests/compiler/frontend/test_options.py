@@ -23,6 +23,12 @@ def holds(condition, options):
         ("-cl-fast-relaxed-math", "__FAST_RELAXED_MATH__"),
         ("-cl-std=CL1.1", "__OPENCL_C_VERSION__ == 110"),
         ("-cl-std=CL2.0", "__OPENCL_C_VERSION__ == 200 && !defined(__opencl_c_pipes)"),
+        ("-cl-std=CL3.1", "__OPENCL_C_VERSION__ == CL_VERSION_3_1 && __opencl_c_generic_address_space"),
+        ("-cl-std=CLC++", "__OPENCL_CPP_VERSION__ == 100 && __opencl_c_generic_address_space"),
+        (
+            "",
+            "cl_khr_extended_bit_ops && cl_khr_expect_assume && __opencl_c_integer_dot_product_input_4x8bit",
+        ),
         ("-cl-std=cl3.0", "__OPENCL_C_VERSION__ == 300 && __opencl_c_generic_address_space"),
     ],
 )
@@ -57,6 +63,17 @@ def test_warnings_can_be_silenced_or_made_errors():
         compile_source(source, "-Werror")
 
 
+def test_a_vendors_option_is_ignored_with_a_note():
+    log = compile_source("kernel void k() { N; }", "-cl-nv-verbose -cl-nv-arch sm_50 -DN -fno-bin-llvmir").log
+    assert [line.split("'")[1] for line in log.splitlines()] == [
+        "-cl-nv-verbose",
+        "-cl-nv-arch",
+        "-fno-bin-llvmir",
+    ]
+    assert compile_source("kernel void k() { N; }", "-DN").log == ""
+    assert "is ignored" in parse_link_options("-cl-intel-256-GRF-per-thread").notes
+
+
 def test_options_of_clq():
     assert parse_options("-clq-unchecked").code == CodeOptions(checked=False)
     assert parse_options("-clq-strict").code == CodeOptions(strict=True)
@@ -67,7 +84,8 @@ def test_options_of_clq():
     ("options", "message"),
     [
         ("-cl-fast-relaxed-maths", "'-cl-fast-relaxed-maths'; did you mean -cl-fast-relaxed-math"),
-        ("-cl-std=CLC++", "CLC"),
+        ("-cl-std=CL4.0", "CL4.0.*clq has"),
+        ("-cl-nv-arch -w", "-cl-nv-arch needs a value"),
         ("-I /my headers", "'headers'; put quotes"),
         ("-I", "-I needs a path"),
         ("-D", "-D needs NAME"),

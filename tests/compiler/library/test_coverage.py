@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from clq.compiler.library import EXTENSIONS, PRELUDE, catalog, definitions, is_builtin, parts
+from clq.compiler.library.language import extension_arguments
 from clq.compiler.reader import intrinsics
 from clq.compiler.targets import AMDGCN, SPIR
 from clq.system.toolchain import ZIG
@@ -42,6 +43,10 @@ NAMES_1_2 = [
     *spell("vstore_half", WIDTHS, ROUNDINGS),
     *spell("vstorea_half", WIDTHS[1:], ROUNDINGS),
     *spell("atomic_ atom_", "add sub xchg inc dec cmpxchg min max and or xor"),
+    *spell("bit_reverse bitfield_insert bitfield_extract_signed bitfield_extract_unsigned dot_acc_sat"),
+    *spell("dot dot_acc_sat", "_4x8packed_", "uu_uint ss_int us_int su_int"),
+    *spell("amd_", "pack unpack0 unpack1 unpack2 unpack3 bitalign bytealign lerp sad sadhi sad4"),
+    *spell("amd_", "msad qsad mqsad sadw sadd bfm bfe min3 max3 median3"),
     *spell("read_image write_image", "f h i ui"),
     *spell("get_image_", "width height depth channel_data_type channel_order dim array_size"),
 ]
@@ -59,7 +64,7 @@ VECTOR = re.compile(r"(\w+)(.*?) ?__attribute__\(\(ext_vector_type\((\d+)\)\)\)"
 
 def clang(source, triple, version, *flags):
     command = [ZIG, "clang", "-cc1", "-triple", triple, "-x", "cl", f"-cl-std={version}", "-w"]
-    command += ["-cl-ext=-all,+" + ",+".join(EXTENSIONS), "-include", PRELUDE, "-fdeclare-opencl-builtins"]
+    command += [*extension_arguments(EXTENSIONS), "-include", PRELUDE, "-fdeclare-opencl-builtins"]
     source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" + source
     return subprocess.run([*command, *flags, "-"], input=source, text=True, capture_output=True)
 

@@ -87,6 +87,14 @@ def test_structs_and_unions_through_calls_and_copies(build):
     assert run(build, source, np.zeros(3, np.int64), np.zeros(44, np.uint8), size=3, options="-w") == wanted
 
 
+@everywhere
+def test_memmove_in_both_directions(build):
+    source = """kernel void k(global int *o, int n) {
+        __builtin_memmove(o + 1, o, 4 * n); __builtin_memmove(o + 4, o + 5, 4 * n);
+    }"""
+    assert run(build, source, np.arange(8, dtype=np.int32), 3) == [0, 0, 1, 2, 5, 6, 7, 7]
+
+
 ALIASES = """
 constant int table[2] = {1, 2};
 extern constant int other[2] __attribute__((alias("table")));

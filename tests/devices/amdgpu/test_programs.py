@@ -100,7 +100,7 @@ async def test_a_struct_may_hold_local_pointers_which_are_narrow_here():
 
 
 async def test_amds_own_intrinsics_are_neither_invited_nor_ignored():
-    source = "__kernel void k(void) {\n#if defined __AMDGCN__ || defined cl_amd_media_ops || defined INSIST\n"
+    source = "__kernel void k(void) {\n#if defined __AMDGCN__ || defined INSIST\n"
     source += "__builtin_amdgcn_s_barrier();\n#endif\n}"
     async with clq.open_context(["amdgpu:gfx1100"]) as ctx:
         await ctx.program(source).build()

@@ -1,0 +1,64 @@
+"""Each hint names a change to the source, and the changed source builds."""
+
+import pytest
+
+from clq.compiler.frontend import compile_source
+from clq.errors import BuildError
+
+CL3 = "-cl-std=CL3.0"
+KERNEL = "kernel void k(global float *f, global ulong *u, global int *i, constant int *c) {{ {} }}"
+ARRAY = "void g(const int a[4]) {}"
+
+
+@pytest.mark.parametrize(
+    ("wrong", "hint", "right"),
+    [
+        (
+            "atomic_add(f, 1.0f);",
+            r"atomic_fetch_add on an atomic_float .*cl_ext_float_atomics, with -cl-std=CL3.0",
+            "atomic_fetch_add((global atomic_float *)f, 1.0f);",
+        ),
+        ("atomic_cmpxchg(u, 1UL, 2UL);", r"atom_cmpxchg \(cl_khr_int64_base", "atom_cmpxchg(u, 1UL, 2UL);"),
+        ("atomic_max(u, 1UL);", r"atom_max \(cl_khr_int64_extended", "atom_max(u, 1UL);"),
+        ("*i = abs(*f);", "for floats use fabs", "*i = fabs(*f);"),
+        ("*f = sinf(*f);", "leave out the f", "*f = sin(*f);"),
+        ("arm_dot((char4)1, (char4)1);", "use dot and", "*i = dot((char4)1, (char4)1);"),
+    ],
+)
+def test_the_function_to_use_instead(wrong, hint, right):
+    with pytest.raises(BuildError, match=f"note: .*{hint}") as caught:
+        compile_source(KERNEL.format(wrong))
+    assert "cast the arguments" not in caught.value.log
+    assert compile_source(KERNEL.format(right), CL3).log == ""
+
+
+def test_a_32_bit_atomic_that_is_let_through_on_a_long():
+    assert "use atom_add" in compile_source(KERNEL.format("int n = max(1, atomic_add(u, 1));")).log
+
+
+@pytest.mark.parametrize(
+    ("call", "extension"),
+    [
+        ("sub_group_shuffle_xor(1, 1u)", "cl_khr_subgroup_shuffle"),
+        ("intel_sub_group_block_read(i)", "cl_intel_subgroups"),
+        ("work_group_reduce_mul(1)", "cl_khr_work_group_uniform_arithmetic"),
+    ],
+)
+def test_the_extension_that_a_function_belongs_to(call, extension):
+    with pytest.raises(BuildError, match=rf"note: .*{extension}\)?, which this device does not") as caught:
+        compile_source(KERNEL.format(f"{call};"))
+    assert "CL3.0" not in caught.value.log
+
+
+@pytest.mark.parametrize(
+    ("call", "hint", "right"),
+    [
+        ("int *p = i; g(p);", "write it as a pointer, with `.a`", "void g(const int *a) {}"),
+        ("g(c);", "put `__constant` before its type", "void g(__constant const int a[4]) {}"),
+    ],
+)
+def test_a_pointer_passed_for_an_array(call, hint, right):
+    with pytest.raises(BuildError, match=f"note: the parameter 'a' is written as an array.*{hint}") as caught:
+        compile_source(ARRAY + KERNEL.format(call), CL3)
+    assert "declare both" not in caught.value.log
+    assert compile_source(right + KERNEL.format(call), CL3).log == ""
