@@ -66,6 +66,11 @@ class Device(ABC):
         """What builds its programs, if clq's compiler does not."""
         return None
 
+    @property
+    def _max_required_group_size(self) -> int:
+        """Of a kernel with `reqd_work_group_size`, which may be more than `max_work_group_size`."""
+        return self.max_work_group_size
+
     @abstractmethod
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         """Generates and loads a kernel, in a trio task and without blocking it. Raises BuildError."""

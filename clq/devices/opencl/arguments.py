@@ -11,6 +11,7 @@ from pyopencl import _cl
 
 from clq.compiler import abi
 from clq.compiler.signature import Kind, Parameter
+from clq.devices.opencl import samplers
 from clq.devices.opencl.executable import DriverExecutable
 from clq.devices.opencl.memory import OFFSET_BITS, Block, Blocks, ImageShape
 from clq.devices.opencl.stream import Stream, encode_argument, encode_launch, encode_object
@@ -39,6 +40,8 @@ class Arguments:
 
 
 class Binder:
+    """Turns launch blocks into a driver's arguments. It keeps each kernel's latest until `forget`."""
+
     def __init__(self, device: cl.Device, stream: Stream, blocks: Blocks, transfers: Transfers) -> None:
         self._stream, self._blocks, self._transfers = stream, blocks, transfers
         self._context, self._alignment = stream.context, device.mem_base_addr_align // 8
@@ -147,6 +150,7 @@ class Binder:
     def _sampler(self, slot: bytes) -> cl.Sampler:
         if slot not in self._samplers:
             (bits,) = abi.SAMPLER.unpack(slot)
+            samplers.check_argument(bits)
             # The API numbers the modes in the order of the language's CLK_ constants.
             addressing = cl.addressing_mode.NONE + (bits >> 1 & 7)
             filtering = cl.filter_mode.NEAREST + (bits >> 5 & 1)

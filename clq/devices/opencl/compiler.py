@@ -20,7 +20,7 @@ from clq.compiler.library import EXTENSIONS
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.signature import Signature
 from clq.compiler.targets import SPIR
-from clq.devices.opencl import programs
+from clq.devices.opencl import programs, samplers
 from clq.devices.opencl.kernel import DriverKernel
 from clq.devices.opencl.programs import DriverProgram
 from clq.devices.opencl.signatures import DriverSignatures
@@ -37,14 +37,20 @@ class DriverJob(Job):
 
 @frozen(eq=False)
 class DriverUnit(Unit):
+    """clq's signatures for a program, with the driver's code."""
+
     program: DriverProgram
 
     def job(self, kernel: str) -> DriverJob:
+        if kernel in self.module.kernels:
+            samplers.check_declared(self.module, self.module.reachable(self.module.kernels[kernel]), kernel)
         return DriverJob("", self.signatures[kernel], kernel=self.program.kernel(kernel))
 
 
 @frozen
 class DriverCompiler:
+    """The OwnCompiler of a driver's device."""
+
     _device: cl.Device
     _extensions: Sequence[str]
 
@@ -63,6 +69,7 @@ class DriverCompiler:
             return _vendors_own(kind, program, refusal)
         program = DriverProgram(self._device, partial(make, flags))
         if kind is UnitKind.OBJECT:
+            samplers.check_declared(unit.module, unit.module.functions, source.name)
             program.handle()
         return DriverUnit(kind, unit.module, unit.signatures, unit.options, False, unit.log, program)
 

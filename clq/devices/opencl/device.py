@@ -7,6 +7,7 @@ import pyopencl as cl
 from attrs import frozen
 
 from clq.compiler.job import Job
+from clq.compiler.library.language import FEATURES
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
@@ -37,7 +38,13 @@ class DriverDevice(Device):
 
     @property
     def _own_compiler(self) -> DriverCompiler:
-        return DriverCompiler(self._handle, (*self.extensions, *self.features))
+        return DriverCompiler(self._handle, (*self.extensions, *(self.features or _implied_features(self))))
+
+    @property
+    def _max_required_group_size(self) -> int:
+        # AMD's driver reports the size that it compiles for by default.
+        is_amd = self.type == "gpu" and "cl_amd_device_attribute_query" in self.extensions
+        return max(self.max_work_group_size, self.max_work_item_sizes[0] if is_amd else 0)
 
     async def _load(self, job: Job, program: ProgramState) -> Executable:
         assert isinstance(job, DriverJob)
@@ -47,11 +54,29 @@ class DriverDevice(Device):
         driver.check_process()
         doing = f"opening {self.name}"
         try:
-            feeder = await in_thread(doing, partial(Feeder, self._handle))
+            feeder = await in_thread(doing, partial(_feeder_for, self._handle))
         except cl.Error as error:
             raise driver.explained(error, doing) from None
         with explaining_shortages(doing):
             return DriverBackend(feeder, self.max_mem_alloc_size, report)
+
+
+def _feeder_for(handle: cl.Device) -> Feeder:
+    driver.drop_context_if_lost(handle)
+    return Feeder(handle)
+
+
+def _implied_features(device: Device) -> list[str]:
+    """A driver before 3.0 lists no features. Version 2.0 has all, but for those that were optional then."""
+    if "2.0" not in device.opencl_c_versions:
+        return ["__opencl_c_int64"]
+    has = {
+        "__opencl_c_fp64": "cl_khr_fp64" in device.extensions,
+        "__opencl_c_images": device.image_support,
+        "__opencl_c_read_write_images": device.image_support,
+        "__opencl_c_3d_image_writes": "cl_khr_3d_image_writes" in device.extensions,
+    }
+    return [name for name in FEATURES if has.get(name, True)]
 
 
 def describe(spec: str, handle: cl.Device) -> DriverDevice:

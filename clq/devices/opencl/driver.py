@@ -4,7 +4,6 @@ import ctypes
 import os
 import threading
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
-from functools import cache
 
 import pyopencl as cl
 from pyopencl import _cl
@@ -18,7 +17,10 @@ API = ctypes.CDLL(_cl.__file__)
 API.clCreateContext.restype = API.clCreateKernel.restype = API.clLinkProgram.restype = c_void_p
 
 _LOADED_BY = os.getpid()
-_making_context = threading.Lock()
+_contexts_lock = threading.Lock()
+_contexts: dict[cl.Device, cl.Context] = {}
+_suspects: set[cl.Context] = set()  # in which a command has failed
+_SHORTAGES = (ErrorCode.OUT_OF_HOST_MEMORY, ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE)
 
 
 def is_inherited() -> bool:
@@ -58,12 +60,36 @@ def printf_buffer_size(device: cl.Device) -> int:
 
 def context_of(device: cl.Device) -> cl.Context:
     """One for the process: a GPU's takes long to make, and holds much of its memory."""
-    with _making_context:
-        return _context_of(device)
+    with _contexts_lock:
+        if device not in _contexts:
+            _contexts[device] = _create_context(device)
+        return _contexts[device]
 
 
-@cache
-def _context_of(device: cl.Device) -> cl.Context:
+def note_failure(context: cl.Context) -> None:
+    _suspects.add(context)
+
+
+def drop_context_if_lost(device: cl.Device) -> None:
+    """On some GPUs a fault kills the whole context. The next user then gets a new one."""
+    with _contexts_lock:
+        context = _contexts.get(device)
+        if context is None or context not in _suspects:
+            return
+        try:
+            _probe(context)
+        except cl.Error as error:
+            if error.code in _SHORTAGES:
+                raise
+            del _contexts[device]
+        _suspects.discard(context)
+
+
+def _probe(context: cl.Context) -> None:
+    cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4), bytes(4))
+
+
+def _create_context(device: cl.Device) -> cl.Context:
     status = c_int()
     address = API.clCreateContext(None, 1, byref(c_void_p(device.int_ptr)), None, None, byref(status))
     if status:

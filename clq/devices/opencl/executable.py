@@ -12,6 +12,8 @@ from clq.errors import BuildError, Error, ErrorCode
 
 
 class DriverExecutable(Executable):
+    """A driver's kernel, whose parameters agree in number with clq's signature."""
+
     def __init__(self, program: ProgramState, signature: Signature, kernel: DriverKernel) -> None:
         super().__init__(
             program,

@@ -15,6 +15,8 @@ from clq.devices.opencl import driver
 
 
 class DriverKernel:
+    """A cl_kernel, which is released with this object."""
+
     def __init__(self, program: int, device: cl.Device, name: str, log: str) -> None:
         """`program` is the address of one that is built, and `log` is its log. Raises Error."""
         status = c_int()

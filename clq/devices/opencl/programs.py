@@ -36,7 +36,7 @@ Handle = Any  # a _cl._Program
 
 
 class DriverProgram:
-    """It is built when first needed, and once, unless that fails for a reason that may pass."""
+    """A cl_program. It is built when first needed, and again only after a failure that may pass."""
 
     def __init__(self, device: cl.Device, make: Callable[[], Handle]) -> None:
         self.device, self._make = device, make

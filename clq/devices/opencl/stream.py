@@ -54,14 +54,14 @@ def _library() -> ctypes.CDLL:
 
 
 class Stream:
-    """Each command is a step, and steps are collected in order."""
+    """One in-order queue of a driver. Each command is a step, and steps are collected in order."""
 
     def __init__(self, device: cl.Device) -> None:
         self.context, self._native = driver.context_of(device), _library()
         self._steps = array("Q")  # two words each
         self._clock = ctypes.create_string_buffer(_CLOCK.size)
         self._outcomes = ctypes.create_string_buffer(_MAX_OUTCOMES * _OUTCOME.size)
-        self.renew_queue()
+        self._make_queue()
 
     @property
     def count(self) -> int:
@@ -70,6 +70,10 @@ class Stream:
 
     def renew_queue(self) -> None:
         """Some drivers fail all that is ever put behind a failed command."""
+        driver.note_failure(self.context)
+        self._make_queue()
+
+    def _make_queue(self) -> None:
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def add(self, event: cl.Event | None, handed_ns: int) -> None:
@@ -83,6 +87,8 @@ class Stream:
         steps, done = ctypes.create_string_buffer(len(launches) * _PAIR.size), c_size_t()
         queue, count, now = c_void_p(self.queue.int_ptr), c_size_t(len(launches)), c_int64(monotonic_ns())
         status = self._native.clq_launch(queue, b"".join(launches), count, now, steps, byref(done))
+        if status:
+            driver.note_failure(self.context)
         self._steps.frombytes(steps.raw[: done.value * _PAIR.size])
         return done.value, status
 

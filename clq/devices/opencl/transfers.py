@@ -13,12 +13,15 @@ from clq.devices.opencl.stream import Stream
 from clq.devices.work import Allocation, Copy, Fill, HostMemory, Span
 
 _PATTERN_SIZES = frozenset(1 << bits for bits in range(8))
+_MAX_FILL_BYTES = 1 << 30  # NVIDIA's driver hangs on a fill of 2 GiB.
 _enqueue_copy: Callable[..., cl.Event] = cl.enqueue_copy
 
 Keep = Callable[[cl.Event], None]
 
 
 class Transfers:
+    """Enqueues copies and fills on one stream, in pieces that every driver takes. None of them blocks."""
+
     def __init__(self, stream: Stream, blocks: Blocks) -> None:
         self._stream, self._blocks = stream, blocks
 
@@ -71,7 +74,9 @@ class Transfers:
     def _fill(self, fill: Fill, keep: Keep) -> None:
         buffer, pattern, start = self._target(fill.memory), np.frombuffer(fill.pattern, np.uint8), fill.offset
         if pattern.size in _PATTERN_SIZES and start % pattern.size == 0:
-            keep(cl.enqueue_fill_buffer(self._stream.queue, buffer, pattern, start, fill.nbytes))
+            for done in range(0, fill.nbytes, _MAX_FILL_BYTES):
+                nbytes = min(fill.nbytes - done, _MAX_FILL_BYTES)
+                keep(cl.enqueue_fill_buffer(self._stream.queue, buffer, pattern, start + done, nbytes))
             return
         # Drivers take no other patterns, so write one and go on doubling it.
         keep(self.copy_row(buffer, start, pattern, 0, pattern.size))
