@@ -24,7 +24,7 @@ L = TypeVar("L", bound=ctypes.CDLL)
 _COMPILE = ("-O2", "-fPIC", "-DNDEBUG", "-fno-stack-protector", "-fno-omit-frame-pointer")
 _LINK = ("-shared", "-s", "-z", "now", "--eh-frame-hdr", "--threads=1")
 # Before glibc 2.34, threads and dlopen had libraries of their own.
-_C_LIBRARY = re.compile(r"/.*/lib(?:c|pthread|dl)(?:\.so\.\d|-2\.\d+\.so)$", re.MULTILINE)
+_C_LIBRARY = r"lib(?:c|pthread|dl)(?:\.so\.\d|-2\.\d+\.so)"
 _HEADERS = ZIG.with_name("lib")
 
 
@@ -41,6 +41,15 @@ def bind(library: ctypes.CDLL, table: str, provider: ctypes.CDLL, names: Sequenc
     pointers[:] = [ctypes.cast(provider[name], ctypes.c_void_p) for name in names]
 
 
+def loaded_libraries(name: str) -> list[str]:
+    """The paths of this process's shared libraries whose file names match a pattern. Only Linux tells."""
+    try:
+        mappings = os.fsdecode(Path("/proc/self/maps").read_bytes())
+    except FileNotFoundError:
+        return []
+    return list(dict.fromkeys(re.findall(rf"/(?:.*/)?(?:{name})$", mappings, re.MULTILINE)))
+
+
 def build(folder: Path) -> bytes:
     """A shared library for this host."""
     sources = sorted(map(str, folder.glob("*.c")))
@@ -49,8 +58,7 @@ def build(folder: Path) -> bytes:
             return _build_in_a_folder(sources)
         objects = [compile_c(source) for source in sources]
         # With the process's own C library, each symbol gets its current version and not its oldest.
-        libraries = dict.fromkeys(_C_LIBRARY.findall(os.fsdecode(Path("/proc/self/maps").read_bytes())))
-        return run_tool(["ld.lld", *_LINK, "-o", "-", *libraries], objects)
+        return run_tool(["ld.lld", *_LINK, "-o", "-", *loaded_libraries(_C_LIBRARY)], objects)
     except BuildError as error:
         code = (
             ErrorCode.OUT_OF_RESOURCES if isinstance(error, CompilerDied) else ErrorCode.DEVICE_NOT_AVAILABLE

@@ -13,6 +13,7 @@ from clq.errors import Error, ErrorCode
 
 _MAX_GRID = (1 << 32) - 1
 _FULL_GROUP = 256
+_MAX_GFX12_GROUPS = (1 << 16) - 1  # in y and in z, whose ids share a register
 
 
 @define(eq=False)
@@ -38,6 +39,8 @@ class Resident:
 
 
 class AmdExecutable(Executable):
+    """A loaded code object. `seen` has a bit for each site whose stray reads have been reported."""
+
     def __init__(
         self, program: ProgramState, code: AmdCode, chip: Chip, descriptor: Allocation | None
     ) -> None:
@@ -69,6 +72,13 @@ class AmdExecutable(Executable):
             width = min(x, _FULL_GROUP)
             height = min(y, _FULL_GROUP // width)
             depth = min(z, _FULL_GROUP // (width * height))
+        groups = -(-y // height), -(-z // depth)
+        if self._chip.name.startswith("gfx12") and max(groups) > _MAX_GFX12_GROUPS:
+            message = (
+                f"{self._chip.name} takes at most {_MAX_GFX12_GROUPS} work-groups in y and in z,"
+                f" not {groups}; use larger groups there, or put the long dimension first"
+            )
+            raise Error(ErrorCode.INVALID_GLOBAL_WORK_SIZE, f"{self.code.sites.kernel}: {message}")
         return (x, y, z), (width, height, depth)
 
     def local_bytes_for(self, block: bytes) -> int:

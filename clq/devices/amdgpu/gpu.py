@@ -71,7 +71,10 @@ class Stream(ABC):
 
 
 class Gpu(ABC):
-    """Any thread may use it. What it returns is freed, without blocking, once nothing refers to it."""
+    """A GPU's memory and code, which any thread may use.
+
+    What it returns is freed, without blocking, once nothing refers to it.
+    """
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Allocation: ...

@@ -22,23 +22,29 @@ _PAGE = 4096
 
 
 @frozen
-class _Flight:
+class _InFlight:
+    """A launch that has been dispatched, and the memory that it needs until it completes."""
+
     executable: AmdExecutable
     arguments: Shared
     cancelled: Callable[[], bool]
 
 
 class Landing(NamedTuple):
+    """How the oldest launch ended."""
+
     outcome: Error | Halt | None
     # The launches behind it did nothing, and are no longer in flight.
     broke_chain: bool
 
 
 class Launcher:
+    """The launches in flight on one stream, which complete in order. Only the device's thread uses it."""
+
     def __init__(self, gpu: Gpu, stream: Stream) -> None:
         self._gpu, self._stream = gpu, stream
         self._report = Resident(bytes(REPORT_BYTES))
-        self._flights: deque[_Flight] = deque()
+        self._flights: deque[_InFlight] = deque()
         self._spare_pages: list[Shared] = []
         self._printed: Shared | None = None
         self._launches = 0
@@ -60,7 +66,7 @@ class Launcher:
         arguments = self._pack(executable, launch.block, group)
         sizes = executable.private_bytes, executable.local_bytes_for(launch.block)
         self._stream.dispatch(Dispatch(group, grid, *sizes, executable.descriptor.address, arguments.address))
-        self._flights.append(_Flight(executable, arguments, cancelled))
+        self._flights.append(_InFlight(executable, arguments, cancelled))
 
     def land(self) -> Landing | None:
         """Waits a moment for the oldest launch."""
@@ -72,7 +78,7 @@ class Launcher:
             if not self._stream.wait(flight.cancelled):
                 return None
             self._flights.popleft()
-            landing = self._investigate(flight) if flight.arguments.data[ATTENTION] else Landing(None, False)
+            landing = self._read_report(flight) if flight.arguments.data[ATTENTION] else Landing(None, False)
         except Exception as raised:
             self._flights.clear()
             self._report.reset()
@@ -103,7 +109,7 @@ class Launcher:
         arguments.data[: len(data)] = np.frombuffer(data, np.uint8)
         return arguments
 
-    def _investigate(self, flight: _Flight) -> Landing:
+    def _read_report(self, flight: _InFlight) -> Landing:
         while self._flights:
             if self._stream.wait(lambda: False):
                 self._flights.popleft()

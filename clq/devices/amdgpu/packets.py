@@ -30,6 +30,8 @@ ORDERED_DISPATCH = (
 
 @frozen
 class Dispatch:
+    """An AQL kernel dispatch packet."""
+
     group_size: Size3
     grid_size: Size3  # in work-items
     scratch_bytes: int  # of a work-item

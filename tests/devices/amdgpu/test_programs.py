@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import clq
+from clq.compiler import abi
 
 PI = "__kernel void pi(__global float *out, __local float *spare) { out[0] = M_PI_F; }"
 
@@ -108,3 +109,18 @@ async def test_amds_own_intrinsics_are_neither_invited_nor_ignored():
             clq.BuildError, match=r":3:1: error: undefined function 'llvm\.amdgcn\.s\.barrier'"
         ):
             await ctx.program(source, options="-DINSIST").build()
+
+
+async def test_gfx12_refuses_more_groups_in_y_or_z_than_their_ids_can_count():
+    def block(y, z):
+        return abi.HEADER.pack(32, y, z, 32, 1, 1, 0, 0, 0, 3, 0, 0, 0)
+
+    async with clq.open_context(["amdgpu:gfx1100", "amdgpu:gfx1200"]) as ctx:
+        kernel = ctx.program("kernel void k(global int *x) { *x = get_group_id(1); }").kernel("k")
+        await kernel.program.build()
+        older, newer = (kernel._executable(device).value for device in ctx.devices)
+    assert older.geometry(block(70_000, 1)) == ((32, 70_000, 1), (32, 1, 1))
+    assert newer.geometry(block(65_535, 65_535))[0] == (32, 65_535, 65_535)
+    for sizes in ((70_000, 1), (1, 70_000)):
+        with pytest.raises(clq.Error, match=r"\(-63\).*at most 65535 work-groups"):
+            newer.geometry(block(*sizes))

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from clq.system import native
 from tests.devices.amdgpu.outside import missing
 from tests.devices.amdgpu.rig.machine import ROCM, environment
+from tests.scripts import run_script
 
 pytestmark = pytest.mark.skipif(
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="ROCm needs Linux on x86-64"
@@ -59,3 +61,19 @@ def test_a_runtime_that_does_not_load_is_named(tmp_path):
 def test_a_missing_driver_is_named(rocm):
     message = ask_for_a_gpu(ROCM_PATH=str(ROCM), LD_PRELOAD=f"{ROCM}/lib/libstdc++.so.6")
     assert "there is no /dev/kfd" in message
+
+
+def test_a_runtime_that_is_already_loaded_is_the_one_used(tmp_path):
+    theirs = tmp_path / "libhsa-runtime64.so"  # as PyTorch names its copy
+    (tmp_path / "theirs.c").write_text(
+        'int hsa_init(void) { return 1; } void hsa_status_string(int _, char **text) { *text = "theirs"; }'
+    )
+    theirs.write_bytes(native.build(tmp_path))
+    output, _ = run_script(f"""
+    import ctypes
+    from clq.devices.amdgpu.hsa.library import Library
+
+    ctypes.CDLL({str(theirs)!r})
+    print(Library().describe(1))
+    """)
+    assert output == "theirs\n"

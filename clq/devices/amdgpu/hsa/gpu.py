@@ -17,6 +17,8 @@ from clq.devices.work import Allocation
 
 
 class HardwareGpu(Gpu):
+    """A GPU behind ROCm's runtime."""
+
     def __init__(self, runtime: Runtime, agent: Agent) -> None:
         self._runtime, self._hsa, self._agent = runtime, runtime.hsa, agent
 

@@ -8,6 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from clq.errors import Error, ErrorCode
+from clq.system.native import loaded_libraries
 from clq.system.shortage import shortage_behind
 
 _NAME = "libhsa-runtime64.so.1"
@@ -29,7 +30,7 @@ class PoolInfo(IntEnum):
     RUNTIME_ALLOC_ALLOWED = 5
 
 
-SUCCESS = 0
+SUCCESS, ERROR = 0, 0x1000
 DEVICE_TYPE_CPU, DEVICE_TYPE_GPU = 0, 1
 SEGMENT_GLOBAL = 0
 POOL_KERNARG_INIT, POOL_COARSE_GRAINED = 1, 4
@@ -98,7 +99,9 @@ class Library:
     """The runtime's functions, without their `hsa_`. A status other than success raises Error."""
 
     def __init__(self) -> None:
-        self._library = _open()
+        # PyTorch brings a copy of its own, and two runtimes in one process fight over the driver.
+        loaded = loaded_libraries(r"libhsa-runtime64[^/]*\.so[.\d]*")
+        self._library = _open(loaded[0] if loaded else _installed())
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function = self._library[f"hsa_{name}"]
@@ -139,11 +142,15 @@ class Library:
             raise Error(code, f"hsa_{name} failed: {self.describe(status)}")
 
 
-def _open() -> ctypes.CDLL:
+def _installed() -> str:
     # ROCm's packages do not put their folder on the loader's path. $ROCM_PATH is their convention.
-    installed = os.path.join(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib", _NAME)
+    path = os.path.join(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib", _NAME)
+    return path if os.path.exists(path) else _NAME
+
+
+def _open(path: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(installed if os.path.exists(installed) else _NAME)
+        return ctypes.CDLL(path)
     except OSError as error:
         raise shortage_behind(error, "loading ROCm") or Error(
             ErrorCode.DEVICE_NOT_FOUND,

@@ -8,7 +8,7 @@ from clq.devices.amdgpu.packets import PACKET_BYTES
 
 
 class Ring:
-    """The runtime gives it scratch when a packet first needs that."""
+    """One AQL queue. The runtime gives it scratch when a packet first needs that."""
 
     def __init__(self, library: hsa.Library, agent: int, size: int) -> None:
         self._hsa = library

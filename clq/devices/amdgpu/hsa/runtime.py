@@ -24,6 +24,8 @@ _DRIVER = "/dev/kfd"
 
 @frozen
 class Agent:
+    """One GPU, as the runtime describes it."""
+
     handle: int
     chip: str
     name: str
@@ -34,7 +36,7 @@ class Agent:
 
 
 class Runtime:
-    """It is never shut down: other libraries of the process may use it too."""
+    """ROCm's HSA runtime. It is never shut down: other libraries of the process may use it too."""
 
     def __init__(self) -> None:
         self.hsa = Library()
@@ -44,6 +46,8 @@ class Runtime:
             raise _why_not_started(error) from None
         self._pid = os.getpid()
         self._lost: str | None = None
+        self._has_faulted = False
+        self.busy_streams: set[object] = set()  # those with a kernel in flight
         self.ticks_per_second = self.hsa.output(
             c_uint64, "system_get_info", hsa.SYSTEM_INFO_TIMESTAMP_FREQUENCY
         )
@@ -78,11 +82,20 @@ class Runtime:
                 free(handle)
 
     def _on_system_event(self, event: Any, _: Any) -> int:
+        """Success tells the runtime that the event has been dealt with."""
         if event.contents.type == hsa.MEMORY_FAULT_EVENT:
-            self._lost = f"a kernel touched the unmapped address {event.contents.fault_address:#x}"
-        elif event.contents.type == hsa.HW_EXCEPTION_EVENT:
+            is_ours = bool(self.busy_streams) or self._has_faulted
+            self._has_faulted = is_ours  # Other waves of that kernel may fault later.
+            whose = "a kernel" if is_ours else "another library's kernel"
+            self._lost = (
+                self._lost or f"{whose} touched the unmapped address {event.contents.fault_address:#x}"
+            )
+            # To claim another library's fault would leave it waiting for ever, with no message.
+            return hsa.SUCCESS if is_ours else hsa.ERROR
+        if event.contents.type == hsa.HW_EXCEPTION_EVENT:
             self._lost = "the GPU was reset"
-        return hsa.SUCCESS
+            return hsa.SUCCESS
+        return hsa.ERROR
 
     def _describe(self, agent: int) -> Agent:
         chip, name = (

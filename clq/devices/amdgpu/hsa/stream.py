@@ -19,6 +19,8 @@ _WAITS_PER_SECOND = 100
 
 
 class HardwareStream(Stream):
+    """It takes one of the GPU's queues at its first dispatch, and another after a queue error."""
+
     depth = 32
 
     def __init__(self, runtime: Runtime, agent: Agent, staging: Shared) -> None:
@@ -32,6 +34,7 @@ class HardwareStream(Stream):
         if self._ring is None:
             self._ring = self._agent.rings.take(2 * self.depth)
         signal = self._take_signal()
+        self._runtime.busy_streams.add(self)
         self._ring.push(evolve(packet, completion_signal=signal).pack())
         self._in_flight.append(signal)
 
@@ -41,6 +44,8 @@ class HardwareStream(Stream):
         error = self._ring.error
         if self._await(self._in_flight[0]) == 0:
             self._spare_signals.append(self._in_flight.popleft())
+            if not self._in_flight:
+                self._runtime.busy_streams.discard(self)
             return True
         try:
             self._runtime.check_usable()
@@ -50,6 +55,7 @@ class HardwareStream(Stream):
             ring, self._ring = self._ring, None
             self._in_flight.clear()  # the runtime may still write these signals
             ring.stop()
+            self._runtime.busy_streams.discard(self)
             raise
         return False
 

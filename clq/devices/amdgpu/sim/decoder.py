@@ -28,6 +28,8 @@ _DATA_PARALLEL = (233, 234, 250)  # source codes that announce a word of lane pe
 
 @frozen
 class Part:
+    """An operation with its decoded operands."""
+
     operation: Operation
     results: tuple[Operand, ...]
     sources: tuple[Operand, ...]
@@ -216,6 +218,8 @@ def _mubuf(f: Fields) -> list[Part]:
 
 @frozen
 class Encoding:
+    """One of the instruction set's formats, such as VOP3."""
+
     name: str
     pattern: str  # the first word's leading bits; a dot matches either
     size: int

@@ -20,6 +20,8 @@ A = TypeVar("A", bound=Allocation)
 
 
 class SimulatedGpu(Gpu):
+    """A gfx1100 with an address space of its own."""
+
     def __init__(self) -> None:
         self._memory = Memory()
 

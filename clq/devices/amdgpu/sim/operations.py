@@ -41,12 +41,16 @@ class Role(Enum):
 
 @frozen
 class Slot:
+    """Where an operation takes a source or puts a result."""
+
     role: Role
     dtype: np.dtype[Any]
 
 
 @frozen
 class Operation:
+    """What an opcode computes, as a function over all lanes of many waves."""
+
     name: str
     sources: tuple[Slot, ...]
     results: tuple[Slot, ...]

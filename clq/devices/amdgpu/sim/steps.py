@@ -16,6 +16,8 @@ from clq.devices.amdgpu.sim.waves import Waves
 
 
 class Step(NamedTuple):
+    """An instruction, compiled to a function of the waves."""
+
     name: str
     size: int
     run: Callable[[Waves], Transfer | None]

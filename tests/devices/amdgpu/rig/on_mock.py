@@ -1,5 +1,6 @@
 """Tests of the hardware path. test_rocm.py runs them in a process that has the mock driver."""
 
+import ctypes
 import gc
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 import trio
 
 import clq
+from clq.devices.amdgpu.hsa import library as hsa
+from clq.devices.amdgpu.hsa.runtime import runtime
 from tests.devices.amdgpu.any_gpu import OPTIONS, SOURCE, AnyGpu
 from tests.devices.amdgpu.rig.processor import Processor
 
@@ -91,6 +94,14 @@ async def test_memory_runs_out_and_comes_back():
             while gpu.driver.mock_vram_used() > 500 << 20:
                 await trio.sleep(0.01)
         await (await queue.enqueue_fill(second[:4], 1))
+
+
+def test_a_fault_while_no_kernel_of_ours_runs_is_left_to_the_runtime(monkeypatch):
+    rocm, event = runtime(), hsa.SystemEvent(hsa.MEMORY_FAULT_EVENT, 0, 0x1234)
+    monkeypatch.setattr(rocm, "_lost", None)
+    assert rocm._on_system_event(ctypes.pointer(event), None) != hsa.SUCCESS
+    with pytest.raises(clq.KernelFault, match="another library's kernel touched the unmapped address 0x1234"):
+        rocm.check_usable()
 
 
 # Last, because the driver then stops all of the process's GPU work.
