@@ -10,7 +10,10 @@ from clq.system.process import Stopper
 
 
 class OwnCompiler(Protocol):
-    """Its methods run off the event loop, and raise Error. The jobs of its units go to `Device._load`."""
+    """Stands in for clq's compiler. Its methods run off the event loop, and raise Error.
+
+    The requests that its units make go to `Device._load`.
+    """
 
     def translate(self, source: Source, options: str, kind: UnitKind, stopper: Stopper) -> Unit: ...
 

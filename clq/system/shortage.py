@@ -11,7 +11,7 @@ _RESOURCES = {
     errno.ENFILE: "file descriptors",
     errno.EMFILE: "file descriptors",
     errno.ENOMEM: "memory",
-    errno.EAGAIN: "threads or processes",
+    errno.EAGAIN: "threads, processes or memory for their stacks",
     errno.ENOSPC: "disk space",
     errno.EDQUOT: "disk space",
     errno.EFBIG: "room for files",

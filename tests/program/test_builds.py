@@ -14,6 +14,7 @@ import clq
 from clq import BuildStatus
 from clq.compiler import service
 from clq.compiler.frontend import clang
+from clq.system.gate import COMPILERS
 from tests.program.launching import launch
 
 pytestmark = pytest.mark.every_loop
@@ -221,3 +222,36 @@ def test_sixteen_processes_build_into_one_cache(tmp_path):
     )
     assert subprocess.check_output(command, env=environment, text=True) == f"{[0] * 16}\n"
     assert len(list(tmp_path.glob("*/*"))) == 1
+
+
+async def test_many_contexts_share_one_build_whichever_close(ctx, front_end, generator, monkeypatch):
+    await launch(ctx, ctx.program(STORE), "k")
+    monkeypatch.setenv("CLQ_CACHE_DIR", os.devnull)
+    source, results, scopes = uncached(), [], [trio.CancelScope() for _ in range(8)]
+
+    async def request(scope):
+        with scope:
+            async with clq.open_context("cpu:threads=1") as own:
+                results.append(await launch(own, own.program(source), "k"))
+
+    async def until_shared_by(count):
+        while [len(flight.callers) for flight in list(COMPILERS._running.values())] != [count]:
+            await trio.sleep(0.005)
+
+    front_end.calls = generator.calls = 0
+    front_end.gate.clear()
+    generator.gate.clear()
+    async with trio.open_nursery() as nursery:
+        for number, scope in enumerate(scopes):
+            nursery.start_soon(request, scope)
+            await until_shared_by(number + 1)
+        for scope in scopes[::2]:
+            scope.cancel()
+        await until_shared_by(4)
+        front_end.gate.set()
+        while not generator.calls:
+            await trio.sleep(0.005)
+        await until_shared_by(4)
+        generator.gate.set()
+    assert results == [7] * 4
+    assert (front_end.calls, generator.calls) == (1, 1)

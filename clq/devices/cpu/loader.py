@@ -16,11 +16,9 @@ from clq.devices.cpu import library
 from clq.errors import Error
 from clq.system import fork, memory
 from clq.system.process import CompilerDied
-from clq.system.shortage import shortage_behind
 
 # An engine keeps a little of every library that it has ever linked, so it is replaced now and then.
 _LINKS_PER_ENGINE = 128
-# LLVM aborts the process when malloc fails, so it is not called with less than this to spare.
 _HEADROOM_BYTES, _HEADROOM_PER_OBJECT_BYTE = 8 << 20, 4
 
 # Numba, say, may be inside LLVM when another thread forks. llvmlite has no public name for its lock.
@@ -51,7 +49,7 @@ class LoadedCode:
         with fork.postponed(), _lock:
             while _unused:
                 _unload(*_unused.popleft())
-            memory.map_pages(_HEADROOM_BYTES + _HEADROOM_PER_OBJECT_BYTE * len(object_file)).close()
+            _check_memory(_HEADROOM_PER_OBJECT_BYTE * len(object_file))
             builder = llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process()
             for name in IMPORTS:
                 builder.import_symbol(name, ctypes.cast(getattr(native, name), ctypes.c_void_p).value)
@@ -60,7 +58,7 @@ class LoadedCode:
             try:
                 tracker = builder.export_symbol(ENTRY).link(engine.jit, f"kernel{engine.links}")
             except RuntimeError as error:
-                raise _explained(error) from None
+                raise _not_loaded(str(error)) from None
             self.entry: int = tracker[ENTRY]
         weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False
 
@@ -68,7 +66,7 @@ class LoadedCode:
 def prepare() -> None:
     """Does the slow part of a first load."""
     with fork.postponed(), _lock:
-        memory.map_pages(_HEADROOM_BYTES).close()
+        _check_memory(0)
         _current_engine()
 
 
@@ -83,16 +81,17 @@ def _unload(tracker: llvm.ResourceTracker, engine: _Engine) -> None:
     tracker.close()
 
 
-def _explained(error: RuntimeError) -> Error:
-    """LLVM says only that it failed to materialize symbols, so this tries what it must have tried."""
-    cause = str(error)
+def _check_memory(nbytes: int) -> None:
+    """LLVM aborts the process where malloc or mprotect fails, so both are tried before it is called."""
+    memory.map_pages(_HEADROOM_BYTES + nbytes).close()
     try:
         memory.check_executable()
-    except OSError as refusal:
-        if shortage := shortage_behind(refusal, "loading a kernel"):
-            return shortage
-        cause = (
+    except PermissionError as refusal:
+        raise _not_loaded(
             f"this process may not make memory executable (mprotect: {refusal.strerror}); look for"
             " systemd's MemoryDenyWriteExecute, SELinux's execmem or a seccomp filter"
-        )
+        ) from None
+
+
+def _not_loaded(cause: str) -> Error:
     return CompilerDied(f"error: the kernel's code could not be loaded: {cause}")

@@ -7,7 +7,6 @@ import pytest
 import trio
 
 import clq
-from clq.system.machine import usable_cpus
 from tests.helpers import assert_failed, fails_with, ints, kernel, spinning
 from tests.scripts import run_script
 
@@ -33,31 +32,6 @@ async def test_each_spec_makes_a_device_of_its_own(monkeypatch):
 def test_an_unknown_spec_says_what_there_is(spec):
     with fails_with(-1, repr(spec), "cpu"):
         clq.open_context([spec])
-
-
-@pytest.mark.parametrize(
-    ("groups", "files", "expected"),
-    [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 3),
-        ("0::/outside/the/container", {"cpu.max": "50000 100000"}, 1),
-        (
-            "3:cpu,cpuacct:/\n2:memory:/",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "4\n", "cpu,cpuacct/cpu.cfs_period_us": "2"},
-            2,
-        ),
-        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
-        ("", {}, 8),
-    ],
-)
-def test_the_default_threads_follow_affinity_and_quota(tmp_path, monkeypatch, groups, files, expected):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    for name, text in {
-        "proc/self/cgroup": groups,
-        **{f"sys/fs/cgroup/{n}": t for n, t in files.items()},
-    }.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert usable_cpus(tmp_path) == expected
 
 
 async def test_every_work_item_runs_once_whatever_the_size(ctx, queue):

@@ -1,3 +1,4 @@
+import errno
 import warnings
 from itertools import cycle, islice
 
@@ -10,6 +11,7 @@ from clq.compiler.abi import Facts
 from clq.compiler.signature import DataType, Kind, Parameter, Signature
 from clq.devices.cpu import variants
 from clq.devices.cpu.variants import MAX_BUILDS, Tuner
+from clq.system.shortage import Shortage
 from tests.helpers import KERNELS, ints
 
 MS = 1_000_000
@@ -88,3 +90,42 @@ async def test_a_hot_kernel_gets_a_variant_in_the_background(ctx, queue, monkeyp
         after -= len(executable_of(add, queue)._variants) > 1
         await trio.sleep(0.02)
     assert (await queue.read(x) == count).all()
+
+
+def test_a_withdrawn_variant_is_planned_again_after_ever_longer_waits():
+    tuner, times = Tuner(SIGNATURE), []
+    for time in range(1000):
+        if facts := tuner.observe(shape(1), MS):
+            times.append(time + 1)
+            tuner.withdraw(facts)
+    assert times == [10, 60, 230, 880]
+
+
+@pytest.mark.parametrize("action", ["always", "error"])
+async def test_a_specialized_build_that_fails_warns_once_and_a_shortage_passes(
+    ctx, queue, monkeypatch, action
+):
+    monkeypatch.setattr(variants, "HOT_NS", 1)
+    add, x, count = ctx.program(KERNELS).kernel("add"), ints(ctx, 1 << 20), 0
+    await add.info()
+    executable = executable_of(add, queue)
+    failures, generate = [Shortage(errno.EMFILE, "testing"), MemoryError()], executable.program.generate
+
+    async def fail_twice(*args):
+        if failures:
+            raise failures.pop(0)
+        return await generate(*args)
+
+    executable.program.generate_later = fail_twice
+    with warnings.catch_warnings(record=True, action=action) as caught:
+        while len(executable._variants) == 1:
+            await (await queue.enqueue_nd_range(add, x.shape, args=(x, 1)))
+            count += 1
+            await trio.sleep(0.01)
+    assert (await queue.read(x) == count).all()
+    assert len(caught) == (action == "always")
+    assert all("add: the specialized build failed" in str(each.message) for each in caught)
+    assert (
+        "ran out of file descriptors" in add.program.build_log() and "MemoryError" in add.program.build_log()
+    )
+    assert add.program.build_status() is clq.BuildStatus.SUCCESS
