@@ -12,6 +12,7 @@ from clq.compiler.reader.cursor import Cursor, TypeTable
 from clq.compiler.reader.partial_stores import fuse_partial_stores
 from clq.compiler.reader.registers import Variables, drop_casts_of_variables
 from clq.compiler.reader.types import Type
+from clq.compiler.targets import AMDGCN
 
 _MIN_ODDS = 100  # of a branch that counts as nearly always taken
 
@@ -43,6 +44,7 @@ class Bodies:
     def __init__(self, module: Module, *, is_library: bool = False) -> None:
         self.module, self.is_library = module, is_library
         self.types = TypeTable(module)
+        self.passes_unions_in_registers = module.triple == AMDGCN and "union." in "".join(module.named_types)
         self._read: dict[str, Body] = {}
 
     def body(self, name: str) -> Body:

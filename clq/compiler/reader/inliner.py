@@ -25,6 +25,7 @@ from clq.compiler.reader.cursor import Cursor
 from clq.compiler.reader.errors import Unsupported, refusal
 from clq.compiler.reader.globals import describe_layout, source_name
 from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, zeros
+from clq.compiler.reader.padding import Padded, has_padding
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import MAX_ZEROED_BYTES
 
@@ -66,7 +67,7 @@ class Inliner:
     def inline(self, args: list[Parts]) -> Parts:
         build = self.build
         for (name, _, copied), arg in zip(self.parameters, args, strict=True):
-            self.operands.named[name] = self._private_copy(name, copied, arg) if copied else arg
+            self.operands.named[name] = self._private_copy(name, copied, arg, self.caller) if copied else arg
         order = _in_dominance_order(self.body.blocks)
         self.blocks = {label: Block() for label in order[1:]} | {order[0]: build.block}
         for label in order:
@@ -117,12 +118,15 @@ class Inliner:
         target = MemoryObject(Space.PRIVATE, f"the private variable '{source_name(name)}'", type.size)
         return [describe_layout(target, type), const("i64", 0)]
 
-    def _private_copy(self, name: str, type: Type, source: Parts) -> Parts:
-        """The source may be a member of a packed struct, so no alignment is promised."""
+    def _private_copy(self, name: str, type: Type, source: Parts, place: Place) -> Parts:
         copy = self._private(name, type)
-        access = Access(self.caller, checked=self.linker.checked)
-        self.build.emit("copy", "void", (*copy, *source, const("i64", type.size)), access)
+        self._copy(copy, source, type.size, place)
         return copy
+
+    def _copy(self, target: Parts, source: Parts, size: int, place: Place) -> None:
+        """Either may be a member of a packed struct, so no alignment is promised."""
+        access = Access(place, checked=self.linker.checked)
+        self.build.emit("copy", "void", (*target, *source, const("i64", size)), access)
 
     def _connect_phis(self) -> None:
         """Last, when all values are known. An edge out of unreachable code is left out."""
@@ -265,22 +269,24 @@ class Inliner:
         return [(left + right)[lane.value] for lane in lanes if isinstance(lane, Const)]
 
     @staticmethod
-    def _member(cursor: Cursor, type: Type) -> slice:
-        start = 0
-        for index in map(int, cursor.tokens[cursor.at :: 2]):
-            members = type.members()
-            start += sum(len(member.parts) for _, member in members[:index])
-            type = members[index][1]
-        return slice(start, start + len(type.parts))
+    def _member(type: Type, index: int) -> slice:
+        members = type.members()
+        start = sum(len(member.parts) for _, member in members[:index])
+        return slice(start, start + len(members[index][1].parts))
 
     def extractvalue(self, cursor: Cursor) -> Parts:
         type, parts = self.operands.typed(cursor)
-        return parts[self._member(cursor, type)]
+        for index in map(int, cursor.tokens[cursor.at :: 2]):
+            inner = parts[self._member(type, index)]
+            parts = parts.member(self.build, type, index, inner) if isinstance(parts, Padded) else inner
+            type = type.members()[index][1]
+        return parts
 
     def insertvalue(self, cursor: Cursor) -> Parts:
-        (type, parts), (_, member) = self.operands.typed(cursor), self.operands.typed(cursor)
-        where = self._member(cursor, type)
-        return parts[: where.start] + member + parts[where.stop :]
+        (type, parts), (_, member), start = self.operands.typed(cursor), self.operands.typed(cursor), 0
+        for index in map(int, cursor.tokens[cursor.at :: 2]):
+            start, type = start + self._member(type, index).start, type.members()[index][1]
+        return parts[:start] + member + parts[start + len(member) :]
 
     def alloca(self, cursor: Cursor) -> Parts:
         type = cursor.type()
@@ -300,13 +306,19 @@ class Inliner:
         cursor.words()
         type = cursor.type()
         cursor.take()
-        return accesses.load(self.build, self.operands.typed(cursor)[1], type, self._access())
+        pointer = self.operands.typed(cursor)[1]
+        parts = accesses.load(self.build, pointer, type, self._access())
+        if self.body.owner.passes_unions_in_registers and has_padding(type):
+            return Padded(parts, self._private_copy(self.line.result, type, pointer, self.place()), type.size)
+        return parts
 
     def store(self, cursor: Cursor) -> Parts:
         cursor.words()
         type, parts = self.operands.typed(cursor)
         if cursor.tokens[-4] in self.body.registers:
             self.operands.named[cursor.tokens[-4]] = parts
+        elif isinstance(parts, Padded):
+            self._copy(self.operands.typed(cursor)[1], parts.pointer, parts.size, self.place())
         else:
             accesses.store(self.build, self.operands.typed(cursor)[1], type, parts, self._access())
         return []

@@ -88,6 +88,28 @@ def test_structs_and_unions_through_calls_and_copies(build):
 
 
 @everywhere
+def test_a_union_keeps_what_lies_in_the_padding_of_its_largest_member(build):
+    source = """
+    typedef union { float3 v; int words[4]; } Three;
+    typedef union { struct { char c; long l; } s; int words[4]; } Gap;
+    typedef struct { short tag; Gap gap; Three three; } Both;
+    Three three(Three u) { if (u.words[0]) return u; u.words[3]++; return u; }
+    Gap gap(Gap u) { u.words[1] += 10; return u; }
+    Both both(Both b) { b.gap = gap(b.gap); b.three = three(b.three); return b; }
+    kernel void k(global int *o, global Gap *given) {
+        int i = get_global_id(0);
+        Both b = both((Both){1, gap(*given), {.words = {0, 100, 200, 300}}});
+        o[i] = b.gap.words[i] + b.three.words[i];
+    }"""
+    assert run(build, source, ints(4), np.array([1000, 2000, 3, 4], np.int32), size=4) == [
+        1000,
+        2120,
+        203,
+        305,
+    ]
+
+
+@everywhere
 def test_memmove_in_both_directions(build):
     source = """kernel void k(global int *o, int n) {
         __builtin_memmove(o + 1, o, 4 * n); __builtin_memmove(o + 4, o + 5, 4 * n);
