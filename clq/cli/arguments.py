@@ -3,12 +3,13 @@
 import os
 import re
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import clq
+from clq.compiler.debugging import PRINT_POINTS
 
 # argparse would take these for clusters of one-letter options.
 _BUILD_FLAG = re.compile(r"-(clq?-.*|W.+|w|g|O\d)")
@@ -63,11 +64,38 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     inspect.add_argument("file", type=Path, metavar="FILE", help="a source, or a binary")
     inspect.add_argument("-k", "--kernel", action="append", metavar="NAME", help="show only these kernels")
     inspect.add_argument("-S", "--assembly", "--asm", action="store_true", help="show the assembly too")
+    _add_code_options(inspect)
     _add_build_options(inspect)
 
     cache = command("cache", "show or clear the build cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
     return parser, {"build": build, "inspect": inspect}
+
+
+def _add_code_options(parser: ArgumentParser) -> None:
+    add = partial(parser.add_argument, dest="points", default=[])
+    add("--ir", action="append_const", const="neutral", help="show the IR that the back end is given")
+    summary = f"show the IR after this pass or stage: {', '.join(PRINT_POINTS)}"
+    add("--ir-after", action="append", choices=PRINT_POINTS, metavar="PASS", help=summary)
+    for flag in ("--global-size", "--local-size"):
+        parser.add_argument(flag, type=_sizes, metavar="X[,Y[,Z]]", help="show the code specialized for this")
+    summary = "the same for an argument: a number, a vector's numbers, or an array's length"
+    parser.add_argument(
+        "--arg", action="append", default=[], type=_assignment, metavar="NAME=VALUE", help=summary
+    )
+
+
+def _sizes(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[1-9][0-9]*(,[1-9][0-9]*){0,2}", text):
+        raise ArgumentTypeError(f"{text!r} is not one to three positive numbers, such as 1024,768")
+    return tuple(map(int, text.split(",")))
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
 
 
 def _add_build_options(parser: ArgumentParser) -> None:

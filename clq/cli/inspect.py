@@ -1,15 +1,20 @@
 """`clq inspect`: the kernels of a source or a binary, and what became of them."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
 
 import trio
 from attrs import asdict
 
 import clq
-from clq.cli import files
+from clq.cli import files, specialization
 from clq.cli.files import Input
 from clq.cli.terminal import COLUMNS, print_json, print_log, print_section
+from clq.compiler import debugging
+from clq.compiler.service import tasks
+from clq.devices.amdgpu.device import AmdDevice
+from clq.devices.cpu.device import CpuDevice
 from clq.program.binary import Binary
 
 Report = dict[str, Any]
@@ -42,11 +47,46 @@ async def _built(given: Input, arguments: Namespace) -> Report:
         program = given.program(ctx, arguments.options)
         names = await program.kernel_names()
         print_log(program.build_log())
-        kernels = []
-        for kernel in map(program.kernel, arguments.kernel or names):
-            assembly = {"assembly": await kernel.assembly()} if arguments.assembly else {}
-            kernels.append(asdict(await kernel.info()) | assembly)
+        chosen = [program.kernel(name) for name in arguments.kernel or names]
+        specialization.check_names(arguments, [await each._signature(ctx.devices[0]) for each in chosen])
+        kernels = [await _describe(each, ctx.devices[0], arguments) for each in chosen]
     return {"device": ctx.devices[0].spec, "kernels": kernels}
+
+
+async def _describe(kernel: clq.Kernel, device: clq.Device, arguments: Namespace) -> Report:
+    report = asdict(await kernel.info())
+    if not (arguments.points or specialization.is_wanted(arguments)):
+        return report | ({"assembly": await kernel.assembly()} if arguments.assembly else {})
+    build = kernel.program._on(device)
+    job, generate = await build._job(kernel.name), build._executor.generate
+    assemble: Callable[..., str]
+    inputs: tuple[object, ...]
+    if isinstance(device, CpuDevice):
+        facts = (
+            specialization.facts_of(arguments, job.signature, device)
+            if specialization.is_wanted(arguments)
+            else None
+        )
+        assemble, inputs = tasks.cpu_assembly, (job, await device._target(), facts)
+        code = await generate(tasks.cpu_code, *inputs)
+        report |= {
+            "resources": {"width": code.width},
+            "notes": code.notes,
+            "private_bytes": code.private_bytes,
+        }
+    elif specialization.is_wanted(arguments):
+        raise clq.Error(clq.ErrorCode.INVALID_OPERATION, f"only the CPU specializes code, not {device.spec}")
+    elif isinstance(device, AmdDevice):
+        assemble, inputs = tasks.amd_assembly, (job, device._chip)
+    else:
+        raise clq.Error(
+            clq.ErrorCode.INVALID_OPERATION, f"{device.spec} has a compiler of its own, and no IR"
+        )
+    if arguments.points:
+        report["ir"] = await generate(debugging.listing, tuple(arguments.points), assemble, inputs)
+    if arguments.assembly:
+        report["assembly"] = await generate(assemble, *inputs)
+    return report
 
 
 def _show(report: Report, as_json: bool) -> None:
@@ -60,8 +100,8 @@ def _show(report: Report, as_json: bool) -> None:
         print_section(_prototype(kernel), _rows(kernel))
         for note in kernel.get("notes", ()):
             print(f"  {note}")
-        if "assembly" in kernel:
-            print(f"\n{kernel['assembly'].rstrip()}")
+        for code in filter(None, map(kernel.get, ("ir", "assembly"))):
+            print(f"\n{code.rstrip()}")
 
 
 def _prototype(kernel: Report) -> str:

@@ -37,6 +37,7 @@ OPTIMIZATIONS = (
 LOWERINGS = ("expand_copies", "lower_printf", "trace_integers", "dispatch_accesses", "insert_polls")
 # The reader's result, what a back end is given, what it makes of that, and the text that LLVM gets.
 STAGES = ("read", "neutral", "lowered", "llvm")
+PRINT_POINTS = ("all", *STAGES, *OPTIMIZATIONS, *LOWERINGS)
 
 
 @frozen
@@ -53,7 +54,7 @@ class Settings:
         log = os.environ.get("CLQ_PASS_LOG", "")
         return cls(
             verify=os.environ.get("CLQ_VERIFY", "") not in ("", "0"),
-            print_after=_names("CLQ_PRINT_AFTER", ("all", *STAGES, *OPTIMIZATIONS, *LOWERINGS)),
+            print_after=_names("CLQ_PRINT_AFTER", PRINT_POINTS),
             skip=_names("CLQ_SKIP_PASSES", OPTIMIZATIONS),
             limits=tuple(map(_limit, _items("CLQ_STOP_AFTER"))),
             log=log and os.path.abspath(log),
@@ -115,6 +116,14 @@ def call_with(settings: Settings, function: Callable[..., T], arguments: Sequenc
         return function(*arguments)
     finally:
         _given.reset(token)
+
+
+def listing(points: tuple[str, ...], function: Callable[..., object], arguments: Sequence[Any]) -> str:
+    """The IR at these points of the build that the call makes."""
+    texts: list[str] = []
+    with capturing(evolve(current(), print_after=points), texts.append) as settings:
+        call_with(settings, function, arguments)
+    return texts[0]
 
 
 @contextmanager

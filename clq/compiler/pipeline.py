@@ -45,6 +45,12 @@ def prepare(
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
     runner.start(kernel, "specialized" if thorough else "quick")
+    optimize(kernel, thorough=thorough, reshape=reshape)
+    runner.show(kernel, "neutral")
+    return kernel
+
+
+def optimize(kernel: Kernel, *, thorough: bool, reshape: Callable[[Kernel], bool] | None = None) -> None:
     _promote_variables(kernel)
     _lower_pointers(kernel)  # after promotion, which reveals most pointers' objects
     if thorough:
@@ -63,8 +69,6 @@ def prepare(
     while _then_simplify(if_convert, kernel):
         pass
     run(insert_polls, kernel)  # last: it leaves the loops in normal form
-    runner.show(kernel, "neutral")
-    return kernel
 
 
 def _then_simplify(pass_: Callable[[Kernel], bool], kernel: Kernel) -> bool:

@@ -112,6 +112,20 @@ def test_inspect(clq):
     assert "other" not in out
 
 
+def test_inspect_shows_the_ir_and_what_is_known_of_a_launch(clq):
+    quick = clq("inspect", "scale.cl", "--ir")[1]
+    assert "scale.quick" in quick
+    assert "proven" not in quick
+    given = ("--global-size", "64", "--arg", "x=64", "--arg", "by=2.5", "--json")
+    status, out, _ = clq("inspect", "scale.cl", "--ir", "--ir-after", "llvm", "-S", *given)
+    (kernel,) = json.loads(out)["kernels"]
+    assert (status, kernel["ir"].count("proven=True")) == (0, 2)
+    assert "float 0x40200000" in kernel["ir"]
+    assert "define internal void" in kernel["ir"]
+    assert "clq_slow_access" not in kernel["assembly"]
+    assert "fmul float" in clq("inspect", "scale.cl", "--ir", "--device", "amdgpu:gfx1100")[1]
+
+
 def test_inspect_shows_where_a_kernel_gathers(clq):
     Path("pick.cl").write_text(
         "kernel void k(global int *x, global int *y) {\nx[get_global_id(0)] =\ny[x[get_global_id(0)]]; }"
@@ -124,6 +138,11 @@ def test_inspect_shows_where_a_kernel_gathers(clq):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        ("inspect scale.cl --arg bye=1", "no kernel has an argument 'bye': they take x, by"),
+        ("inspect scale.cl --arg by=much", "float by cannot be 'much'"),
+        ("inspect scale.cl --arg x=-1", "cannot be '-1'"),
+        ("inspect scale.cl --global-size 10 --local-size 4", "does not divide"),
+        ("inspect scale.cl --global-size 8 --device amdgpu:gfx1100", "only the CPU specializes"),
         ("build missing.cl -o kept", "missing.cl: No such file"),
         ("build . -o kept", ".: Is a directory"),
         ("build damaged -o kept", "damaged: CL_INVALID_BINARY"),

@@ -29,7 +29,9 @@ class GpuBuilder(Builder):
             return self.argument(PREAMBLE.size + attr, type)
         if op in DIVISIONS:  # what made it safe is known to the passes, but not to LLVM
             args = args[0], safe_divisor(self, op, *args)
-        return super().append(op, type, args, attr)
+        instr = super().append(op, type, args, attr)
+        # Local memory starts as `undef`, which could pass a check as one number and be used as another.
+        return super().append("freeze", type, (instr,)) if op == "read" and args[0].type == LOCAL else instr
 
     def argument(self, offset: int, type: str) -> Instr:
         alignment = min(8, offset & -offset or 8)

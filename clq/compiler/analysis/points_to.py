@@ -36,32 +36,32 @@ class PointsTo:
 
     def __init__(self, kernel: Kernel, function: Function) -> None:
         packs = (instr for instr in function.instructions() if instr.op == "pointer.pack")
-        packed = _sources([pack.args[0] for pack in packs])
-        self.escaped = _objects([*packed, *kernel.escaped])
+        self._traced: dict[Value, list[Value]] = {}
+        self.escaped = _objects([*self._sources([pack.args[0] for pack in packs]), *kernel.escaped])
         self._known: dict[Value, list[MemoryObject]] = {}
 
     def of(self, selector: Value) -> list[MemoryObject]:
         """The objects that a value may be. The last stands for every value but the others."""
         if selector not in self._known:
-            sources = _sources([selector])
+            sources = self._traced[selector] = self._sources([selector])
             is_unknown = not all(isinstance(source, MemoryObject) for source in sources)
             found = _objects([*sources, *self.escaped] if is_unknown else sources)
             self._known[selector] = [*found, NULL] if is_unknown or NULL in sources else found
         return self._known[selector]
 
-
-def _sources(selectors: list[Value]) -> list[Value]:
-    """The values that reach these through phis and selects."""
-    pending, found = list(dict.fromkeys(selectors)), []
-    seen = set(pending)
-    for value in pending:
-        if value.op in ("phi", "select"):
-            inputs = dict.fromkeys(value.args[1:] or operands_of(value))
-            pending += [operand for operand in inputs if operand not in seen]
-            seen.update(inputs)
-        else:
-            found.append(value)
-    return found
+    def _sources(self, selectors: list[Value]) -> list[Value]:
+        """The values that reach these through phis and selects."""
+        pending, found = list(dict.fromkeys(selectors)), []
+        seen = set(pending)
+        for value in pending:
+            if value.op in ("phi", "select"):
+                # Earlier answers cut the walk short, or a chain of selects would take quadratic time.
+                inputs = dict.fromkeys(self._traced.get(value) or value.args[1:] or operands_of(value))
+                pending += [operand for operand in inputs if operand not in seen]
+                seen.update(inputs)
+            else:
+                found.append(value)
+        return found
 
 
 def _objects(values: list[Value]) -> list[MemoryObject]:

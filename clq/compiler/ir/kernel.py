@@ -1,5 +1,7 @@
 """A kernel in the IR."""
 
+from collections.abc import Set
+
 from attrs import Factory, define, evolve
 
 from clq.compiler import abi
@@ -72,6 +74,11 @@ class Kernel:
     def may_overlap(self, a: MemoryObject, b: MemoryObject) -> bool:
         """Assumes that no access leaves its object, so that only two buffers can share a byte."""
         return a is b or (not self.disjoint and {a.space, b.space} <= SHARED_BY_THREADS)
+
+    def may_change(self, target: MemoryObject, written: Set[MemoryObject]) -> bool:
+        """Whether stores to the `written` objects can reach it."""
+        is_exposed = not self.disjoint and target.space in SHARED_BY_THREADS
+        return target in written or (is_exposed and any(self.may_overlap(target, each) for each in written))
 
     def known_sizes(self, offset: int) -> abi.Size3 | None:
         """One of the header's sizes, if it is known in all dimensions."""

@@ -1,6 +1,9 @@
 """Copies of a loop's blocks."""
 
-from clq.compiler.ir.cfg import Loop
+from collections.abc import Iterable
+
+from clq.compiler.analysis.uses import live_outs
+from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import NOWHERE
 from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
@@ -26,29 +29,31 @@ def copy_iteration(loop: Loop, values: dict[Value, Value]) -> dict[Block, Block]
     return blocks
 
 
-def pass_through_memory(function: Function, loop: Loop, escaping: dict[Value, Block]) -> set[Value]:
-    """Each copy of the loop will define these values anew; promoting the slots returned finds the right one.
+def pass_through_memory(function: Function, loops: Loops, chosen: Iterable[Loop]) -> set[Value]:
+    """Each copy of a loop will define its values anew. Promoting the slots returned finds the right one.
 
-    Assumes normal form, in which no block that the loop leaves to has a phi.
+    Assumes that the loops do not nest, and normal form, in which no block that one leaves to has a phi.
     """
     access, zero = Access(NOWHERE, checked=False, proven=True), const("i64", 0)
-    slots = {value: MemoryObject(Space.PRIVATE, "", size_of(value.type)) for value in escaping}
-    for value, home in escaping.items():
-        home.instrs.append(Instr("store", "void", (slots[value], zero, value), access))
+    escaping = live_outs(function, loops)
+    slots: dict[Value, tuple[MemoryObject, Loop]] = {}
+    for loop in chosen:
+        for value, home in escaping[loop].items():
+            slots[value] = MemoryObject(Space.PRIVATE, "", size_of(value.type)), loop
+            home.instrs.append(Instr("store", "void", (slots[value][0], zero, value), access))
 
-    def reloaded(value: Value, instrs: list[Instr]) -> Value:
-        if value not in slots:
+    def reloaded(value: Value, block: Block) -> Value:
+        if value not in slots or block in slots[value][1].members:
             return value
-        instrs.append(Instr("load", value.type, (slots[value], zero), access))
-        return instrs[-1]
+        block.instrs.append(Instr("load", value.type, (slots[value][0], zero), access))
+        return block.instrs[-1]
 
     for block in function.blocks if slots else ():
-        if block not in loop.members:
-            instrs, block.instrs = block.instrs, []
-            for instr in instrs:
-                instr.args = [reloaded(arg, block.instrs) for arg in instr.args]
-                block.instrs.append(instr)
-            block.operands = [reloaded(value, block.instrs) for value in block.operands]
-            for phi in (phi for succ in block.succs for phi in succ.phis):
-                phi.incoming[block] = reloaded(phi.incoming[block], block.instrs)
-    return set(slots.values())
+        instrs, block.instrs = block.instrs, []
+        for instr in instrs:
+            instr.args = [reloaded(arg, block) for arg in instr.args]
+            block.instrs.append(instr)
+        block.operands = [reloaded(value, block) for value in block.operands]
+        for phi in (phi for succ in block.succs for phi in succ.phis):
+            phi.incoming[block] = reloaded(phi.incoming[block], block)
+    return {slot for slot, _ in slots.values()}

@@ -48,4 +48,4 @@ def _written(loop: Loop) -> set[MemoryObject] | None:
 def _is_movable(kernel: Kernel, instr: Instr, written: set[MemoryObject] | None) -> bool:
     if instr.op != "load":
         return is_pure(instr.op)
-    return written is not None and not any(kernel.may_overlap(target_of(instr), each) for each in written)
+    return written is not None and not kernel.may_change(target_of(instr), written)

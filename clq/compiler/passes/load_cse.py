@@ -11,13 +11,11 @@ from clq.compiler.ir.values import Block, Instr
 def load_cse(kernel: Kernel) -> bool:
     """A later load loses its uses, but keeps its check: each place in the source reports for itself.
 
-    Assumes that nothing else writes an object while a kernel reads it plainly, and that `may_overlap` finds
+    Assumes that nothing else writes an object while a kernel reads it plainly, and that `may_change` finds
     every object that the kernel itself may write. Barriers and atomics then change nothing here.
     """
     function, written = kernel.function, kernel.written()
-    invariant = {
-        each for each in kernel.objects() if not any(kernel.may_overlap(each, other) for other in written)
-    }
+    invariant = {each for each in kernel.objects() if not kernel.may_change(each, written)}
     dominators = Dominators(function)
     earlier: dict[Hashable, tuple[Block, Instr]] = {}
     changed = False

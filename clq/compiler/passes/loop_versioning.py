@@ -4,12 +4,11 @@ from attrs import evolve
 
 from clq.compiler.analysis import intervals
 from clq.compiler.analysis.ranges import Ranges, step_of
-from clq.compiler.analysis.uses import live_outs
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes, offset_limit
 from clq.compiler.ir.memory import ACCESSES
-from clq.compiler.ir.values import TRUE, Const, Instr, Phi, Value, bits
+from clq.compiler.ir.values import TRUE, Block, Const, Instr, Phi, Value, bits
 from clq.compiler.lowering.polls import MAX_UNPOLLED
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loop_simplify import loop_simplify
@@ -34,8 +33,7 @@ def version_loops(kernel: Kernel) -> bool:
     candidates = [loop for loop in loops.all() if loops.reducible and _is_candidate(loop)]
     if not candidates:
         return False
-    ranges, escaping = Ranges(kernel, loops), live_outs(function, loops)
-    slots, changed = set[Value](), False
+    ranges, chosen = Ranges(kernel, loops), {}
     for loop in candidates:
         if (ranges.trips(loop) or _MIN_TRIPS) >= _MIN_TRIPS and (ends := _Ends.of(kernel, loop)):
             settled = {
@@ -44,12 +42,14 @@ def version_loops(kernel: Kernel) -> bool:
                 if ends.require_inside(instr) and kernel.fuel.take("hoists the check of", instr)
             }
             if settled:
-                slots |= pass_through_memory(function, loop, escaping[loop])
-                _add_unchecked_copy(loop, ends.build.emit("unanimous", "i1", (ends.condition,)), settled)
-                changed = True
-    if changed:
+                chosen[loop] = ends.build.emit("unanimous", "i1", (ends.condition,)), settled
+                loop.preheader.instrs += ends.build.block.instrs
+    if chosen:
+        slots = pass_through_memory(function, loops, chosen)
+        for loop, (condition, settled) in chosen.items():
+            _add_unchecked_copy(loop, condition, settled)
         promote_slots(function, slots)
-    return changed
+    return bool(chosen)
 
 
 def _checked(loop: Loop) -> list[Instr]:
@@ -79,7 +79,7 @@ class _Ends:
     @classmethod
     def of(cls, kernel: Kernel, loop: Loop) -> "_Ends | None":
         """For `while (counter < end)` with a counter that goes up by a constant."""
-        header, ends = loop.header, cls(kernel.builder(loop.preheader), loop)
+        header, ends = loop.header, cls(kernel.builder(Block()), loop)
         test = (
             header.operands[0] if [succ in loop.members for succ in header.succs] == [True, False] else None
         )

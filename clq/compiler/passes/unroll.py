@@ -5,7 +5,7 @@ That lets private arrays become registers and makes strides constant. Other loop
 
 from clq.compiler.analysis.ranges import step_of
 from clq.compiler.analysis.slopes import strides_over_pages
-from clq.compiler.analysis.uses import first_access, live_outs
+from clq.compiler.analysis.uses import first_access
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
@@ -45,8 +45,7 @@ def unroll(kernel: Kernel) -> bool:
             chosen[loop] = copies
             busy.add(loop)
     if chosen:
-        escaping = live_outs(function, loops)
-        slots = {slot for loop in chosen for slot in pass_through_memory(function, loop, escaping[loop])}
+        slots = pass_through_memory(function, loops, chosen)
         for loop, copies in chosen.items():
             _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
         promote_slots(function, slots)

@@ -24,10 +24,10 @@ def cpu_code(job: Job, target: "CpuTarget", facts: Facts | None) -> "CpuCode":
     return generate(job, target, facts)
 
 
-def cpu_assembly(job: Job, target: "CpuTarget") -> str:
+def cpu_assembly(job: Job, target: "CpuTarget", facts: Facts | None = None) -> str:
     from clq.compiler.cpu.generate import assembly
 
-    return assembly(job, target)
+    return assembly(job, target, facts)
 
 
 def amd_code(job: Job, chip: "Chip") -> "AmdCode":

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from clq.compiler import debugging
 from clq.compiler.amdgpu.chips import CHIPS
 from clq.compiler.amdgpu.generate import assembly, generate
 from clq.compiler.frontend import compile_source
@@ -88,3 +89,24 @@ def test_unchecked_code_has_no_checks():
         assembly(job(TRIVIAL, options), CHIPS["gfx942"]) for options in ("", "-clq-unchecked")
     )
     assert "record.fault" in checked and "record.fault" not in unchecked
+
+
+def llvm_text(source, options=""):
+    return debugging.listing(("llvm",), assembly, (job(source, options), CHIPS["gfx1100"]))
+
+
+def test_atomic_loads_and_stores_of_local_memory_order_the_other_accesses():
+    source = """kernel void k(global int *x, local atomic_int *flag) {
+        x[1] = 1; atomic_store(flag, 1); if (atomic_load(flag + 1)) x[0] = x[2];
+    }"""
+    text = llvm_text(source, "-cl-std=CL2.0")
+    assert re.search(r"store atomic i32 1, ptr addrspace\(3\)", text)
+    assert re.search(r"load atomic i32, ptr addrspace\(3\)", text)
+
+
+def test_an_index_from_local_memory_that_was_never_written_is_one_number():
+    text = llvm_text(
+        "kernel void k(global int *x) { local int unset[2]; x[unset[get_local_id(0) & 1]] = 1; }"
+    )
+    (loaded,) = re.findall(r"(%\w+) = load i32, ptr addrspace\(3\)", text)
+    assert re.findall(rf"= (\w+) .*{loaded}\b", text) == ["freeze"]

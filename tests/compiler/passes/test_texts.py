@@ -1,0 +1,68 @@
+"""Each pass on a text of IR, against the text expected.
+
+A file in `texts/` is named after its pass. It starts with what its cases share. A case is `; case: NAME`,
+a function, and then either `; unchanged`, or `; expect` and another function.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from clq.compiler import debugging, pipeline, runner
+from clq.compiler.cpu.passes.swap_axes import swap_xz
+from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
+from clq.compiler.ir.parse import parse_kernel
+from clq.compiler.ir.text import format_kernel
+from clq.compiler.ir.verify import verify_kernel
+
+FILES = {path.stem: path for path in sorted(Path(__file__).with_name("texts").glob("*.ir"))}
+PASSES = vars(pipeline) | {"swap_xz": swap_xz, "unroll_row_walks": unroll_row_walks}
+ARGUMENTS = {"expand_copies": {"wait_for_objects": False}, "unroll_row_walks": {"axis": 0, "width": 4}}
+# These leave what they cannot reach to `simplify`, and their texts are far shorter without it.
+SIMPLIFIED = {"unroll", "version_loops", "unroll_row_walks"}
+
+
+def cases():
+    for name, path in FILES.items():
+        shared, *each = re.split(r"^; case: ", path.read_text(), flags=re.MULTILINE)
+        for case in each:
+            title, _, text = case.partition("\n")
+            given, _, expected = text.partition("; expect\n")
+            assert bool(expected) != ("; unchanged" in given)
+            yield pytest.param(name, shared + given, expected, id=f"{name}: {title}")
+
+
+def transformed(name, text):
+    kernel = parse_kernel(text)
+    assert verify_kernel(kernel) is None
+    kernel.settings = debugging.Settings(verify=True)
+    changed = runner.run(PASSES[name], kernel, **ARGUMENTS.get(name, {}))
+    if changed and name in SIMPLIFIED:
+        runner.run(pipeline.simplify, kernel)
+    return kernel, changed
+
+
+def functions(kernel):
+    return "function" + format_kernel(kernel).partition("\nfunction")[2]
+
+
+def operations(kernel):
+    """Without the blocks, since even a pass that changes nothing may split edges."""
+    return [(instr.op, instr.type, instr.attr) for instr in kernel.function.instructions()]
+
+
+@pytest.mark.parametrize(("name", "given", "expected"), list(cases()))
+def test_a_pass(name, given, expected):
+    kernel, changed = transformed(name, given)
+    if expected:
+        assert functions(kernel) == expected.strip() + "\n"
+    else:
+        assert (changed, kernel.fuel.used) == (False, 0)
+        assert operations(kernel) == operations(parse_kernel(given))
+    text = format_kernel(kernel)
+    assert format_kernel(parse_kernel(text)) == text
+
+
+def test_every_pass_has_texts():
+    assert FILES.keys() == {*debugging.OPTIMIZATIONS, *debugging.LOWERINGS}
