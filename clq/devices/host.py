@@ -4,7 +4,6 @@ import mmap
 import weakref
 from collections import deque
 from contextlib import suppress
-from functools import cache
 from itertools import cycle
 
 import numpy as np
@@ -12,8 +11,9 @@ from numpy.typing import NDArray
 
 from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
-from clq.system.machine import usable_memory
+from clq.system.machine import PHYSICAL_BYTES, usable_memory
 from clq.system.memory import HUGE_PAGE_BYTES, PAGE_BYTES, map_pages, prefer_huge_pages
+from clq.system.shortage import Shortage
 
 ALIGNMENT = 128
 MAX_SPARE_BYTES = 64 << 20
@@ -21,8 +21,6 @@ _MAPPED_BYTES = 128 << 10  # from this size on, a buffer has pages of its own
 # Large buffers start at different distances into their pages. Otherwise the same index in each of them
 # would fall into the same set of every cache.
 _STAGGERS = range(0, 16 * (4096 + 256), 4096 + 256)
-
-_max_bytes = cache(usable_memory)
 
 
 class Heap:
@@ -37,13 +35,16 @@ class Heap:
         self.layouts: dict[object, object] = {}  # of its buffers
         self.has_borrowed = False  # whether any of them has been over a user's array
         self._staggers = cycle(_STAGGERS)
+        # The system would grant more than a cgroup's limit, and kill the process once it is touched.
+        self._max_bytes = PHYSICAL_BYTES
+        with suppress(Shortage):
+            self._max_bytes = usable_memory()
 
     def allocate(self, nbytes: int, *, zeroed: bool = False) -> HostMemory:
         with suppress(MemoryError, OSError):
             if nbytes < _MAPPED_BYTES:
                 return aligned(nbytes)
-            # The system would grant more than a cgroup's limit, and kill the process once it is touched.
-            if nbytes <= _max_bytes():
+            if nbytes <= self._max_bytes:
                 return HostMemory(self._mapped(nbytes, zeroed))
         raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, f"there is no memory for {nbytes} bytes")
 

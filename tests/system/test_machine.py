@@ -2,7 +2,9 @@ import os
 
 import pytest
 
+import clq
 from clq.compiler.cpu.target import host_target
+from clq.devices import host
 from clq.system.machine import PHYSICAL_BYTES, usable_cpus, usable_memory
 
 
@@ -53,3 +55,11 @@ def test_code_is_tuned_for_the_cpus_that_the_process_may_use(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: [0], raising=False)
     assert host_target.__wrapped__().cores == 1
+
+
+def test_a_buffer_over_the_limit_is_refused_before_it_is_touched(monkeypatch):
+    monkeypatch.setattr(host, "usable_memory", lambda: 1 << 20)
+    heap = host.Heap()
+    assert heap.allocate(1 << 20).nbytes == 1 << 20
+    with pytest.raises(clq.Error, match="MEM_OBJECT_ALLOCATION_FAILURE"):
+        heap.allocate(2 << 20)

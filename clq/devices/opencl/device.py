@@ -7,7 +7,6 @@ import pyopencl as cl
 from attrs import frozen
 
 from clq.compiler.job import Job
-from clq.compiler.library.language import FEATURES
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
@@ -67,16 +66,24 @@ def _feeder_for(handle: cl.Device) -> Feeder:
 
 
 def _implied_features(device: Device) -> list[str]:
-    """A driver before 3.0 lists no features. Version 2.0 has all, but for those that were optional then."""
+    """A driver before 3.0 lists no features. These are what its version made mandatory, or an extension."""
     if "2.0" not in device.opencl_c_versions:
         return ["__opencl_c_int64"]
-    has = {
-        "__opencl_c_fp64": "cl_khr_fp64" in device.extensions,
-        "__opencl_c_images": device.image_support,
-        "__opencl_c_read_write_images": device.image_support,
-        "__opencl_c_3d_image_writes": "cl_khr_3d_image_writes" in device.extensions,
-    }
-    return [name for name in FEATURES if has.get(name, True)]
+    names = [
+        "int64",
+        "generic_address_space",
+        "program_scope_global_variables",
+        "work_group_collective_functions",
+    ]
+    names += [
+        "atomic_order_acq_rel",
+        "atomic_order_seq_cst",
+        "atomic_scope_device",
+        "atomic_scope_all_devices",
+    ]
+    names += ["images", "read_write_images"] * device.image_support
+    names += [name for name in ("fp64", "3d_image_writes") if f"cl_khr_{name}" in device.extensions]
+    return [f"__opencl_c_{name}" for name in names]
 
 
 def describe(spec: str, handle: cl.Device) -> DriverDevice:
