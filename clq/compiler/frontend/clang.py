@@ -34,6 +34,7 @@ _ARGUMENTS = (
     *("-O1", "-disable-llvm-passes", "-disable-lifetime-markers", "-relaxed-aliasing"),
     *("-ftrivial-auto-var-init=zero", f"-ftrivial-auto-var-init-max-size={MAX_ZEROED_BYTES}"),
     "-fno-strict-return",
+    "-complex-range=improved",  # else a product of _Complex numbers calls a C library
     "-mlong-double-64",  # as on GPUs; no device has more
     "-disable-llvm-verifier",
     # Debug types give the layouts of structs without a second run.

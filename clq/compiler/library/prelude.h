@@ -10,6 +10,17 @@
 #define __IMAGE_SUPPORT__ 1
 #endif
 
+#ifdef __OPENCL_CPP_VERSION__
+template <class T> struct __remove_address_space { using type = T; };
+template <class T> struct __remove_address_space<__global T> { using type = T; };
+template <class T> struct __remove_address_space<__local T> { using type = T; };
+template <class T> struct __remove_address_space<__private T> { using type = T; };
+template <class T> struct __remove_address_space<__constant T> { using type = T; };
+#ifdef __opencl_c_generic_address_space
+template <class T> struct __remove_address_space<__generic T> { using type = T; };
+#endif
+#endif
+
 // Clang looks at these macros to decide which built-ins to declare.
 #define __opencl_c_named_address_space_builtins 1
 #if __OPENCL_C_VERSION__ >= 200 || defined(__OPENCL_CPP_VERSION__)
@@ -62,7 +73,9 @@ __CLQ_VECTORS(long)
 __CLQ_VECTORS(ulong)
 __CLQ_VECTORS(half)
 __CLQ_VECTORS(float)
+#ifdef cl_khr_fp64
 __CLQ_VECTORS(double)
+#endif
 #undef __CLQ_VECTORS
 
 #define as_char(x) __builtin_astype((x), char)
@@ -152,12 +165,6 @@ __CLQ_VECTORS(double)
 #define NULL ((void *)0)
 #else
 #define NULL nullptr
-template <class T> struct __remove_address_space { using type = T; };
-template <class T> struct __remove_address_space<__generic T> { using type = T; };
-template <class T> struct __remove_address_space<__global T> { using type = T; };
-template <class T> struct __remove_address_space<__local T> { using type = T; };
-template <class T> struct __remove_address_space<__private T> { using type = T; };
-template <class T> struct __remove_address_space<__constant T> { using type = T; };
 extern "C"
 #endif
 int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 2)));

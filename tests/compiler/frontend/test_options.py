@@ -74,6 +74,14 @@ def test_a_vendors_option_is_ignored_with_a_note():
     assert "is ignored" in parse_link_options("-cl-intel-256-GRF-per-thread").notes
 
 
+@pytest.mark.parametrize("options", ["", "-cl-std=CL3.0", "-cl-std=CLC++"])
+def test_a_device_without_doubles_or_halves(options):
+    source = "kernel void k(float4 x, global float *y) { *y = x.x * M_PI + sqrt(*y); }"
+    assert list(compile_source(source, options, extensions=["cl_khr_byte_addressable_store"]).signatures) == [
+        "k"
+    ]
+
+
 def test_options_of_clq():
     assert parse_options("-clq-unchecked").code == CodeOptions(checked=False)
     assert parse_options("-clq-strict").code == CodeOptions(strict=True)

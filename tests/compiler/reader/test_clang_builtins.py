@@ -82,3 +82,24 @@ def test_advice_changes_nothing(build):
 def test_what_has_no_meaning_on_a_device_is_refused_with_its_line(body, message):
     with pytest.raises(clq.BuildError, match=f"<source>:2:.*{message}"):
         run("quick", f"kernel void k(global long *o) {{\n{body} }}", np.zeros(2, np.int64))
+
+
+@everywhere
+def test_complex_numbers_atomics_on_pointers_and_vectors_of_any_length(build):
+    source = """
+    global int cell, *global slot;
+    typedef char char5 __attribute__((ext_vector_type(5)));
+    kernel void k(global int *o, int n) {
+        _Complex float z = n;
+        __imag__ z = 2;
+        z = z * z / (z - 1);
+        *o++ = 4 * __real__ z; *o++ = 4 * __imag__ z;
+        global int *expected = 0;
+        __atomic_compare_exchange_n(&slot, &expected, &cell, 0, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
+        *__atomic_load_n(&slot, __ATOMIC_ACQUIRE) = 4;
+        *o++ = cell + (__atomic_exchange_n(&slot, 0, __ATOMIC_RELAXED) == &cell);
+        char5 v = n;
+        v[n + 1]++;
+        *o++ = __builtin_reduce_add(v);
+    }"""
+    assert run(build, source, ints(4), 3, options="-cl-std=CL3.0") == [17, 7, 5, 16]
