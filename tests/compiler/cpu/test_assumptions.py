@@ -54,6 +54,9 @@ BODIES = {
         "vstore4((uchar4)(y), 0, p + 2); vstore3((uchar3)(7), 0, p + 5);"
     ),
     "an atomic after deferred stores": "own[0] = 1; own[1] = 2; sum = atomic_add(own, v); own[0] *= 2;",
+    "a long way from one field to the next": (
+        "sum = in[2 * i]; int j = 2 * i;" + "j = (j ^ n) * j;" * 190 + "sum += in[j & 255];"
+    ),
     # Lanes and packs that are off
     "a divisor of -1 in a pack that is off": "if (v % 3 + 1 < y) sum = in[(v | INT_MIN) / (y - 1) & 255];",
     "wide divisors that are zero when off": (
@@ -147,6 +150,19 @@ BODIES = {
         "for (int t = 0; t < n; t++) { tile[ly][lx] = sum + v; barrier(1);"
         "if (t & 1) { sum += tile[2 - ly][10 - lx] + in[j++]; barrier(1); } barrier(1); }"
         "own[odd] = a[x % 5] + j;"
+    ),
+    "a barrier after an inner loop that starts the outer one": (
+        "int t = 0, u = v; do { do u /= 3; while (u % 4); barrier(1); sum += u; u += v; } while (++t < n);"
+        "for (;;) { while (u & 3) u++; barrier(1); if (!t--) break; u += x; } own[0] = u;"
+    ),
+    "a barrier after a continue and a short circuit": (
+        "for (int t = 0; t < n; t++) { barrier(1); if (v >> t & 1) continue;"
+        "while (sum < v && in[sum] & 3) sum += 9; }"
+        "bool go = true; while (go && n > 0) { barrier(1); sum += x; go = --n > 2; }"
+    ),
+    "bytes of a tiny local array": (
+        "local uchar t[3]; if (ly == 0 && lx < 3) t[lx] = v; barrier(1); sum = t[v % 3]; barrier(1);"
+        "if (ly == 1 && lx < 3) t[lx] = v; barrier(1); sum += 256 * t[v % 3];"
     ),
     "a barrier under a condition that only seems to vary": (
         "local int tile[33]; tile[ly * 11 + lx] = v; for (int t = 0; t < low[v >> 12] % 3 + 1; t++) {"
