@@ -21,6 +21,7 @@ def usable_cpus(root: Path = _ROOT) -> int:
     return max(1, min([allowed, *(math.ceil(quota / period) for quota, period in quotas)]))
 
 
+@cache
 def usable_memory(root: Path = _ROOT) -> int:
     """How many bytes this process may use, by the machine's memory and its cgroups' limits."""
     limits = _limits(root, "memory", ["memory.limit_in_bytes"], "memory.max")
