@@ -17,6 +17,7 @@ from clq.devices.opencl import driver
 from clq.devices.opencl.kernel import DriverKernel
 from clq.errors import BuildError, Error, ErrorCode
 from clq.system import fork
+from clq.system.gate import COMPILERS
 from clq.system.process import CompilerDied, is_transient
 from clq.system.shortage import shortage_in
 
@@ -33,6 +34,8 @@ _BAD_OPTIONS = (
 _SOURCE_ERROR = re.compile(r"\d+[:)] ?error|error: .*:\d+:\d+|undefined|multiply defined", re.IGNORECASE)
 
 Handle = Any  # a _cl._Program
+# Apart from clq's own compilers, since a driver's build cannot be stopped and may never give its slot back.
+_builds = threading.Semaphore(COMPILERS.slots)
 
 
 class DriverProgram:
@@ -48,7 +51,8 @@ class DriverProgram:
             made = self._made
             if made is None:
                 try:
-                    made = self._make()
+                    with _builds:
+                        made = self._make()
                 except (Error, cl.Error) as error:
                     made = driver.explained(error, "the program")
                 if not (isinstance(made, Error) and is_transient(made)):

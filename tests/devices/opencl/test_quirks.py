@@ -8,6 +8,12 @@ import clq
 from clq.devices.specs import from_spec
 from tests.helpers import fails_with
 
+REAL = """
+#ifdef cl_khr_fp64
+#error the front end has doubles
+#endif
+typedef float real;
+"""
 READ = """
 kernel void given(read_only image2d_t image, sampler_t sampler, global float4 *out) {
     *out = read_imagef(image, sampler, (float2)(0.5f));
@@ -23,6 +29,15 @@ async def parameters_on(device, source, options):
     async with clq.open_context(device) as ctx:
         signature = await ctx.program(source, options=options).kernel("k")._signature(device)
     return [parameter.type.size for parameter in signature.parameters]
+
+
+@pytest.mark.parametrize("options", ["", "-cl-std=CL3.0"])
+async def test_a_driver_without_doubles(driver, options):
+    real = from_spec(driver)
+    extensions = tuple(name for name in real.extensions if name not in ("cl_khr_fp64", "cl_khr_fp16"))
+    features = tuple(name for name in real.features if name != "__opencl_c_fp64")
+    device = attrs.evolve(real, extensions=extensions, features=features)
+    assert await parameters_on(device, REAL + "kernel void k(real x) {}", options) == [4]
 
 
 async def test_a_driver_of_version_2_which_lists_no_features(driver):
