@@ -97,6 +97,17 @@ class Analysis:
         return counts
 
     @cached_property
+    def case_numbers(self) -> dict[Block, int]:
+        """For a block that only tests a further case of a switch, how many tests come before it."""
+        numbers: dict[Block, int] = {}
+        for block in self.function.blocks:
+            if len(block.preds) == 1 and block.instrs == block.operands and (tested := _switched_on(block)):
+                (pred,) = block.preds
+                if tested is _switched_on(pred):
+                    numbers[block] = numbers.get(pred, 0) + 1
+        return numbers
+
+    @cached_property
     def needs_a_lane(self) -> set[Block]:
         """The blocks whose subtree of `tree` must not run under an empty mask: it has a loop or a barrier."""
         found = set(self.loops.by_header)
@@ -154,6 +165,11 @@ class Analysis:
 
     def diverges(self, loop: Loop) -> bool:
         return any(self.axes[source.operands[0]] for source, _ in loop.exits())
+
+
+def _switched_on(block: Block) -> Value | None:
+    test = block.operands[0] if len(block.succs) == 2 else None
+    return test.args[0] if test and test.op == "icmp" and test.attr == "eq" else None
 
 
 def _cost(op: str) -> float:

@@ -131,7 +131,7 @@ class LoopWidener:
         active = carried[loop].value if loop in carried else mask
         for phi in loop.header.phis:
             self._bound(phi, loop, carried[phi], active == (TRUE,))
-        widener.lanes.assume(packs.any(active))
+        packs.assume_nonempty(active)
         phis: dict[Value, Wide] = {phi: carried[phi].value for phi in loop.header.phis}
         flows = widener.region(loop.header, Flow(TRUE, active, phis), is_iteration=True)
         back = flows.pop(loop.header, None) or Flow(FALSE, active, phis)

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from clq.compiler.cpu.wide.budget import Budget
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
-from clq.compiler.ir.values import TRUE, Block, Value, element_type, undefined, vector_type
+from clq.compiler.ir.values import FALSE, TRUE, Block, Value, element_type, undefined, vector_type
 
 # One Lane for each pack, or just one if all have the same.
 Wide = tuple[Lane, ...]
@@ -67,6 +67,16 @@ class Packs:
 
     def any(self, mask: Wide) -> Value:
         return self.lanes.any(*dict.fromkeys(mask))
+
+    def assume_nonempty(self, mask: Wide) -> None:
+        """Until the builder's scope ends."""
+        self.lanes.assume(self.any(mask))
+        self.build.known["nonempty", mask] = True
+
+    def is_nonempty(self, mask: Wide) -> bool:
+        """Whether some lane is surely on. It emits nothing."""
+        is_constant = any(lane is not FALSE and self.lanes.constants(lane) for lane in mask)
+        return is_constant or ("nonempty", mask) in self.build.known
 
     def shape(self, lane: Lane) -> Shape:
         if is_varying(lane):

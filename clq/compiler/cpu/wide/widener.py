@@ -25,6 +25,7 @@ from clq.compiler.ir.memory import MemoryObject
 from clq.compiler.ir.values import FALSE, TRUE, Block, Instr, Value, const
 
 _SKIP_FROM_COST = 5
+_CASES_PER_SKIP = 4  # a test to skip the rest of a switch costs more than a case's comparison
 _MAX_SKIPPED_FLOWS = 16  # each needs phis after the branch that skips its region
 _RETURN, _RESULT = Block(), Value("")
 
@@ -62,7 +63,7 @@ class Widener:
     def _run(self, present: Wide) -> Flows:
         self._present = present
         self._loops.forget_layouts()
-        self.lanes.assume(self.packs.any(present))
+        self.packs.assume_nonempty(present)
         self.region(self.analysis.function.entry, Flow(TRUE, present, {}))
         return {}
 
@@ -106,8 +107,8 @@ class Widener:
         cost, likely = self.analysis.costs[block], _is_likely(block)
         is_costly = cost == inf or likely is False or (cost >= _SKIP_FROM_COST and not likely)
         gains = is_costly and self.analysis.outflows[block] <= _MAX_SKIPPED_FLOWS
+        gains &= self.analysis.case_numbers.get(block, 0) % _CASES_PER_SKIP == 0
         skips = gains or block in self.analysis.needs_a_lane
-        nonempty = self.packs.any(flow.mask) if skips or flow.nonempty else TRUE
 
         def enter(when: Value = TRUE) -> Flows:
             flows, more = dict(pending), self.region(block, flow)
@@ -119,12 +120,15 @@ class Widener:
             return flows
 
         def enter_nonempty() -> Flows:
-            self.lanes.assume(nonempty)
+            if skips or flow.nonempty:
+                self.packs.assume_nonempty(flow.mask)
             return enter()  # so its blends are skipped with it
 
         if cost == 0:
             return enter(flow.when)
-        condition = flow.when if flow.nonempty else self.build.binary("and", flow.when, nonempty)
+        condition = flow.when
+        if skips and not flow.nonempty:
+            condition = self.build.binary("and", condition, self.packs.any(flow.mask))
         return branch(self.packs, condition, enter_nonempty, lambda: pending, likely)
 
     def _reconverged(self, flows: Flows, mask: Wide) -> Flows:
@@ -134,7 +138,7 @@ class Widener:
         return {target: self._flow(mask, flow.values) for target, flow in flows.items()}
 
     def _flow(self, mask: Wide, values: dict[Value, Wide]) -> Flow:
-        return Flow(TRUE, mask, values, nonempty=self.packs.any(mask) is TRUE)
+        return Flow(TRUE, mask, values, nonempty=self.packs.is_nonempty(mask))
 
     def _block(self, block: Block, mask: Wide) -> Flows:
         BlockWidener(self, block, mask).emit()
