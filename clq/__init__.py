@@ -24,11 +24,11 @@ if TYPE_CHECKING:
     from clq.memory.buffer import Buffer
     from clq.memory.image import Image, Sampler
     from clq.program import BuildStatus, Kernel, KernelInfo, Program
-    from clq.queue.arguments import Local
-    from clq.queue.graph import Graph
-    from clq.queue.makers import Param
+    from clq.queue.arguments.converters import Local
+    from clq.queue.graphs.graph import Graph
+    from clq.queue.graphs.node import Node
     from clq.queue.queue import Queue
-    from clq.queue.replay import Node
+    from clq.queue.requests.base import Param
 
 __version__ = "0.1.0"
 __all__ = [
@@ -71,10 +71,10 @@ _HOMES = (
     "events.waiting",
     "devices.specs",
     "memory.image",
-    "queue.arguments",
+    "queue.arguments.converters",
     "program",
-    "queue.makers",
-    "queue.graph",
+    "queue.requests.base",
+    "queue.graphs.graph",
     "context",
 )
 

@@ -53,7 +53,7 @@ class ManualBackend(Backend):
         self._report, self._tickets = report, count(1)
         self._allocations = weakref.WeakSet()
         self._capacity = device.global_mem_size
-        self._stirred = trio.Event()
+        self._notified = trio.Event()
 
     def allocate(self, nbytes):
         if nbytes + sum(each.nbytes for each in self._allocations) > self._capacity:
@@ -67,7 +67,7 @@ class ManualBackend(Backend):
         assert self.skips or not any(isinstance(job.work, Launch) for job in before)
         ticket = next(self._tickets)
         self.jobs[ticket] = Job(work, before)
-        self._stirred.set()
+        self._notified.set()
         return ticket
 
     def cancel(self, ticket):
@@ -80,14 +80,17 @@ class ManualBackend(Backend):
 
     async def serve(self):
         while True:
-            await self._stirred.wait()
-            self._stirred = trio.Event()
+            self._notified = trio.Event()
             while self.automatic and (tickets := self.runnable()):
                 self.finish(tickets[-1])
+            await self._notified.wait()
+
+    def abort(self):
+        self.jobs.clear()
 
     def run_by_itself(self, automatic=True):
         self.automatic = automatic
-        self._stirred.set()
+        self._notified.set()
 
     def runnable(self):
         return [ticket for ticket, job in self.jobs.items() if all(each.finished for each in job.after)]

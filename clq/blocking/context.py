@@ -1,8 +1,5 @@
-"""Contexts, and their end when a script does not close them."""
+"""Contexts."""
 
-import atexit
-import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import wraps
@@ -10,6 +7,7 @@ from types import TracebackType
 from typing import Any, Self
 
 import clq
+from clq.blocking import exiting
 from clq.blocking.events import Event, UserEvent
 from clq.blocking.facade import Attribute, Facade, P, all_behind, as_is, enter
 from clq.blocking.programs import Program
@@ -72,10 +70,10 @@ class Context(Facade[clq.Context]):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         try:
-            run(self._async._lifetime.__aexit__(kind, error, traceback))
+            run(self._async._lifetime.close(error))
         finally:
             if self.closed:
-                _open.pop(self, None)
+                exiting.unregister(self)
                 handle_ctrl_c()
 
 
@@ -85,7 +83,7 @@ def _opener(open_async: Callable[P, Any]) -> Callable[P, Context]:
         """An open context, for `with`, or until `close()`. It takes what `clq.open_context` does."""
         with ExitStack() as stack:
             context = Context(enter(stack, open_async(*args, **options)))
-            _open[context] = None
+            exiting.register(context)
             stack.pop_all()
         return context
 
@@ -93,16 +91,3 @@ def _opener(open_async: Callable[P, Any]) -> Callable[P, Context]:
 
 
 open_context = _opener(clq.open_context)
-_open: dict[Context, None] = {}
-
-
-@atexit.register
-def _close_all() -> None:
-    """The end of a script counts as the end of each context's block."""
-    error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    with ExitStack() as stack:
-        for context in list(_open):
-            stack.callback(context.__exit__, error and type(error), error, None)
-
-
-os.register_at_fork(after_in_child=_open.clear)

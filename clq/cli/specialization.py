@@ -11,7 +11,7 @@ from clq.compiler.abi import Facts
 from clq.compiler.signature import Kind, Parameter, Signature
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode
-from clq.queue.geometry import Geometry
+from clq.queue.arguments.geometry import Geometry
 
 
 def is_wanted(arguments: Namespace) -> bool:

@@ -2,23 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from clq.devices.work import Allocation, Work
-from clq.errors import Error
-from clq.events.runner import Halt
+from clq.events.runner import Halt, Outcome
 
 __all__ = ["Backend", "Completion", "Halt", "Report"]
 
-# A ticket; None or 0 for success, or what went wrong; when the work started and ended, by time.monotonic_ns.
-Completion: TypeAlias = tuple[int, Error | Halt | Literal[0] | None, int, int]
+# A ticket, its outcome, and when the work started and ended, by time.monotonic_ns.
+Completion: TypeAlias = tuple[int, Outcome, int, int]
 # Takes each ticket exactly once, once nothing touches its memory, and after those it was submitted after.
 # Call it on the loop's thread, and never from inside `submit` or `cancel`, both of which it may call.
 Report: TypeAlias = Callable[[Iterable[Completion]], None]
 
 
 class Backend(ABC):
-    """One thread at a time calls these methods, and none of them may block.
+    """One thread at a time calls these methods, and only `abort` and `close` may block.
 
     Under clq.blocking that need not be trio's thread: see `loop.trio_entry`.
     """
@@ -52,11 +51,22 @@ class Backend(ABC):
 
     @abstractmethod
     async def serve(self) -> None:
-        """Reports completions until it is cancelled, as a trio task, then lets go of the device."""
+        """Reports completions until it is cancelled, as a trio task. After an exception it is run again."""
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Stops all work, and blocks until none touches memory. None of it is reported.
+
+        An exception may have cut any call short, this one too, so it must ask the device itself.
+        """
+
+    def close(self) -> None:
+        """Aborts, and lets go of the device. `serve` has ended. A second call does nothing."""
+        self.abort()
 
     def poll(self) -> None:  # noqa: B027
         """Reports now what has completed, if that is cheap."""
 
-    def linger(self) -> bool:
+    def spin_wait(self) -> bool:
         """A task is about to sleep until a report. Spins briefly instead; True if it reported something."""
         return False

@@ -32,8 +32,6 @@ class Heap:
     def __init__(self) -> None:
         # Finalizers add to this at any time and in any thread, so each use is one atomic step.
         self._spare: deque[mmap.mmap] = deque(maxlen=64)
-        self.layouts: dict[object, object] = {}  # of its buffers
-        self.has_borrowed = False  # whether any of them has been over a user's array
         self._staggers = cycle(_STAGGERS)
         # The system would grant more than a cgroup's limit, and kill the process once it is touched.
         self._max_bytes = PHYSICAL_BYTES

@@ -1,10 +1,9 @@
-"""The end of a context."""
+"""The end of a context's graph."""
 
 from clq.errors import CommandCancelled, Error
 from clq.events.event import Event
+from clq.events.failures import add_notes, errors_of
 from clq.events.scheduler import Scheduler
-
-MAX_NOTES = 100
 
 
 async def drain(scheduler: Scheduler) -> None:
@@ -14,7 +13,7 @@ async def drain(scheduler: Scheduler) -> None:
         return not any(runner.is_busy() for runner in scheduler.runners)
 
     while True:
-        await scheduler.waits.until(drain, stalled)
+        await scheduler.waits.until(stalled)
         if scheduler.closed:  # by another who left it meanwhile
             return
         scheduler.poll()
@@ -25,41 +24,47 @@ async def drain(scheduler: Scheduler) -> None:
             return
         for gate in awaited:
             detail = f"{gate._describe()} was never set, and commands waited for it when the context closed"
-            scheduler.set_user_event(gate, None, CommandCancelled(detail))
+            scheduler.change(scheduler.set_user_event, gate, None, CommandCancelled(detail))
 
 
 def _holds_up_a_command(scheduler: Scheduler, gate: Event) -> bool:
-    return bool(gate._dependents) or any(scheduler.waits.watches[watch] for watch in gate._watches or ())
+    waits = scheduler.waits
+    return bool(gate._dependents) or any(waits.watches.get(watch) for watch in waits.watchers.get(gate, ()))
 
 
 def cancel_all(scheduler: Scheduler) -> None:
-    events = [event for lane in scheduler.busy_lanes for event in lane.live]
-    scheduler.cancel([*events, *scheduler.gates], None)
+    """The closing itself is no news, and tells nobody of the failures that came before it."""
+    events = [*(event for queue in scheduler.busy_queues for event in queue.pending), *scheduler.gates]
+    scheduler.change(scheduler.cancel, [event for event in events if event._failure is None], None)
 
 
 async def stop(scheduler: Scheduler) -> None:
-    """Cancels all that is left, waits until nothing touches memory, and closes the scheduler."""
+    """Cancels all that is left, and waits until nothing touches memory."""
     # A host function may enqueue more while it stops.
-    while scheduler.busy_lanes or scheduler.gates:
+    while scheduler.busy_queues or scheduler.gates:
         cancel_all(scheduler)
         count = scheduler.count
 
         def changed(count: int = count) -> bool:
-            return not scheduler.busy_lanes or scheduler.count != count
+            return not scheduler.busy_queues or scheduler.count != count
 
-        await scheduler.waits.until(stop, changed)
-    scheduler.closed = True
-    scheduler.waits.turn_ends = 0
+        await scheduler.waits.until(changed)
 
 
-def first_unseen(scheduler: Scheduler) -> Error | None:
-    """The first failure that nobody has seen, with the others as its notes."""
-    if not scheduler.unseen:
+def close(scheduler: Scheduler, cause: BaseException | None) -> None:
+    """Never waits for the loop, which `cause` may have ended. What `stop` has not ended fails here."""
+    scheduler.closed, scheduler.turn_ends = True, 0
+    if cause or scheduler.busy_queues or scheduler.gates:
+        scheduler.recover(cause or RuntimeError("the context's loop has ended"))
+    scheduler.change(scheduler.waits.wake_all)
+
+
+def report_unseen(scheduler: Scheduler, raised: BaseException | None) -> Error | None:
+    """Adds the failures that nobody has seen to `raised`. Without one, the first is returned instead."""
+    unseen = list(scheduler.failures.unseen)
+    if not unseen:
         return None
-    first, *others = sorted(scheduler.unseen, key=lambda failure: failure.number)
-    scheduler.unseen.clear()
-    for failure in others[:MAX_NOTES]:
-        first.error.add_note(f"Also unseen: {failure.error}")
-    if len(others) > MAX_NOTES:
-        first.error.add_note(f"And {len(others) - MAX_NOTES} more unseen failures.")
-    return first.error
+    errors = errors_of(unseen)
+    add_notes(raised or errors[0], errors)
+    scheduler.change(lambda: [scheduler.failures.see(failure, None) for failure in unseen])
+    return None if raised else errors[0]

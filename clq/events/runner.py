@@ -1,8 +1,12 @@
 """What carries commands out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from enum import Enum
+from typing import Any, Literal, TypeAlias
 
+from clq.errors import Error
+from clq.events.command import Command
 from clq.events.event import Event
 
 
@@ -11,30 +15,45 @@ class Halt(Enum):
     STOPPED = "stopped"  # on request
 
 
+Outcome: TypeAlias = Error | Halt | Literal[0] | None  # None or 0 for success
+
+
 class Runner(ABC):
     """Takes commands by giving each a ticket, and gives them back through `Scheduler.complete`."""
 
     name = "the host"  # for pictures
+    # How many of a command's dependencies may be unfinished when it is submitted. It has those too.
+    max_chained = 0
 
     @abstractmethod
-    def start(self, event: Event) -> None:
-        """Takes the command if it can. It is offered again whenever one of its dependencies moves on."""
+    def submit(self, event: Event, command: Command, after: Sequence[Any]) -> Any:
+        """Returns a ticket, or None to be offered the command again when a dependency moves on.
+
+        `after` holds the tickets of its unfinished dependencies. An Error that it raises fails the command.
+        """
 
     @abstractmethod
-    def stop(self, event: Event) -> bool:
+    def cancel(self, ticket: Any) -> bool:
         """Asks a command that it has taken to stop. True if that has not started, and never will."""
+
+    @abstractmethod
+    def abort(self) -> Collection[Event]:
+        """Stops all its commands, whatever state an exception has left it in, and gives none of them back.
+
+        The exceptions are those that it returns, which cannot be stopped at once and come back as usual.
+        """
 
     @abstractmethod
     def is_busy(self) -> bool:
         """Whether it has a command that will end with no help from the user."""
 
-    def has_started(self, event: Event) -> bool:
-        """For a runner that does not set the status to RUNNING itself."""
+    def has_started(self, ticket: Any) -> bool:
+        """For a runner that does not call `Scheduler.started`."""
         return False
 
     def poll(self) -> None:  # noqa: B027
         """Gives back now what has completed, if that is cheap."""
 
-    def linger(self) -> bool:
+    def spin_wait(self) -> bool:
         """Spins briefly for a completion; True if one came."""
         return False

@@ -7,16 +7,20 @@ from clq.events.waiting import Waits
 
 
 class Schedule:
+    """Picks the next command among those whose dependencies have all retired."""
+
     def __init__(self, seed: int, waits: Waits) -> None:
         # Zero, to which Hypothesis shrinks, runs commands as they became ready.
         self._random = Random(str(seed)) if seed else None
         self._waits = waits
+        self.clear()
+
+    def clear(self) -> None:
         self._ready: list[Event] = []
         self._offered: set[Event] = set()
         self._running: list[Event] = []
 
     def offer(self, event: Event) -> None:
-        """Notes a command whose dependencies have all retired."""
         if event not in self._offered:
             self._offered.add(event)
             self._ready.append(event)

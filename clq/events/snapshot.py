@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from clq.errors import Error, ErrorCode
 from clq.events import dot, loop
-from clq.events.event import COMPLETE, Event
-from clq.events.scheduler import SKIPPED, Scheduler
+from clq.events.event import COMPLETE, SKIPPED, Event
+from clq.events.scheduler import Scheduler
 
 
 @loop.uninterrupted
@@ -17,7 +17,7 @@ def pending(scheduler: Scheduler) -> dict[Event, tuple[Event, ...]]:
 def to_dot(scheduler: Scheduler, include: Iterable[Event]) -> str:
     events = {event._number: event for event in _unretired(scheduler)}
     for event in include:
-        if event._lane.scheduler is not scheduler:
+        if event._queue.scheduler is not scheduler:
             raise Error(ErrorCode.INVALID_CONTEXT, f"{event._describe()} is an event of another context")
         events[event._number] = event
     return dot.digraph(_box(events[number], events) for number in sorted(events))
@@ -25,7 +25,8 @@ def to_dot(scheduler: Scheduler, include: Iterable[Event]) -> str:
 
 def _unretired(scheduler: Scheduler) -> list[Event]:
     def listed() -> list[Event]:
-        return [*scheduler.gates, *(event for lane in scheduler.busy_lanes for event in lane.live)]
+        queues = list(scheduler.queues)
+        return [*scheduler.gates, *(event for each in queues for event in (*each.pending, *each.unretired))]
 
     scheduler.check_process()
     # Looking at one status may complete other commands, so all are looked at before the graph is read.
@@ -36,7 +37,7 @@ def _unretired(scheduler: Scheduler) -> list[Event]:
 
 def _awaited_by(event: Event) -> tuple[Event, ...]:
     """Its dependencies and, for a host function, what that awaits."""
-    watches = event._lane.scheduler.waits.blocked.get(event, ())
+    watches = event._queue.scheduler.waits.blocked.get(event, ())
     return tuple(dict.fromkeys([*event._after, *(each for watch in watches for each in watch.events)]))
 
 
@@ -44,8 +45,9 @@ def _box(event: Event, shown: dict[int, Event]) -> dot.Box:
     after = [each._number for each in _awaited_by(event)]
     if event._status < COMPLETE and event._failure and event._failure.number != event._number:
         after.append(event._failure.number)
-    runner = event._runner or event._lane.home
+    runner = event._runner or event._queue.runner
     details = [f"{event._name} #{event._number}", *([f"on {runner.name}"] if runner else [])]
     arrows = [number for number in dict.fromkeys(after) if number in shown]
     status = dot.SKIPPED if event._status == SKIPPED else event._status_name()
-    return dot.Box(event._number, event._label, details, status, arrows)
+    label = None if event._label is None else str(event._label)
+    return dot.Box(event._number, label, details, status, arrows)

@@ -1,71 +1,104 @@
 """Commands that run on the host, each as a trio task."""
 
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from contextvars import copy_context
 from time import monotonic_ns
 from typing import Any
+from weakref import ref
 
 import trio
 
 from clq.errors import Error
-from clq.events import loop
-from clq.events.event import COMPLETE, RUNNING, SUBMITTED, Event
-from clq.events.runner import Halt, Runner
+from clq.events.command import Command
+from clq.events.event import COMPLETE, Event
+from clq.events.runner import Halt, Outcome, Runner
 from clq.events.scheduler import Scheduler
 from clq.events.waiting import HOST
 
 
-class Call:
-    """A TaskRunner's work. `function` takes the event, and returns its result or raises its Error."""
+class TaskCommand(Command, ABC):
+    """What a TaskRunner takes."""
 
-    __slots__ = ("context", "function")
+    def __init__(self, name: str, runner: Runner) -> None:
+        self.name, self.runner = name, runner
+        self.work = copy_context()  # of whoever enqueues it, not of whoever happens to release it
 
-    def __init__(self, function: Callable[[Event], Awaitable[Any]]) -> None:
-        self.function = function
-        self.context = copy_context()  # of whoever enqueues it, not of whoever happens to release it
+    @abstractmethod
+    async def run(self, event: Event) -> Any:
+        """Returns the command's result, or raises its Error."""
+
+
+class _Ticket:
+    __slots__ = ("is_running", "scope")
+
+    def __init__(self) -> None:
+        self.scope, self.is_running = trio.CancelScope(), False
 
 
 class TaskRunner(Runner):
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self._taken: dict[Event, None] = {}
+        self._taken: dict[_Ticket, Event] = {}
         scheduler.runners.append(self)
 
-    def start(self, event: Event) -> None:
-        if event._after:
-            return
-        event._ticket, event._status = trio.CancelScope(), SUBMITTED
-        self._taken[event] = None
-        event._work.context.copy().run(self._scheduler.spawn, self._run, event)
+    def submit(self, event: Event, command: Command, after: Sequence[Any]) -> _Ticket | None:
+        ticket = _Ticket()
+        self._taken[ticket] = event
+        command.work.copy().run(self._scheduler.spawn, self._run, ticket)
+        return ticket
 
-    def stop(self, event: Event) -> bool:
-        self._scheduler.in_trio(event._ticket.cancel)
-        return event._status == SUBMITTED
+    def cancel(self, ticket: _Ticket) -> bool:
+        self._scheduler.in_trio(ticket.scope.cancel)
+        return not ticket.is_running
+
+    def abort(self) -> Collection[Event]:
+        if self._scheduler.closed:  # Its tasks have been cancelled, or their loop is gone.
+            self._taken.clear()
+        for ticket in list(self._taken):
+            if self.cancel(ticket):
+                del self._taken[ticket]
+        return self._taken.values()
 
     def is_busy(self) -> bool:
-        return any(event not in self._scheduler.waits.blocked for event in self._taken)
+        blocked = self._scheduler.waits.blocked
+        return len(self._taken) > len(blocked) or any(event not in blocked for event in self._taken.values())
 
-    @loop.uninterrupted
-    async def _run(self, event: Event) -> None:
-        outcome: Error | Halt | None = Halt.STOPPED
-        started = monotonic_ns()
+    def is_running_code(self) -> bool:
+        """As `is_busy`, for those that have begun."""
+        blocked = self._scheduler.waits.blocked
+        return any(ticket.is_running and event not in blocked for ticket, event in self._taken.items())
+
+    async def _run(self, ticket: _Ticket) -> None:
+        scheduler, started = self._scheduler, monotonic_ns()
         try:
-            if event._status > COMPLETE:
-                event._status, event._started = RUNNING, started
-                HOST.set(event)
-                with event._ticket:
-                    event._result = await event._work.function(event)
-                    outcome = None
-        except Error as error:
-            outcome = error
+            outcome: Outcome = Halt.STOPPED
+            if (event := self._taken.get(ticket)) and event._status > COMPLETE:
+                ticket.is_running = True
+                scheduler.started(event, started)
+                outcome = await self._execute(event, ticket.scope)
+            if ticket in self._taken:
+                scheduler.change(
+                    scheduler.complete, self._taken, [(ticket, outcome, started, monotonic_ns())]
+                )
         finally:
-            del self._taken[event]
-            self._scheduler.complete(event, outcome, started, monotonic_ns())
-            self._scheduler.settle()
+            self._taken.pop(ticket, None)  # After an exception, `abort` must not count on this task.
+
+    async def _execute(self, event: Event, scope: trio.CancelScope) -> Outcome:
+        command = event._command
+        assert isinstance(command, TaskCommand)
+        HOST.set(ref(event))
+        try:
+            with scope:
+                self._scheduler.set_result(event, await command.run(event))
+                return None
+        except Error as error:
+            return error.with_traceback(None)
+        return Halt.STOPPED
 
 
-class ErrandRunner(TaskRunner):
-    """For work that matters only while some command depends on it, such as a build."""
+class BuildRunner(TaskRunner):
+    """For builds, which matter only while some command depends on them."""
 
     def is_busy(self) -> bool:
-        return any(event._dependents for event in self._taken)
+        return any(event._dependents for event in self._taken.values())

@@ -6,16 +6,15 @@ Times are microseconds, written as nanoseconds with the exponent -3: that is exa
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from heapq import heappop, heappush
 from time import monotonic_ns
 
 from clq.errors import Error
-from clq.events.event import Event, UserEvent
+from clq.events.event import IMPLICIT, Event, UserEvent
 from clq.events.runner import Runner
-from clq.events.scheduler import IMPLICIT
 from clq.events.trace_file import TraceFile, quoted
 
 Spot = tuple[bytes, int]  # where a slice starts: the members that name its row, and the time
@@ -81,6 +80,7 @@ class Trace:
         self._host = self._add_track("host", "host")
         self._builds = self._add_track("builds", "build")
         self._user_events = self._add_track("user events", "user event")
+        self.origin: Spot = self._host.first_row, 0
 
     @property
     def error(self) -> OSError | None:
@@ -100,13 +100,13 @@ class Trace:
         elif dependency._runner:
             self._tails.setdefault(dependency, [])  # so that `retire` looks at its edges
 
-    def retire(self, event: Event, dependents: dict[Event, int]) -> None:
-        """Records a command, and the arrows to it. Every launch comes through here, so it is written flat."""
+    def retire(self, event: Event, dependents: Mapping[Event, int]) -> Spot:
+        """Records a command and the arrows to it, and returns its spot."""
         file, track = self._file, None if event._status else self._tracks.get(event._runner)
         if track and track.first_ends <= (started := event._started) < (ended := event._ended):
-            # The usual case: it succeeded, and overlaps no other.
+            # The usual case, which every launch pays for: it succeeded, and overlaps no other.
             track.first_ends = ended
-            event._traced_at = _, time = track.first_row, started - self._origin
+            spot = _, time = track.first_row, started - self._origin
             if event._label is None:
                 file.formats.append(track.plain(event._name))
             else:
@@ -114,24 +114,30 @@ class Trace:
                 file.values.append(self._quoted_label(str(event._label)))
             file.values += event._number, time, ended - started
             if event in self._tails:
-                self._add_arrows(event, dependents)
+                self._add_arrows(event, spot, dependents)
         else:
-            event._traced_at = self._add_command(event)
-            self._add_arrows(event, dependents)
+            spot = self._add_command(event)
+            self._add_arrows(event, spot, dependents)
         if len(file.formats) >= _RECORDS_PER_WRITE:
             file.write()
+        return spot
 
-    def _add_arrows(self, event: Event, dependents: dict[Event, int]) -> None:
-        file, (row, time) = self._file, event._traced_at
+    def repair(self) -> None:
+        """After an exception has cut a change short. The commands that were under way go unrecorded."""
+        self._tails.clear()
+        self._file.drop_partial_record()
+
+    def _add_arrows(self, event: Event, spot: Spot, dependents: Mapping[Event, int]) -> None:
+        file, (row, time) = self._file, spot
         for tail_row, tail_time in self._tails.pop(event, ()):
             arrow = self._arrow_count = self._arrow_count + 1
             file.formats.append(_ARROW)
             file.values += arrow, tail_row, tail_time, arrow, row, time
         # That a queue's commands follow one another on one track needs no arrow.
-        plain = IMPLICIT if event._lane.in_order and not event._status else None
+        plain = IMPLICIT if event._queue.order.is_chain and not event._status else None
         for dependent in dependents:
             if dependents[dependent] != plain or dependent._runner is not event._runner:
-                self._tails.setdefault(dependent, []).append(event._traced_at)
+                self._tails.setdefault(dependent, []).append(spot)
 
     @contextmanager
     def build_step(self, name: str) -> Iterator[None]:
@@ -159,8 +165,8 @@ class Trace:
         return Track(self._track_count, name, category, self._file)
 
     def _add_command(self, event: Event) -> Spot:
-        track = self._tracks.get(event._runner or event._lane.home, self._host)
-        if started := getattr(event, "_started", 0):
+        track = self._tracks.get(event._runner or event._queue.runner, self._host)
+        if started := event._started:
             ended = event._ended
         elif isinstance(event, UserEvent):
             track, started, ended = self._user_events, event._queued, event._ended

@@ -27,18 +27,26 @@ class TraceFile:
 
     def write(self) -> None:
         """A full disk must not stop the commands, so its error waits for the context's end."""
-        records = b"".join(self.formats) % tuple(self.values)
+        formats, values, self.formats, self.values = self.formats, self.values, [], []
+        records = b"".join(formats) % tuple(values)
         try:
             if self.error is None:
                 self._file.write(_START + records.removeprefix(b",") if self._is_empty else records)
+                self._is_empty = False
                 self._file.flush()  # or a forked process would write it again
         except OSError as error:
             self.error = self._explained(error)
-        self._is_empty = False
-        self.formats.clear()
-        self.values.clear()
+
+    def drop_partial_record(self) -> None:
+        gaps = [format.replace(b"%%", b"").count(b"%") for format in self.formats]
+        if sum(gaps) > len(self.values):
+            self.formats.pop()
+            del self.values[sum(gaps[:-1]) :]
 
     def close(self) -> None:
+        if self._file.closed:
+            return
+        self.drop_partial_record()
         self.add(b"\n]}\n")
         self.write()
         with suppress(OSError):  # Only what `write` has already failed to flush is left.

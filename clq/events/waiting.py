@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from time import monotonic_ns
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import ref
 
 from clq.events import loop
 from clq.events.event import COMPLETE, Event
+from clq.events.failures import add_notes
 
 if TYPE_CHECKING:
     from clq.events.scheduler import Scheduler
 
 # A task that never has to wait lets the others run this often.
 TURN_NS = 900_000
-# The command on whose behalf the current code runs: a host function, a replay or a mapping.
-HOST: ContextVar[Event | None] = ContextVar("clq_host", default=None)
+# The command on whose behalf the current code runs: a host function, a replay or a mapping. The reference
+# is weak, since tasks and threads keep copies of their context.
+HOST: ContextVar[ref[Event] | None] = ContextVar("clq_host", default=None)
+
+
+class WaitObserver(Protocol):
+    """Is told what tasks have waited for, as the race check is."""
+
+    def waited_for(self, event: Event) -> None: ...
 
 
 class Watch:
@@ -31,50 +40,55 @@ class Watch:
 
 
 class Waits:
+    """The tasks that sleep on one context's graph. Each may be woken early, and then looks again."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
-        self.turn_ends = 0
+        self.observer: WaitObserver | None = None
+        self.watchers: dict[Event, dict[Watch, None]] = {}
         self.watches: dict[Watch, Event | None] = {}  # each with the command that sleeps in it, if any
         self.blocked: dict[Event, dict[Watch, None]] = {}  # the commands that sleep
-        self.conditions: dict[Hashable, tuple[Callable[[], bool], loop.Signal]] = {}
+        self.conditions: dict[loop.Signal, Callable[[], bool]] = {}
 
     def current_host(self) -> Event | None:
-        host = HOST.get()
-        return host if host and host._status > COMPLETE and host._lane.scheduler is self._scheduler else None
-
-    def except_own(self, events: list[Event]) -> list[Event]:
-        host = self.current_host()
-        return [event for event in events if event is not host]
+        host = (reference := HOST.get()) and reference()
+        return host if host and host._status > COMPLETE and host._queue.scheduler is self._scheduler else None
 
     async def pace(self) -> None:
         """Checks for cancellation, and lets other tasks run if this one has had its turn."""
-        if monotonic_ns() < self.turn_ends:
+        scheduler = self._scheduler
+        if monotonic_ns() < scheduler.turn_ends:
             await loop.check_cancelled()
             return
-        self._scheduler.check_caller()
-        if not self._scheduler.closed:
-            self._scheduler.poll()
+        scheduler.check_caller()
+        if not scheduler.closed:
+            scheduler.poll()
         await loop.checkpoint()
         self._begin_turn()
 
     def _begin_turn(self) -> None:
-        # With none left, every enqueue takes the general way, which finds that the context is closed.
-        self.turn_ends = 0 if self._scheduler.closed else monotonic_ns() + TURN_NS
+        scheduler = self._scheduler
+        if scheduler.interruption and not self.current_host():
+            scheduler.raise_interruption()
+        # With none left, every enqueue comes to `pace`, and then finds that the context is closed.
+        scheduler.turn_ends = 0 if scheduler.closed else monotonic_ns() + TURN_NS
 
     async def until_done(self, event: Event) -> None:
         if event._status <= COMPLETE:
             await loop.checkpoint()
         else:
-            self._scheduler.check_caller()
-            await loop.check_cancelled()
+            scheduler, runner = self._scheduler, event._runner
+            scheduler.check_caller()
+            if scheduler.loop.uncancelled_task() is None:
+                await loop.check_cancelled()
             # To sleep and be woken takes longer than a small command does.
-            while event._ticket is not None and event._runner and event._runner.linger():
-                if monotonic_ns() >= self.turn_ends:
+            while event._ticket is not None and runner and scheduler.change(runner.spin_wait):
+                if monotonic_ns() >= scheduler.turn_ends:
                     await self.pace()
             while event._status > COMPLETE:
                 await self.sleep([event])
-        if self._scheduler.witness:
-            self._scheduler.witness.waited_for(event)
+        if self.observer:
+            self.observer.waited_for(event)
 
     async def until_all_done(self, events: Sequence[Event]) -> None:
         # Most often the last to be enqueued is the last to end, and then one wait does for all.
@@ -83,14 +97,15 @@ class Waits:
             if event._status > COMPLETE:
                 await self.until_done(event)
                 waited = True
-            elif self._scheduler.witness:
-                self._scheduler.witness.waited_for(event)
+            elif self.observer:
+                self.observer.waited_for(event)
         if not waited:
             await loop.checkpoint()
 
     async def withdraw(self, event: Event) -> None:
         """Stops a command that only the cancelled caller knows of, and waits until it has."""
-        self._scheduler.withdraw(event)
+        if not self._scheduler.inherited:
+            self._scheduler.from_any_thread(self._scheduler.withdraw, event)
         if event._status > COMPLETE:
             with loop.shielded():
                 await self.until_done(event)
@@ -101,21 +116,34 @@ class Waits:
         self._begin_turn()
 
     def wake(self, event: Event) -> None:
-        for watch in list(event._watches or ()):
-            _end(watch)
+        for watch in list(self.watchers.get(event, ())):
             watch.signal.set()
+            _end(watch)
 
-    async def until(self, key: Hashable, condition: Callable[[], bool]) -> None:
-        """Until `condition` has held after some change. Tasks that give the same key share one."""
-        _, signal = self.conditions.setdefault(key, (condition, loop.Signal()))
-        self._scheduler.settle()
-        await signal.wait()
+    def wake_all(self) -> None:
+        for watch in list(self.watches):
+            watch.signal.set()
+        self.watchers, self.watches, self.blocked = {}, {}, {}
+        for signal in self.conditions:
+            signal.set()
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Until `condition` holds, which is tested after each change to the graph."""
+        while True:
+            signal = loop.Signal()
+            try:
+                self._scheduler.change(self.conditions.__setitem__, signal, condition)
+                await signal.wait()
+            finally:
+                self.conditions.pop(signal, None)
+            if condition():
+                return
 
     def check_conditions(self) -> None:
-        for key, (condition, signal) in list(self.conditions.items()):
+        for signal, condition in list(self.conditions.items()):
             if condition():
-                del self.conditions[key]
                 signal.set()
+                del self.conditions[signal]
 
     def upstream(self, events: Iterable[Event]) -> Iterator[Event]:
         """These events and all that they cannot retire without, those behind the last ones first."""
@@ -131,16 +159,25 @@ class Waits:
                 pending += watch.events
 
     def _begin(self, watch: Watch) -> None:
+        scheduler = self._scheduler
         host = self.watches[watch] = self.current_host()
+        own = [event for event in watch.events if event._queue.scheduler is scheduler]
+        for event in own:
+            self.watchers.setdefault(event, {})[watch] = None
+            if event._status <= COMPLETE:  # A signal's handler, say, has ended it just now.
+                watch.signal.set()
         if host is not None:
             self.blocked.setdefault(host, {})[watch] = None
-            self._scheduler.gatings += 1
+            if any(map(scheduler.may_be_gated, own)):
+                for queue in scheduler.queues:
+                    queue.maybe_gated = True
 
     def _end(self, watch: Watch) -> None:
-        if host := self.watches.pop(watch, None):
-            del self.blocked[host][watch]
-            if not self.blocked[host]:
-                del self.blocked[host]
+        for event in watch.events:
+            _discard(self.watchers, event, watch)
+        if host := self.watches.get(watch):
+            _discard(self.blocked, host, watch)
+        self.watches.pop(watch, None)
 
     def _refuse_deadlock(self, events: Sequence[Event]) -> None:
         host = self.current_host()
@@ -154,15 +191,9 @@ async def _sleep(contexts: Sequence[Waits], events: Sequence[Event]) -> None:
         waits._scheduler.check_caller()
         waits._refuse_deadlock(events)
     watch = Watch(events, contexts)
-    for event in events:
-        if event._watches is None:
-            event._watches = {}
-        event._watches[watch] = None
     try:
         for waits in contexts:
-            waits._begin(watch)
-        for waits in contexts:
-            waits._scheduler.settle()
+            waits._scheduler.change(waits._begin, watch)
         await watch.signal.wait()
     finally:
         _end(watch)
@@ -171,9 +202,13 @@ async def _sleep(contexts: Sequence[Waits], events: Sequence[Event]) -> None:
 def _end(watch: Watch) -> None:
     for waits in watch.contexts:
         waits._end(watch)
-    for event in watch.events:
-        if event._watches:
-            event._watches.pop(watch, None)
+
+
+def _discard(watches: dict[Event, dict[Watch, None]], event: Event, watch: Watch) -> None:
+    if event in watches:
+        watches[event].pop(watch, None)
+        if not watches[event]:
+            del watches[event]
 
 
 def as_events(events: Iterable[Event], what: str) -> list[Event]:
@@ -187,20 +222,30 @@ def as_events(events: Iterable[Event], what: str) -> list[Event]:
     return listed
 
 
+def raise_first(failed: Sequence[Event]) -> None:
+    """Raises the first one's error, if any. The others' failures come as its notes, and count as seen."""
+    if failed:
+        # One event for each failure and task is enough to see it by.
+        distinct = {(event._failure, event._queue, event._task): event for event in failed}
+        for event in distinct.values():
+            event._queue.scheduler.reveal(event)
+        error = failed[0]._queue.scheduler.reveal(failed[0])
+        add_notes(error, (event._failure.error for event in failed if event._failure))
+        raise error.with_traceback(None)
+
+
 @loop.uninterrupted
 async def wait_all(events: Iterable[Event]) -> list[Any]:
     """Waits for all the events. Returns their results, or raises the error of the first that failed."""
     listed = as_events(events, "wait_all")
     by_context: dict[Waits, list[Event]] = {}
     for event in listed:
-        by_context.setdefault(event._lane.scheduler.waits, []).append(event)
+        by_context.setdefault(event._queue.scheduler.waits, []).append(event)
     for waits, its_events in by_context.items():
         await waits.until_all_done(its_events)
     if not listed:
         await loop.checkpoint()
-    for event in listed:
-        if error := event.exception():
-            raise error.with_traceback(None)
+    raise_first([event for event in listed if event._status])
     return [event._result for event in listed]
 
 
@@ -210,11 +255,11 @@ async def wait_any(events: Iterable[Event]) -> Event:
     listed = as_events(events, "wait_any")
     if not listed:
         raise ValueError("wait_any needs at least one event")
-    contexts = list(dict.fromkeys(event._lane.scheduler.waits for event in listed))
+    contexts = list(dict.fromkeys(event._queue.scheduler.waits for event in listed))
     await loop.checkpoint()
     while not (done := [event for event in listed if event._status <= COMPLETE]):
         await _sleep(contexts, listed)
     first = min(done, key=lambda event: event._ended)
-    if witness := first._lane.scheduler.witness:
-        witness.waited_for(first)
+    if observer := first._queue.scheduler.waits.observer:
+        observer.waited_for(first)
     return first

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clq.compiler import abi
-from clq.devices.host import Heap
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array, bytes_of, plain_dtype
+from clq.memory.heap import BufferHeap
 from clq.memory.storage import Access, Space, Storage
 
 
@@ -33,7 +33,7 @@ class Buffer:
     )
 
     def __init__(
-        self, heap: Heap, extent: Access | None, shape: tuple[int, ...], dtype: np.dtype[Any]
+        self, heap: BufferHeap, access: Access | None, shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
         self._heap = heap  # which tells its context
         self._shape, self._dtype = shape, dtype
@@ -41,9 +41,9 @@ class Buffer:
         # One token for all that decides which pointers it suits, so that a launch has one thing to look up.
         self._layout = heap.layouts.setdefault((dtype, shape[-1:] == (3,)), object())
         # Both are None once it is released, and `_write` is for a read-only one too.
-        self._read = extent
-        self._write = Access(*extent[:3], True) if extent and not extent.storage.read_only else None
-        self._slot = self._pointer(None) if extent else b""
+        self._read = access
+        self._write = Access(*access[:3], True) if access and not access.storage.read_only else None
+        self._slot = self._pointer(None) if access else b""
         self._last_slot: tuple[Space, bytes] = (None, self._slot)
 
     @property
@@ -84,11 +84,11 @@ class Buffer:
                 ErrorCode.INVALID_VALUE, f"a slice of a buffer is contiguous, so its step is 1, not {step}"
             )
         count, row_bytes = max(stop - start, 0), prod(self._shape[1:]) * self._dtype.itemsize
-        extent = self._read
-        if extent is not None:
-            first = extent.start + start * row_bytes
-            extent = Access(extent.storage, first, first + count * row_bytes, False)
-        return Buffer(self._heap, extent, (count, *self._shape[1:]), self._dtype)
+        access = self._read
+        if access is not None:
+            first = access.start + start * row_bytes
+            access = Access(access.storage, first, first + count * row_bytes, False)
+        return Buffer(self._heap, access, (count, *self._shape[1:]), self._dtype)
 
     def view(self, dtype: DTypeLike) -> Buffer:
         """The same memory as another type. As in NumPy, the last axis makes up for a change of size."""
@@ -119,7 +119,7 @@ class Buffer:
         """One that goes on working if this one is released."""
         return Buffer(self._heap, self._read, self._shape, self._dtype)
 
-    def _access(self, heap: Heap, writes: bool, role: str, image: object = None) -> Access:
+    def _access(self, heap: BufferHeap, writes: bool, role: str, image: object = None) -> Access:
         """What a command of `heap`'s context touches. Raises the Error for one that may not."""
         if self._heap is not heap or self._read is None:
             state = "has been released" if self._heap is heap else "belongs to another context"
@@ -149,7 +149,7 @@ class Buffer:
         return data.view(self._dtype).reshape(self._shape)
 
 
-def allocate(heap: Heap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffer:
+def allocate(heap: BufferHeap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffer:
     wanted = plain_dtype(dtype)
     sizes = (*map(index, shape if np.iterable(shape) else (shape,)), *wanted.shape)
     if any(size < 0 for size in sizes):
@@ -158,15 +158,14 @@ def allocate(heap: Heap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffe
     return _over(heap, Storage(memory, defined=zeroed), sizes, wanted.base)
 
 
-def from_array(heap: Heap, source: Any, *, copy: bool) -> Buffer:
+def from_array(heap: BufferHeap, source: Any, *, copy: bool) -> Buffer:
     array = as_array(source, borrow=not copy)
     if not copy:
-        heap.has_borrowed = True
-        return _over(heap, Storage(bytes_of(array), borrowed=True), array.shape, array.dtype)
+        return _over(heap, heap.borrow(bytes_of(array)), array.shape, array.dtype)
     buffer = _over(heap, Storage(heap.allocate(array.nbytes)), array.shape, array.dtype)
     buffer._on_host()[...] = array
     return buffer
 
 
-def _over(heap: Heap, storage: Storage, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+def _over(heap: BufferHeap, storage: Storage, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
     return Buffer(heap, Access(storage, 0, storage.host.nbytes, False), shape, dtype)

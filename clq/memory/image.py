@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from clq.compiler import abi
 from clq.devices.device import MAX_IMAGE_AXIS
-from clq.devices.host import Heap
 from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array
 from clq.memory.buffer import Buffer, from_array
+from clq.memory.heap import BufferHeap
 from clq.memory.storage import Access
 
 ImageKind = Literal["1d", "2d", "3d", "1d_array", "2d_array"]
@@ -116,7 +116,7 @@ class Image:
         """One that goes on working if this one is released."""
         return Image(self._pixels._alias(), self._kind, self._normalized, self._order)
 
-    def _access(self, heap: Heap, writes: bool, role: str) -> Access:
+    def _access(self, heap: BufferHeap, writes: bool, role: str) -> Access:
         return self._pixels._access(heap, writes, role, self)
 
     def _on_host(self) -> NDArray[Any]:
@@ -127,7 +127,9 @@ class Image:
 Memory: TypeAlias = Buffer | Image
 
 
-def image_from_array(heap: Heap, source: Any, kind: ImageKind, normalized: bool, order: str | None) -> Image:
+def image_from_array(
+    heap: BufferHeap, source: Any, kind: ImageKind, normalized: bool, order: str | None
+) -> Image:
     _check_choice("an image's kind", kind, _AXES)
     array = as_array(source)
     order = _channel_order(_count_channels(array, kind), order, array.dtype)

@@ -3,10 +3,12 @@
 from collections import deque
 from itertools import count
 from typing import NamedTuple, TypeAlias
+from weakref import ref
 
 from clq.devices.backend import Backend
 from clq.devices.work import Allocation, HostMemory
 from clq.events.event import Event
+from clq.memory.aliases import Extent
 
 # A device with memory of its own, or None for the host's, which all other devices share.
 Space: TypeAlias = Backend | None
@@ -15,15 +17,24 @@ _numbers = count(1)
 
 
 class Storage:
-    __slots__ = ("__weakref__", "borrowed", "host", "number", "read_only", "residency")
+    """The memory behind a buffer and its views: the host's copy, and one for each device that needs it."""
+
+    __slots__ = ("__weakref__", "borrowed", "extent", "host", "number", "read_only", "residency")
 
     def __init__(self, host: HostMemory, *, borrowed: bool = False, defined: bool = True) -> None:
         self.host = host
+        self.extent = Extent(host.address, host.address + host.nbytes)
         self.borrowed = borrowed  # from an array of the user's
         self.read_only = not host.data.flags.writeable
         self.number = next(_numbers)
         # Made when it first matters: most contexts have no device with memory of its own.
         self.residency: Residency | None = None if defined else Residency(current=None)
+
+    def aliases(self) -> list["Storage"]:
+        """The context's other storages over any of its host bytes."""
+        extent = self.extent
+        others = extent.index.storages_in(extent.start, extent.stop) if extent.is_shared else ()
+        return [each for each in others if each is not self]
 
     def reside(self) -> "Residency":
         if self.residency is None:
@@ -41,12 +52,14 @@ class Storage:
 
 
 class Residency:
+    """Where a storage's copies are, and which of them hold its latest values."""
+
     __slots__ = ("arriving", "copies", "current", "writers")
 
     def __init__(self, current: set[Space] | None) -> None:
         self.current = current  # where it is up to date; None, which is anywhere, until it is first written
         self.copies: dict[Backend, Allocation] = {}
-        self.writers: deque[Event] = deque()  # that have been handed to the one current space
+        self.writers: deque[ref[Event]] = deque()  # that have been handed to the one current space
         self.arriving: dict[Space, Event] = {}  # the transfers under way, by destination
 
     def is_current(self, space: Space) -> bool:
@@ -67,6 +80,7 @@ class Access(NamedTuple):
     stop: int
     writes: bool
 
-    def conflicts_with(self, other: "Access") -> bool:
-        overlaps = self.storage is other.storage and max(self.start, other.start) < min(self.stop, other.stop)
-        return overlaps and (self.writes or other.writes)
+    def addresses(self) -> tuple[int, int]:
+        """Of the host's copy, by which buffers over one array can be compared."""
+        origin = self.storage.extent.start
+        return origin + self.start, origin + self.stop

@@ -135,8 +135,8 @@ class Kernel:
 
     def __init__(self, program: Program, name: str) -> None:
         self._program, self._name = program, name
-        # By index or name, in the order they were set: where two mean one parameter, the later wins.
-        self._arguments: dict[int | str, Any] = {}
+        # From `set_arg`, by index or name in the order of setting: for one parameter, the later wins.
+        self._arguments: tuple[Any, ...] | dict[int | str, Any] = ()
         # What the queue has prepared for launching it, shared with the program's other kernels of this name.
         self._launchers = program._launchers.setdefault(name, {})
 
@@ -155,12 +155,14 @@ class Kernel:
         if not isinstance(index_or_name, str | int | np.integer):
             raise TypeError(f"an argument is chosen by its index or its name, not by {index_or_name!r}")
         key = index_or_name if isinstance(index_or_name, str) else int(index_or_name)
+        if isinstance(self._arguments, tuple):
+            self._arguments = dict(enumerate(self._arguments))
         self._arguments.pop(key, None)
         self._arguments[key] = value
 
     def set_args(self, *values: Any) -> None:
         """Replaces all arguments."""
-        self._arguments = dict(enumerate(values))
+        self._arguments = values
 
     async def info(self, device: Device | None = None) -> KernelInfo:
         """Builds the kernel if need be."""

@@ -96,9 +96,8 @@ async def test_wait_all_waits_for_all_before_it_raises_the_first(ctx):
     assert caught.value is first.exception()
     assert await clq.wait_all([gate, gate]) == [3, 3]
     assert await clq.wait_all([]) == []
-    with fails_with(-38) as caught:
-        await queue.finish()
-    assert caught.value is second.exception()
+    await queue.finish()
+    assert caught.value.__notes__ == [f"Also: {second.exception()}"]
 
 
 async def test_wait_any_neither_raises_nor_sees(ctx, queue):

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import clq
-from clq.events import lane
+from clq.events import backpressure
 from tests.helpers import KERNELS, assert_failed, fails_with, ints, invalid, kernel, spinning
 
 pytestmark = pytest.mark.every_loop
-MANY = lane.MAX_PENDING + 100
+MANY = backpressure.MAX_PENDING + 100
 
 
 async def test_leaving_waits_for_every_command_and_then_the_context_is_closed():
@@ -166,7 +166,7 @@ async def test_a_full_queue_makes_an_enqueue_wait_and_holds_up_no_other(ctx, que
     _, state = await spinning(ctx, queue)
     unrelated_gate = ctx.user_event()
     await ctx.queue().enqueue_marker(wait_for=[unrelated_gate])
-    assert await count_until_blocked(queue.enqueue_marker) == lane.MAX_PENDING - 1
+    assert await count_until_blocked(queue.enqueue_marker) == backpressure.MAX_PENDING - 1
     await (await ctx.queue().enqueue_marker())
     unrelated_gate.complete()
     state[1] = 1
@@ -174,7 +174,7 @@ async def test_a_full_queue_makes_an_enqueue_wait_and_holds_up_no_other(ctx, que
 
 
 async def test_copies_that_writes_hold_take_room_too(ctx, queue, monkeypatch):
-    monkeypatch.setattr(lane, "MAX_STAGED_BYTES", 10 * 16)
+    monkeypatch.setattr(backpressure, "MAX_STAGED_BYTES", 10 * 16)
     x = ints(ctx)
     _, state = await spinning(ctx, queue)
     assert await count_until_blocked(lambda: queue.enqueue_write(x, [1, 2, 3, 4])) == 10

@@ -75,7 +75,7 @@ def implicit_edges(command, order, earlier):
 
 
 class Judge:
-    """`sightings` holds (time, command, task, raised): the task then saw its failure, if it has one."""
+    """`sightings` holds (time, command, task, raised): the task then saw or cancelled the command."""
 
     def __init__(self, commands, sightings):
         self.commands = commands
@@ -86,20 +86,33 @@ class Judge:
                 assert error.code == command.status
                 command.cause = owners[id(error.__cause__)] if error.code == SKIPPED else command
                 assert command.cause.event.status != SKIPPED, "a cause is a first failure"
-        self.sightings = [(time, each.cause, task) for time, each, task, _ in sightings if each.cause]
+        self.sightings = [sighting for sighting in sightings if sighting[1].cause]
         # The event of a read that was given up is nobody's: only the test gets to look at it.
         raised = [(time, each) for time, each, _, was_raised in sightings if was_raised]
         self.raisings = [(t, each) for t, each in raised if not (each.withdrawn and each.status == CANCELLED)]
 
-    def passes(self, failure, time, task, *, surely):
-        seers = [seer for when, cause, seer in self.sightings if cause is failure and when < time]
+    def seen_by(self, failure, queue, *, perhaps):
+        """(time, task) pairs. A cancellation counts in its own queue, and everywhere for that queue's own.
+
+        It counts everywhere for a user event too, unless that has stopped a command of another queue.
+        """
+        return [
+            (when, task)
+            for when, each, task, raised in self.sightings
+            if each.cause is failure
+            and (raised or each.queue in (queue, failure.queue) or (perhaps and failure.kind == "gate"))
+        ]
+
+    def passes(self, failure, time, task, queue, *, surely):
+        sightings = self.seen_by(failure, queue, perhaps=surely)
+        seers = [seer for when, seer in sightings if when < time]
         if failure.withdrawn and failure.status == CANCELLED:
             return False
         if not seers:
             return True
         victims = [each for each in self.commands if each.cause is failure and each.task == task]
         # One that named the failure in its wait_for after that was seen does not revive it on other paths.
-        first_seen = min(when for when, cause, _ in self.sightings if cause is failure)
+        first_seen = min(when for when, _ in sightings)
         certain = [each for each in victims if each.done_by < time and each.time < first_seen]
         owed = bool(certain) if surely else any(each.time < time for each in victims)
         let_off = any(
@@ -108,7 +121,11 @@ class Judge:
             for victim in victims
             if own is victim or when > (victim.time if surely else victim.done_by)
         )
-        return owed and not let_off and task not in seers
+        # A task that cancels in one queue has not been told of what happened to it in another.
+        own = [each for when, each, by, _ in self.sightings if when < time and by == task]
+        places = {each.queue for each in own if each.cause is failure}
+        told = places and (surely or failure.queue in places or {each.queue for each in victims} <= places)
+        return owed and not let_off and not told
 
     def check_failures(self):
         must_carry, may_carry = {}, {}
@@ -122,8 +139,12 @@ class Judge:
             own = {command.cause} - {None}
             must_carry[command] = must | own | {each.cause for each in failed if each.kind != "gate"}
             may_carry[command] = may | own | direct
-            must = direct | {f for f in must if self.passes(f, command.time, command.task, surely=True)}
-            may = direct | {f for f in may if self.passes(f, command.time, command.task, surely=False)}
+            must = direct | {
+                f for f in must if self.passes(f, command.time, command.task, command.queue, surely=True)
+            }
+            may = direct | {
+                f for f in may if self.passes(f, command.time, command.task, command.queue, surely=False)
+            }
             self._check_outcome(command, must, may)
 
     def _check_outcome(self, command, must, may):
@@ -171,18 +192,24 @@ class Judge:
 
     def check_finish(self, time, queue, task, raised):
         failed = [each for each in self.commands if each.queue == queue and each.time < time and each.cause]
-        assert raised is None or self.passes(raised.cause, time, task, surely=False)
+        assert raised is None or self.passes(raised.cause, time, task, queue, surely=False)
         earlier = failed[: failed.index(raised)] if raised else failed
-        news = [each for each in earlier if self.passes(each.cause, time, task, surely=True)]
+        news = [each for each in earlier if self.passes(each.cause, time, task, queue, surely=True)]
         assert not news, f"finish raised {raised}, and {news} were unseen"
 
     def check_nothing_is_lost(self, raised):
-        seen = {cause for _, cause, _ in self.sightings}
+        surely, perhaps = self._unseen(perhaps_seen=True), self._unseen(perhaps_seen=False)
+        count = 0 if raised is None else 1 + len(getattr(raised, "__notes__", ()))
+        assert len(surely) <= count <= len(perhaps)
+        first = perhaps[: perhaps.index(surely[0]) + 1] if surely else perhaps
+        assert raised is None or raised in [each.event.exception() for each in first]
+
+    def _unseen(self, perhaps_seen):
         causes = {each.cause for each in self.commands if each.status == SKIPPED}
-        firsts = [each for each in self.commands if each.cause is each and each not in seen]
+        firsts = [each for each in self.commands if each.cause is each]
+        firsts = [each for each in firsts if not self.seen_by(each, each.queue, perhaps=perhaps_seen)]
         unseen = [
             each for each in firsts if each.status != CANCELLED or "never set" in str(each.event.exception())
         ]
         assert {each for each in firsts if each in causes and not each.withdrawn} <= set(unseen)
-        assert raised is (unseen[0].event.exception() if unseen else None)
-        assert len(getattr(raised, "__notes__", ())) == len(unseen[1:])
+        return unseen

@@ -4,9 +4,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
+from queue import SimpleQueue
 
-import trio
 from attrs import define
 
 from clq.devices.amdgpu.gpu import Gpu, Stream, as_failure
@@ -36,49 +37,54 @@ class _Task:
 
 
 class AmdBackend(Backend):
+    """Each task is waiting, running or finished, and only the thread moves one that runs."""
+
     skips = True
 
     def __init__(self, gpu: Gpu, stream: Stream, report: Report) -> None:
         self._gpu, self._stream, self._report = gpu, stream, report
-        self._loop = trio.lowlevel.current_trio_token()
         self._launcher = Launcher(gpu, self._stream)
         self._tickets = count()
         self._unreported: dict[int, _Task] = {}
-        self._news = trio.Event()
         self._cancellations = False
-        # Guards the rest, and the tasks' flags.
-        self._changed = threading.Condition()
+        self._doorbell: SimpleQueue[None] = SimpleQueue()
+        # Guards the rest, and the tasks' flags. Not a Condition, which a signal's handler can leave locked.
+        self._lock = threading.RLock()
         self._waiting: deque[_Task] = deque()
         self._running: deque[_Task] = deque()
         self._completions: list[Completion] = []
         self._closing = False
         self._thread = DeviceThread(self._work, "clq-amdgpu")
+        self._thread.start()
 
     def allocate(self, nbytes: int) -> Allocation:
         return self._gpu.allocate(nbytes)
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
+        self._thread.check_alive()
         task = _Task(next(self._tickets), work, [self._unreported[ticket] for ticket in after])
         self._unreported[task.ticket] = task
-        with self._changed:
+        with self._lock:
             self._waiting.append(task)
-            self._changed.notify()
+        self._doorbell.put(None)
         return task.ticket
 
     def cancel(self, ticket: int) -> bool:
         task = self._unreported[ticket]
-        with self._changed:
+        with self._lock:
             if not self._cancellations:
                 self._cancellations = True
-                self._wake()
+                self._thread.notify_loop()
             task.cancelled = True
-            return not task.finished and task not in self._running
+            if in_time := not task.finished and task not in self._running:
+                task.work = None
+        return in_time
 
     def has_started(self, ticket: int) -> bool:
         return ticket not in self._unreported or self._unreported[ticket].started != 0
 
     def poll(self) -> None:
-        with self._changed:
+        with self._lock:
             if self._cancellations:
                 self._cancellations = False
                 self._drop_halted()
@@ -89,22 +95,24 @@ class AmdBackend(Backend):
             self._report(completions)
 
     async def serve(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._thread.join)
-            try:
-                while True:
-                    await self._news.wait()
-                    self._news = trio.Event()
-                    self.poll()
-            finally:
-                with self._changed:
-                    self._closing = True
-                    for task in self._unreported.values():
-                        task.cancelled = True
-                    self._changed.notify()
+        await self._thread.serve(self.poll)
 
-    def _wake(self) -> None:
-        self._loop.run_sync_soon(lambda: self._news.set())
+    def abort(self) -> None:
+        with suppress(RuntimeError):  # An exception may have left it locked.
+            self._lock.release()
+        with self._lock:
+            self._waiting.clear()
+            for task in self._running:
+                task.cancelled = True
+        self._doorbell.put(None)
+        self._thread.block_until(self._is_idle)
+        self._completions, self._unreported = [], {}
+
+    def close(self) -> None:
+        self.abort()
+        self._closing = True
+        self._doorbell.put(None)
+        self._thread.join()
 
     def _drop_halted(self) -> None:
         """Ends cancelled work now, which the thread may not reach until a long kernel is over."""
@@ -131,12 +139,21 @@ class AmdBackend(Backend):
         self._stream.close()
 
     def _has_work(self) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._running or self._closing)
-            return bool(self._waiting or self._running)
+        while True:
+            while not self._doorbell.empty():
+                self._doorbell.get()
+            if not self._is_idle():
+                return True
+            if self._closing:
+                return False
+            self._doorbell.get()
+
+    def _is_idle(self) -> bool:
+        with self._lock:
+            return not (self._waiting or self._running)
 
     def _take(self) -> _Task | None:
-        with self._changed:
+        with self._lock:
             if not self._waiting:
                 return None
             task = self._waiting[0]
@@ -162,7 +179,7 @@ class AmdBackend(Backend):
             self._finish(outcome)
         else:
             # It cannot be reported before the launches in front of it, so it tries again after one.
-            with self._changed:
+            with self._lock:
                 self._waiting.appendleft(self._running.pop())
             self._land()
 
@@ -175,16 +192,16 @@ class AmdBackend(Backend):
 
     def _land(self) -> None:
         if landing := self._launcher.land():
-            with self._changed:
+            with self._lock:
                 while landing.broke_chain and len(self._running) > 1:
                     self._waiting.appendleft(self._running.pop())
             self._finish(landing.outcome)
 
     def _finish(self, outcome: Error | Halt | None) -> None:
-        with self._changed:
+        with self._lock:
             first_news = not self._completions
             self._record(self._running.popleft(), outcome)
             if self._running:
                 self._running[0].started = time.monotonic_ns()
         if first_news:
-            self._wake()
+            self._thread.notify_loop()

@@ -4,8 +4,11 @@ import ctypes
 import math
 import os
 import struct
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from io import FileIO
+from typing import NamedTuple
 from weakref import WeakKeyDictionary, ref
 
 import trio
@@ -16,7 +19,9 @@ from clq.devices.cpu import encoding, library
 from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
 from clq.devices.work import Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
+from clq.events.failures import add_notes
 from clq.events.loop import trio_entry
+from clq.system.shortage import explaining_shortages
 
 # While the ring has more to run, its completions are collected in batches this far apart.
 BATCH_SECONDS, BACKSTOP_SECONDS = 0.001, 0.005
@@ -28,29 +33,48 @@ _NO_MEMORY = 4
 _OUTCOMES = (None, Halt.SKIPPED, Halt.STOPPED, Halt.STOPPED, Halt.STOPPED)
 
 
+class _Review(NamedTuple):
+    """A launch that has ended, and waits while the host prints its output and judges its report."""
+
+    ticket: int
+    job: int
+    steps: Generator[None, None, Error | None]
+
+
 class CpuBackend(Backend):
+    """A ticket is the address of a job in the ring. It is valid until the collection after its report."""
+
     shares_host_memory = skips = batches = True
 
     def __init__(self, threads: int, report: Report) -> None:
-        self._report = report
+        self._threads, self._report = threads, report
         self._native = native = library.load()
-        self._collect, self._linger = native.clq_collect, native.clq_linger
-        self._alarm, self._alarm_writer = os.pipe()
-        os.set_blocking(self._alarm, False)
-        self._ring = ctypes.c_void_p(native.clq_open(threads, self._alarm_writer))
+        self._collect, self._spin_wait = native.clq_collect, native.clq_spin_wait
+        with explaining_shortages("opening the CPU device"):
+            reader, writer = os.pipe()
+        self._alarm, self._alarm_writer = FileIO(reader), FileIO(writer, "w")
+        os.set_blocking(reader, False)
+        os.set_blocking(writer, False)
+        self._ring = ctypes.c_void_p(native.clq_open(writer))
         if not self._ring:
-            self._close_alarm()
-            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{threads} threads could not be started")
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "there is no memory for the CPU device")
+        weakref.finalize(self, _free, native, self._ring, os.getpid()).atexit = False
         self._submit: Callable[..., int] = native.clq_bind_submit(self._ring.value)
         self._completions = ctypes.create_string_buffer(_MAX_COMPLETIONS * _COMPLETION.size)
         self._completions_view = memoryview(self._completions)
+        self._reviews: deque[_Review] = deque()
         self._errors: dict[int, Error] = {}  # by ticket
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
-        self._collecting = self._is_streaming = False
+        self._collecting = self._is_streaming = self._is_running = False
         self._in_trio = trio_entry()
         self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
             math.inf
         )
+        try:
+            self._start()
+        except Error:
+            self.close()
+            raise
 
     def submit(self, work: Work, after: Sequence[int]) -> int:
         if type(work) is Launch:
@@ -64,9 +88,12 @@ class CpuBackend(Backend):
             ticket = self._native.clq_submit_batch(self._ring, encoding.after(after), len(after), head)
         else:
             ticket = self._submit(_encode(work), b"", *after)
-        if not ticket:
+        if ticket:
+            return ticket
+        if self._is_running:
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "there is no memory for the command")
-        return ticket
+        self._start()
+        return self.submit(work, after)
 
     def cancel(self, ticket: int) -> bool:
         return bool(self._native.clq_cancel(self._ring, ticket))
@@ -78,21 +105,35 @@ class CpuBackend(Backend):
         while self._gather(self._collect) == _MAX_COMPLETIONS:
             pass
 
-    def linger(self) -> bool:
-        return self._gather(self._linger) > 0
+    def spin_wait(self) -> bool:
+        return self._gather(self._spin_wait) > 0
 
     async def serve(self) -> None:
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._build_variants)
-                while True:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._build_variants)
+            while True:
+                await self._collect_in_batches()
+                await trio.lowlevel.checkpoint()  # Those who waited go first.
+                if not self._reviews:
                     await self._sleep(_ALARM_ALWAYS)
-                    await self._collect_in_batches()
-                    await trio.lowlevel.checkpoint()  # Those who waited go first.
-        finally:
-            self._native.clq_close(self._ring)
-            del self._ring, self._submit  # A later use must raise, and not touch freed memory.
-            self._close_alarm()
+
+    def abort(self) -> None:
+        """The next command starts the threads again."""
+        self._is_running = False
+        self._reviews.clear()  # first, since they read the ring's memory
+        self._native.clq_stop(self._ring)
+        self._errors.clear()
+        self._collecting = False
+
+    def close(self) -> None:
+        self.abort()
+        self._alarm_writer.close()
+        self._alarm.close()
+
+    def _start(self) -> None:
+        if self._alarm_writer.closed or not self._native.clq_start(self._ring, self._threads):
+            raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{self._threads} threads could not be started")
+        self._is_running = True
 
     async def _collect_in_batches(self) -> None:
         """For as long as completions keep coming."""
@@ -100,7 +141,7 @@ class CpuBackend(Backend):
             # A task that enqueues or waits collects them too, and then this is only a backstop.
             seconds = BACKSTOP_SECONDS if self._is_streaming else BATCH_SECONDS
             self.poll()
-            if not self._is_streaming:
+            if self._reviews or not self._is_streaming:
                 return
             self._is_streaming = False
             with trio.move_on_after(seconds):
@@ -109,8 +150,7 @@ class CpuBackend(Backend):
     async def _sleep(self, alarm: int) -> None:
         self._native.clq_set_alarm(self._ring, alarm)
         await trio.lowlevel.wait_readable(self._alarm)
-        with suppress(BlockingIOError):
-            os.read(self._alarm, 64)
+        self._alarm.read(64)
 
     async def _build_variants(self) -> None:
         async for kernel, facts in self._wanted:
@@ -118,30 +158,26 @@ class CpuBackend(Backend):
                 await executable.improve(facts)
             del executable
 
-    def _close_alarm(self) -> None:
-        os.close(self._alarm)
-        os.close(self._alarm_writer)
-
     def _gather(self, collect: Callable[..., int]) -> int:
         """Reports one batch of completions, and returns their number."""
         # Printing and warning run the user's code, which may look at an event's status.
         if self._collecting:
             return 0
+        if self._reviews:
+            self._review()
         news = collect(self._ring, self._completions)
         if not news:
             return 0
-        self._collecting = True
-        try:
-            if news & _HAS_NOTES:
-                self._read_notes()
-            count = news >> _COUNT_SHIFT
-            records = _COMPLETION.iter_unpack(self._completions_view[: count * _COMPLETION.size])
-            if news & _HAS_FAILURES:
-                records = ((ticket, self._explain(ticket, code), *times) for ticket, code, *times in records)
-            self._report(records)
-        finally:
-            self._collecting = False
+        if news & _HAS_NOTES:
+            self._read_notes()
+        count = news >> _COUNT_SHIFT
+        records = _COMPLETION.iter_unpack(self._completions_view[: count * _COMPLETION.size])
+        if news & _HAS_FAILURES:
+            records = ((ticket, self._explain(ticket, code), *times) for ticket, code, *times in records)
         self._is_streaming = count > 1 or bool(news & _HAS_MORE_TO_RUN)
+        self._report(records)
+        if self._reviews:
+            self._review()
         return count
 
     def _explain(self, ticket: int, outcome: int) -> Error | Halt | None:
@@ -152,16 +188,42 @@ class CpuBackend(Backend):
         return _OUTCOMES[outcome]
 
     def _read_notes(self) -> None:
-        note = encoding.Note()
-        while self._native.clq_next_note(self._ring, ctypes.byref(note)):
+        while self._native.clq_next_note(self._ring, ctypes.byref(note := encoding.Note())):
             executable = EXECUTABLES[note.kernel]
             if note.report:
-                error = executable.review(note)
-                if error:
-                    self._errors.setdefault(note.ticket, error)
-                self._native.clq_give_verdict(self._ring, note.job, error is not None)
+                self._reviews.append(_Review(note.ticket, note.job, executable.review_in_steps(note)))
             elif facts := executable.sample(note):
                 self._in_trio(self._want_variant.send_nowait, (ref(executable), facts))
+
+    def _review(self) -> None:
+        """Works on the reviews, in order, until one takes more than a step: the loop must not stall."""
+        self._collecting = True  # After an exception, `abort` clears this.
+        while self._reviews:
+            review = self._reviews[0]
+            try:
+                next(review.steps)
+                if not self._native.clq_is_cancelled(review.ticket):
+                    self._alarm_writer.write(b"\0")
+                    break
+                faulted = True
+            except StopIteration as over:
+                if faulted := over.value is not None:
+                    self._add_error(review.ticket, over.value)
+            self._reviews.popleft()
+            self._native.clq_give_verdict(self._ring, review.job, faulted)
+        self._collecting = False
+
+    def _add_error(self, ticket: int, error: Error) -> None:
+        """Several launches of a batch may fail."""
+        first = self._errors.setdefault(ticket, error)
+        if first is not error:
+            add_notes(first, [error])
+
+
+def _free(native: ctypes.PyDLL, ring: ctypes.c_void_p, owner: int) -> None:
+    if os.getpid() == owner:  # A forked process has none of its threads to wait for.
+        native.clq_stop(ring)
+        native.clq_free(ring)
 
 
 def _encode(work: Launch | Copy | Fill | None) -> bytes:

@@ -16,7 +16,7 @@ from clq.compiler.job import Job
 from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.variants import Tuner
-from clq.devices.executable import Executable, Generate, ProgramState, run_to_end
+from clq.devices.executable import Executable, Generate, ProgramState
 from clq.devices.offload import in_thread
 from clq.errors import BuildError, Error
 from clq.system.process import is_transient
@@ -91,9 +91,6 @@ class CpuExecutable(Executable):
             if not isinstance(error, Exception):
                 raise
             self._report_failure(error)
-
-    def review(self, note: encoding.Note) -> Error | None:
-        return run_to_end(self.review_in_steps(note))
 
     def review_in_steps(self, note: encoding.Note) -> Generator[None, None, Error | None]:
         """Passes on what a launch printed and read astray. Returns the error that fails it, if any."""

@@ -67,7 +67,7 @@ class Feeder:
         self._binder = Binder(device, self._stream, self.blocks, self._transfers)
         # Tasks, the addresses of allocations to free, and at last None. Finalizers add to it at any time.
         self.inbox: SimpleQueue[Task | int | None] = SimpleQueue()
-        self._handing = threading.Lock()  # decides between a task's start and its cancellation
+        self._handing = threading.RLock()  # decides between a task's start and its cancellation
         self._waiting: deque[Task] = deque()
         self._batch: list[Task] = []  # launches that go to the driver together
         self._running: deque[Task] = deque()  # once for each of their steps
@@ -76,9 +76,14 @@ class Feeder:
 
     def cancel(self, task: Task) -> bool:
         with self._handing:
-            if not task.handed_ns:
-                task.outcome = Halt.STOPPED
-            return not task.handed_ns
+            if in_time := not task.handed_ns:
+                task.outcome, task.work = Halt.STOPPED, None
+        return in_time
+
+    def unlock(self) -> None:
+        """After an exception that may have cut `cancel` short."""
+        with suppress(RuntimeError):
+            self._handing.release()
 
     def has_started(self, task: Task) -> bool:
         return task is self._oldest

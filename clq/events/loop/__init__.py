@@ -6,14 +6,15 @@ The scheduler's own tasks always run under trio. Code that a user's task runs wa
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from functools import cache
+from math import inf
 
 import trio
 from trio.lowlevel import in_trio_task
 
-from clq.events.loop.base import Caller, Loop, Task, Wakers, here
+from clq.events.loop.base import Loop, Task, Wakers, has_ended, here, without_cancellation
 from clq.events.loop.on_trio import TRIO, trio_entry
 
-__all__ = ["TRIO", "Loop", "Task", "trio_entry"]
+__all__ = ["TRIO", "Loop", "Task", "has_ended", "trio_entry", "without_cancellation"]
 
 # Ctrl-C must not land between two steps of a change to the graph.
 uninterrupted = trio.lowlevel.enable_ki_protection
@@ -39,10 +40,6 @@ def running_task() -> Task | None:
     return current().running_task()
 
 
-def has_ended(task: Task) -> bool:
-    return task.has_ended() if isinstance(task, Caller) else task.coro.cr_frame is None
-
-
 def checkpoint() -> Awaitable[None]:
     return current().checkpoint()
 
@@ -63,22 +60,26 @@ def thread_entry() -> Callable[[Callable[[], object]], None]:
 
 
 class Signal:
-    """Is set once; any number of tasks, of any loop, may wait for that."""
+    """A one-shot event, for which any number of tasks, of any loop, may wait."""
 
-    __slots__ = ("_is_set", "_wakers")
+    __slots__ = ("_wakers", "is_set")
 
     def __init__(self) -> None:
-        self._is_set = False
+        self.is_set = False
         self._wakers: Wakers = {}
 
     def set(self) -> None:
-        if not self._is_set:
-            self._is_set = True
-            for wake in self._wakers:
-                wake()
+        """A second call completes one that an exception cut short."""
+        self.is_set = True
+        for wake in list(self._wakers):
+            wake()
 
     async def wait(self) -> None:
-        if self._is_set:
+        if self.is_set:
             await checkpoint()
-        while not self._is_set:
-            await current().sleep(self._wakers)
+        while not self.is_set:
+            await current().sleep(self._wakers, inf)
+
+    async def wait_at_most(self, seconds: float) -> None:
+        """It may also return early."""
+        await (checkpoint() if self.is_set else current().sleep(self._wakers, seconds))

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import trio
 
@@ -47,6 +47,25 @@ Task: TypeAlias = trio.lowlevel.Task | Caller
 Wakers: TypeAlias = dict[Callable[[], object], None]
 
 
+class Service(NamedTuple):
+    """The trio task that owns one context's work."""
+
+    run: Callable[[], Awaitable[None]]
+    ended: Callable[[BaseException | None], None]  # gets what ended it, if not its closing; may be repeated
+    is_needed: Callable[[], bool]  # whether it has work that nothing else could wait for
+
+
+def has_ended(task: Task) -> bool:
+    return task.has_ended() if isinstance(task, Caller) else task.coro.cr_frame is None
+
+
+def without_cancellation(raised: BaseException) -> BaseException | None:
+    """The first exception in what a trio task raised, other than its cancellation."""
+    if isinstance(raised, BaseExceptionGroup):
+        return next(filter(None, map(without_cancellation, raised.exceptions)), None)
+    return None if isinstance(raised, trio.Cancelled | GeneratorExit) else raised
+
+
 class TrioEntry(Protocol):
     """Makes a call that only trio's thread may make, at the latest before any task's next step."""
 
@@ -54,6 +73,10 @@ class TrioEntry(Protocol):
 
 
 class Loop(ABC):
+    """One kind of event loop, as the graph's waits need it."""
+
+    has_threads_of_its_own = False  # whether its contexts go on after the main thread's code has ended
+
     @abstractmethod
     def current_task(self) -> Task: ...
 
@@ -77,12 +100,20 @@ class Loop(ABC):
         """Waits inside this block go on although the task is cancelled."""
 
     @abstractmethod
-    async def sleep(self, wakers: Wakers) -> None:
-        """Adds to `wakers` a function that ends the sleep. It may also end early."""
+    async def sleep(self, wakers: Wakers, seconds: float) -> None:
+        """Adds to `wakers` a function that ends the sleep, and may be called twice. It may also end early."""
 
     @abstractmethod
-    def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        """Runs `service` under trio, outside the caller's own cancel scopes and nurseries."""
+    def start_service(self, service: Service) -> Callable[[], bool]:
+        """Runs `service` under trio, outside the caller's own cancel scopes and nurseries.
+
+        An exception can prevent the call of its `ended`, so this returns a test for its end.
+        """
+
+    def interrupt(  # noqa: B027
+        self, task: Task | None, pending: Callable[[], BaseException | None], raise_it: Callable[[], None]
+    ) -> None:
+        """Has `raise_it` called in the user's code, in `task` if that can be, while anything is `pending`."""
 
     async def run_for_user(self, function: Callable[[], Awaitable[T]]) -> T:
         """Awaits, in a trio task, an async function that was written for this loop."""

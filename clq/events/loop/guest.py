@@ -6,48 +6,93 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
 
+import outcome
 import trio
 
+from clq.events.loop.base import Service, without_cancellation
 from clq.events.loop.on_trio import TRIO
 
 _JUPYTER_PULSE_SECONDS = 0.2
+_POLL_SECONDS, _MAX_IDLE_POLLS = 0.1, 10
+
+
+class _Hosted:
+    """One context's service, which may have to wait for an earlier guest to end."""
+
+    def __init__(self, service: Service) -> None:
+        self.run, self.ended, self.is_needed = service.run, service.ended, service.is_needed
+        self.guest: _Guest | None = None
+        self.task_has_ended: Callable[[], bool] = lambda: False
+        self.cause: BaseException | None = None
+
+    def has_ended(self) -> bool:
+        guest = self.guest
+        if guest and not guest.is_over and self.task_has_ended():
+            guest.service_ended(self, self.cause)  # in case an exception has prevented that
+            return self not in guest.services
+        return bool(guest and guest.is_over)
 
 
 class _Guest:
+    """A signal's handler can raise inside trio's scheduler. That ends the guest, and so its contexts."""
+
     def __init__(self, host: asyncio.AbstractEventLoop) -> None:
         self.host = host
-        self.services = 0
+        self.services: dict[_Hosted, None] = {}
+        self.successors: list[_Hosted] = []
         self.retired = trio.Event()
-        self.afterwards: list[Callable[[], None]] = []
+        self.is_over = False
         self._over = host.create_future()
+        self._steps: deque[Callable[[], object]] = deque()
         # With the opener's context variables, Jupyter would send all printf output to the opener's cell.
         self._context = Context()
-        self._context.run(self._start)
         self._sentinel = self._end_with_the_host()
-        self._step_sentinel()
 
-    def serve(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        self.services += 1
-        TRIO.start_service(service, partial(self._service_ended, ended))
-
-    def _start(self) -> None:
+    def start(self) -> None:
         handler, hooks = signal.getsignal(signal.SIGINT), sys.get_asyncgen_hooks()
+        try:
+            _thread.guest = self
+            self._context.run(self._start_trio)
+            self._step_sentinel()
+        except BaseException as cause:
+            self._abandon(cause)
+            raise
+        finally:
+            if signal.getsignal(signal.SIGINT) is not handler:
+                signal.signal(signal.SIGINT, handler)  # Ctrl-C is the host's.
+            # So are async generators: trio would keep the address of each that the application exhausts.
+            sys.set_asyncgen_hooks(*hooks)
+
+    def serve(self, service: _Hosted) -> None:
+        service.guest = self
+        service.task_has_ended = TRIO.start_service(
+            Service(service.run, partial(self.service_ended, service), service.is_needed)
+        )
+        self.services[service] = None
+
+    def service_ended(self, service: _Hosted, cause: BaseException | None) -> None:
+        service.cause = cause
+        if self.services.keys() - {service}:
+            self.services.pop(service, None)
+            service.ended(cause)
+        else:
+            # The host may stop as soon as the last context has closed, so the guest must be gone by then.
+            self.retired.set()
+
+    def _start_trio(self) -> None:
         trio.lowlevel.start_guest_run(
             self._until_retired,
-            run_sync_soon_threadsafe=self._call_from_thread,
-            run_sync_soon_not_threadsafe=partial(self.host.call_soon, context=self._context),
-            done_callback=lambda result: self._finish(result.unwrap),
+            run_sync_soon_threadsafe=partial(self._schedule, self.host.call_soon_threadsafe),
+            run_sync_soon_not_threadsafe=partial(self._schedule, self.host.call_soon),
+            done_callback=self._trio_ended,
             host_uses_signal_set_wakeup_fd=True,
         )
-        if signal.getsignal(signal.SIGINT) is not handler:
-            signal.signal(signal.SIGINT, handler)  # Ctrl-C is the host's.
-        # So are async generators: trio would keep the address of each that the application exhausts.
-        sys.set_asyncgen_hooks(*hooks)
 
     async def _until_retired(self) -> None:
         # ipykernel's handler does not wake its loop, so a cell that only awaits would miss an interrupt.
@@ -56,36 +101,61 @@ class _Guest:
             with trio.move_on_after(pulse):
                 await self.retired.wait()
 
-    def _call_from_thread(self, function: Callable[[], object]) -> None:
+    def _schedule(self, call_soon: Callable[..., object], step: Callable[[], object]) -> None:
+        self._steps.append(step)
         with suppress(RuntimeError):  # The host was closed with a context open.
-            self.host.call_soon_threadsafe(function, context=self._context)
+            # asyncio loses the callback that it is about to make when a signal's handler raises.
+            for _ in range(2):
+                call_soon(self._step, context=self._context)
 
-    def _service_ended(self, ended: Callable[[], None]) -> None:
-        self.services -= 1
-        if self.services:
-            ended()
-        else:
-            # The host may stop as soon as the last context has closed, so the guest must be gone by then.
-            self.afterwards.append(ended)
-            self.retired.set()
+    def _step(self) -> None:
+        try:
+            if self._steps and not self.is_over:
+                self._steps.popleft()()
+        except BaseException as cause:
+            self._abandon(cause)
+            raise
 
-    def _finish(self, check: Callable[[], object]) -> None:
-        _thread.guest = None
-        self._over.set_result(None)
+    def _trio_ended(self, result: outcome.Outcome[None]) -> None:
+        cause = result.error if isinstance(result, outcome.Error) else None
+        if isinstance(cause, trio.TrioInternalError):
+            cause = cause.__cause__ or cause
+        self._finish(cause := cause and without_cancellation(cause))
+        if cause:
+            raise cause
+
+    def _abandon(self, cause: BaseException | None) -> None:
+        if _thread.guest is self:
+            _abandon()
+        self._finish(cause)
+
+    def _finish(self, cause: BaseException | None) -> None:
+        """Each step may be repeated."""
+        if _thread.guest is self:
+            _thread.guest = None
+        self.is_over = True
+        for service in list(self.services):
+            service.ended(service.cause or cause)
+            del self.services[service]
+        if not self._over.done():
+            self._over.set_result(None)
         if not self._sentinel.ag_running:  # type: ignore[attr-defined]
             self._step_sentinel()
-        for function in self.afterwards:
-            function()
-        check()
+        while self.successors:
+            _start(self.successors.pop(0))
 
     async def _end_with_the_host(self) -> AsyncIterator[None]:
         """`asyncio.run` closes async generators last. A task would hang those who wait for `all_tasks`."""
         try:
             yield
         finally:
-            if not self._over.done():
+            idle_polls = 0
+            while not self.is_over and idle_polls < _MAX_IDLE_POLLS:
                 self.retired.set()
-                await asyncio.shield(self._over)
+                await asyncio.wait([self._over], timeout=_POLL_SECONDS)
+                # An exception inside trio can leave a task that never ends.
+                idle_polls += not any(service.is_needed() for service in self.services)
+            self._abandon(None)
 
     def _step_sentinel(self) -> None:
         with suppress(StopIteration, StopAsyncIteration):
@@ -101,22 +171,27 @@ _thread = _Thread()
 _abandoned: list[object] = []
 
 
-def start_service(service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-    host = asyncio.get_running_loop()
+def start_service(service: Service) -> Callable[[], bool]:
     if _thread.guest and _thread.guest.host.is_closed():
         _abandon()
-    guest = _thread.guest
-    if guest is None and trio.lowlevel.in_trio_run():  # The application has a guest of its own.
-        TRIO.start_service(service, ended)
-    elif guest is None:
-        _thread.guest = _Guest(host)
-        _thread.guest.serve(service, ended)
+    if _thread.guest is None and trio.lowlevel.in_trio_run():  # The application has a guest of its own.
+        return TRIO.start_service(service)
+    _start(hosted := _Hosted(service))
+    return hosted.has_ended
+
+
+def _start(service: _Hosted) -> None:
+    host, guest = asyncio.get_running_loop(), _thread.guest
+    if guest is None:
+        guest = _Guest(host)
+        guest.start()
+        guest.serve(service)
     elif guest.host is not host:
         raise RuntimeError("another asyncio loop of this thread has a clq context open; close that first")
     elif guest.retired.is_set():
-        guest.afterwards.append(partial(start_service, service, ended))
+        guest.successors.append(service)
     else:
-        guest.serve(service, ended)
+        guest.serve(service)
 
 
 def _abandon() -> None:

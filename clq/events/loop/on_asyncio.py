@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
 
 from clq.events.loop import guest
-from clq.events.loop.base import Caller, Loop, Wakers
+from clq.events.loop.base import Caller, Loop, Service, Task, Wakers
 from clq.events.loop.on_trio import TRIO
 
 T = TypeVar("T")
@@ -74,24 +75,35 @@ class AsyncioLoop(Loop):
     def shielded(self) -> AbstractContextManager[None]:
         return _own_task().shielded()
 
-    async def sleep(self, wakers: Wakers) -> None:
-        woken = asyncio.get_running_loop().create_future()
+    async def sleep(self, wakers: Wakers, seconds: float) -> None:
+        host = asyncio.get_running_loop()
+        woken = host.create_future()
 
         def wake() -> None:
             if not woken.done():
                 woken.set_result(None)
 
-        wakers[wake] = None
+        timer = host.call_later(seconds, wake) if seconds < inf else None
         try:
+            wakers[wake] = None
             await woken
         except asyncio.CancelledError as cancelled:
             _own_task().raise_or_defer(cancelled)
         finally:
-            del wakers[wake]
+            wakers.pop(wake, None)
+            if timer:
+                timer.cancel()
 
-    def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
+    def start_service(self, service: Service) -> Callable[[], bool]:
         _own_task()
-        guest.start_service(service, ended)
+        return guest.start_service(service)
+
+    def interrupt(
+        self, task: Task | None, pending: Callable[[], BaseException | None], raise_it: Callable[[], None]
+    ) -> None:
+        # asyncio lets these two out of a callback, and would only log any other.
+        if isinstance(pending(), SystemExit | KeyboardInterrupt) and (host := _running_loop()):
+            host.call_soon(raise_it)
 
     async def run_for_user(self, function: Callable[[], Awaitable[T]]) -> T:
         # Not `create_task`: an eager task factory would start it inside this trio task.

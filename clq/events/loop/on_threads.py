@@ -4,29 +4,38 @@ Handing each call to trio's thread would cost ten times what a launch does. So a
 API's coroutine itself, under a lock that trio's thread holds too whenever it is not waiting for I/O.
 """
 
+import gc
 import os
 import signal
+import sys
 import threading
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
+from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
 import trio
 
-from clq.events.loop.base import Caller, Loop, Wakers, here
+from clq.events.loop.base import Caller, Loop, Service, Wakers, here
+from clq.events.loop.on_trio import serve
 
 T = TypeVar("T")
 
 # One for all contexts, since a thread may wait for the events of several.
 _lock = threading.RLock()
+# For a host whose finalizers call clq, and would otherwise do so in the middle of another call.
+pauses_gc = False
+_KEEP_THREAD_SECONDS = 5
 
 
 class _Thread(Caller):
+    """A thread as a task. It sleeps between the steps of a call, with the lock released."""
+
     def __init__(self) -> None:
         self._thread = threading.current_thread()
         self.calls = 0  # under way; a signal handler can make one while another waits
@@ -40,18 +49,13 @@ class _Thread(Caller):
         with suppress(RuntimeError):
             self._alarm.release()
 
-    def pause(self, sleeps: bool, deadline: float | None) -> BaseException | None:
+    def pause(self, seconds: float, deadline: float) -> BaseException | None:
         """Between two steps of a call. Returns what interrupts it, if anything."""
-        try:
-            if sleeps and not self.interruption:
-                seconds = (
-                    -1 if deadline is None else min(max(deadline - monotonic(), 0), threading.TIMEOUT_MAX)
-                )
-                if self._alarm.acquire(timeout=seconds):
-                    deadline = None  # What it waits for may have come in time.
-        except BaseException as interruption:
-            return interruption
-        if deadline is not None and monotonic() >= deadline:
+        if seconds and not self.interruption:
+            seconds = min(seconds, max(deadline - monotonic(), 0), threading.TIMEOUT_MAX)
+            if self._alarm.acquire(timeout=seconds):
+                deadline = inf  # What it waits for may have come in time.
+        if deadline < inf and monotonic() >= deadline:
             return TimeoutError("the wait timed out")
         return self._take_interruption()
 
@@ -79,15 +83,19 @@ def call(function: Callable[..., T], /, *args: Any) -> T:
     if here.loop or here.trio_entry:
         return function(*args)
     thread = _local.thread
-    thread.calls += 1
+    calls = thread.calls
     try:
+        thread.calls = calls + 1
         return _step(function, *args)
+    except BaseException:
+        _unlock(calls)
+        raise
     finally:
-        thread.calls -= 1
+        thread.calls = calls
         thread.after_call()
 
 
-def run(coroutine: Coroutine[bool, None, T], timeout: float | None = None) -> T:
+def run(coroutine: Coroutine[float, None, T], timeout: float | None = None) -> T:
     """Runs a coroutine of the async API. Ctrl-C and the timeout are its cancellation."""
     if here.loop or here.trio_entry:
         coroutine.close()
@@ -96,34 +104,56 @@ def run(coroutine: Coroutine[bool, None, T], timeout: float | None = None) -> T:
             " a host function that is not async can use it"
         )
     thread, interruption = _local.thread, None
-    deadline = None if timeout is None else monotonic() + timeout
-    thread.calls += 1
+    calls, deadline = thread.calls, inf if timeout is None else monotonic() + timeout
     try:
+        thread.calls = calls + 1
         while True:
-            sleeps = _step(coroutine.throw, interruption) if interruption else _step(coroutine.send, None)
-            interruption = thread.pause(sleeps, deadline)
-    except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
+            try:
+                while True:
+                    step = coroutine.send if interruption is None else coroutine.throw
+                    interruption = thread.pause(_step(step, interruption), deadline)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            except BaseException as raised:
+                _unlock(calls)
+                # One from a signal's handler, between two steps, goes to the coroutine, which must clean up.
+                if not coroutine.cr_suspended:  # type: ignore[attr-defined]
+                    coroutine.close()
+                    raise
+                interruption = raised
     finally:
+        thread.calls = calls
         del interruption  # A cycle through its traceback would keep the caller's buffers.
-        thread.calls -= 1
         thread.after_call()
 
 
 def _step(function: Callable[..., T], /, *args: Any) -> T:
     with _lock:
+        resumes_gc = pauses_gc and gc.isenabled()
         try:
+            if resumes_gc:
+                gc.disable()
             here.loop = THREADS
             return function(*args)
         finally:
             here.loop = None
             del args  # which may be the interruption
+            if resumes_gc:
+                gc.enable()
+
+
+def _unlock(outer_calls: int) -> None:
+    """An exception may have cut `_step`'s own cleanup short."""
+    here.loop = None
+    if not outer_calls:
+        with suppress(RuntimeError):
+            _lock.release()
 
 
 @types.coroutine
-def _pause(sleeps: bool) -> Generator[bool, None, None]:
+def _pause(seconds: float) -> Generator[float, None, None]:
     try:
-        yield sleeps
+        yield seconds
     except GeneratorExit:
         raise
     except BaseException as interruption:
@@ -159,38 +189,56 @@ def handle_ctrl_c() -> None:
 
 
 class _Service(trio.abc.Instrument):
-    """One context's trio thread."""
+    """One context's trio thread. It holds the lock except while it waits for I/O."""
 
-    def __init__(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        self._service, self._ended = service, ended
+    def __init__(self, service: Service) -> None:
+        self._service = service
         self._calls: list[Callable[[], object]] = []
+        self._resumes_gc = False
         self._started: Future[trio.lowlevel.TrioToken] = Future()
-        threading.Thread(target=self._run, name="clq context", daemon=True).start()
-        self._token = self._started.result()
+        self.thread = threading.Thread(target=self._run, name="clq context", daemon=True)
+
+    def start(self) -> None:
+        self.thread.start()
+        self._started.result()
 
     def _run(self) -> None:
         here.trio_entry = self._enter
         try:
-            trio.run(self._service, instruments=[self])
+            trio.run(self._main, instruments=[self])
         except BaseException as error:
             if self._started.done():
                 raise
             self._started.set_exception(error)  # trio found no file descriptor, say.
 
+    async def _main(self) -> None:
+        # These can start no thread once the script has ended, when its last host functions need one.
+        if (3, 12) <= sys.version_info < (3, 12, 3):
+            trio.lowlevel.spawn_system_task(_keep_a_thread)
+        await serve(self._service._replace(ended=self._ended))
+
+    def _ended(self, cause: BaseException | None) -> None:
+        _services.discard(self)
+        self._service.ended(cause)
+
     def before_run(self) -> None:
-        self._started.set_result(trio.lowlevel.current_trio_token())
-        _lock.acquire()
+        self._token = trio.lowlevel.current_trio_token()
+        self._started.set_result(self._token)
+        self.after_io_wait(0)
 
     def after_run(self) -> None:
-        _services.discard(self)
-        self._ended()
-        _lock.release()
+        self.before_io_wait(0)
 
     def before_io_wait(self, timeout: float) -> None:
+        if self._resumes_gc:
+            gc.enable()
         _lock.release()
 
     def after_io_wait(self, timeout: float) -> None:
         _lock.acquire()
+        self._resumes_gc = pauses_gc and gc.isenabled()
+        if self._resumes_gc:
+            gc.disable()
         calls, self._calls = self._calls, []
         for function in calls:
             function()
@@ -200,35 +248,49 @@ class _Service(trio.abc.Instrument):
             function(*args)
             return
         if not self._calls:
-            self._token.run_sync_soon(lambda: None)  # which ends its wait for I/O
+            with suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(lambda: None)  # which ends its wait for I/O
         self._calls.append(partial(copy_context().run, function, *args))
 
 
 _services: set[_Service] = set()
 
 
+async def _keep_a_thread() -> None:
+    """trio's cache lets a thread go after ten idle seconds."""
+    while True:
+        with suppress(RuntimeError):
+            await trio.to_thread.run_sync(int, limiter=trio.CapacityLimiter(1))
+        await trio.sleep(_KEEP_THREAD_SECONDS)
+
+
 class ThreadLoop(Loop):
+    has_threads_of_its_own = True
+
     def current_task(self) -> Caller:
         return _local.thread
 
     async def checkpoint(self) -> None:
         handle_ctrl_c()  # Jupyter puts Python's handler back for each cell.
-        await _pause(False)
+        await _pause(0)
 
     def shielded(self) -> AbstractContextManager[None]:
         return _local.thread.shielded()
 
-    async def sleep(self, wakers: Wakers) -> None:
-        wake = _local.thread.wake
-        wakers[wake] = None
+    async def sleep(self, wakers: Wakers, seconds: float) -> None:
+        wake = partial(_local.thread.wake)  # its own key, since a signal's handler may wait for the same
         try:
-            await _pause(True)
+            wakers[wake] = None
+            await _pause(seconds)
         finally:
-            del wakers[wake]
+            wakers.pop(wake, None)
 
-    def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        _services.add(_Service(service, ended))
+    def start_service(self, service: Service) -> Callable[[], bool]:
+        started = _Service(service)
+        started.start()
+        _services.add(started)
         handle_ctrl_c()
+        return lambda: started not in _services
 
     def home(self) -> Callable[[], bool]:
         return lambda: bool(here.loop or here.trio_entry)

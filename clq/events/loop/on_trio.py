@@ -1,13 +1,16 @@
 """Users' code under trio, like the graph itself."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from math import inf
 from operator import call
+from typing import Any
 
 import trio
 from trio.lowlevel import current_task
 
-from clq.events.loop.base import Loop, TrioEntry, Wakers, here
+from clq.events.loop.base import Loop, Service, Task, TrioEntry, Wakers, has_ended, here, without_cancellation
 
 
 def trio_entry() -> TrioEntry:
@@ -31,23 +34,57 @@ class TrioLoop(Loop):
     def shielded(self) -> trio.CancelScope:
         return trio.CancelScope(shield=True)
 
-    async def sleep(self, wakers: Wakers) -> None:
-        woken = trio.Event()
-        wake = partial(trio_entry(), woken.set)
-        wakers[wake] = None
+    async def sleep(self, wakers: Wakers, seconds: float) -> None:
+        if seconds < inf:
+            with trio.move_on_after(seconds):
+                await self.sleep(wakers, inf)
+            return
+        # Not a trio.Event, whose `set` cannot be repeated after an exception has cut it short.
+        task = current_task()
+        wake = partial(trio_entry(), _reschedule, task, wakers)
         try:
-            await woken.wait()
+            wakers[wake], task.custom_sleep_data = None, wakers
+            await trio.lowlevel.wait_task_rescheduled(_abort)
         finally:
-            del wakers[wake]
+            task.custom_sleep_data = wakers.pop(wake, None)
 
-    def start_service(self, service: Callable[[], Awaitable[None]], ended: Callable[[], None]) -> None:
-        async def serve() -> None:
-            try:
-                await service()
-            finally:
-                ended()
+    def start_service(self, service: Service) -> Callable[[], bool]:
+        task = trio.lowlevel.spawn_system_task(serve, service, name="clq context")
+        return partial(has_ended, task)
 
-        trio.lowlevel.spawn_system_task(serve, name="clq context")
+    def interrupt(
+        self, task: Task | None, pending: Callable[[], BaseException | None], raise_it: Callable[[], None]
+    ) -> None:
+        async def deliver(task: Any) -> None:
+            # This is how trio delivers Ctrl-C. It has no public way, and without this one an enqueue raises.
+            while pending() and not has_ended(task):
+                with suppress(AttributeError):
+                    if task._abort_func is not None:
+                        task._attempt_abort(raise_it)
+                await trio.sleep(0.01)
+
+        with suppress(RuntimeError):  # The run is ending.
+            trio.lowlevel.spawn_system_task(deliver, task)
+
+
+async def serve(service: Service) -> None:
+    """An exception from a system task would end the whole run."""
+    try:
+        await service.run()
+        service.ended(None)
+    except BaseException as raised:
+        service.ended(cause := without_cancellation(raised))
+        if cause is None:
+            raise
+
+
+def _reschedule(task: trio.lowlevel.Task, wakers: Wakers) -> None:
+    if task.custom_sleep_data is wakers:  # which trio clears when it reschedules the task
+        trio.lowlevel.reschedule(task)
+
+
+def _abort(_: object) -> trio.lowlevel.Abort:
+    return trio.lowlevel.Abort.SUCCEEDED
 
 
 TRIO = TrioLoop()

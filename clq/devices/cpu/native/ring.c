@@ -43,7 +43,7 @@ void note_cpu(_Atomic int *cpu) {
 }
 
 // One step of a spin. On a busy machine the thread that it waits for may be waiting for this very CPU.
-void give_way(int others_cpu) {
+void spin_once(int others_cpu) {
     if (others_cpu && others_cpu == current_cpu())
         sched_yield();
     else
@@ -80,8 +80,8 @@ static void free_jobs(struct job *job) {
     }
 }
 
-void sound_alarm(struct ring *ring, enum alarm at_least) {
-    if (ring->has_news && ring->alarm >= at_least) {
+void notify_host(struct ring *ring, enum alarm at_least) {
+    if (ring->has_completions && ring->alarm >= at_least) {
         ring->alarm = ALARM_OFF;
         (void)!write(ring->alarm_fd, "", 1);
     }
@@ -90,8 +90,8 @@ void sound_alarm(struct ring *ring, enum alarm at_least) {
 void post_note(struct ring *ring, struct job *job) {
     *ring->last_note = job;
     ring->last_note = &job->next_note;
-    ring->has_news = true;
-    sound_alarm(ring, ALARM_WHEN_IDLE);
+    ring->has_completions = true;
+    notify_host(ring, ALARM_WHEN_IDLE);
 }
 
 static bool must_run(const struct ring *ring, const struct job *job) {
@@ -130,7 +130,7 @@ void finish(struct ring *ring, struct job *job, enum outcome outcome) {
             if (job->outcome == SKIPPED && job->started) job->outcome = STOPPED;
             if (!job->ended) job->ended = now_ns();
             push(&ring->done, job);
-            ring->has_news = true;
+            ring->has_completions = true;
         }
     } while ((job = pop(&over)));
 }
@@ -151,14 +151,14 @@ static void link_jobs(struct job *from, struct job *to, struct edge *edge) {
 }
 
 // The host has changed something, and no worker knows yet.
-static void stir(struct ring *ring) {
+static void notify_workers(struct ring *ring) {
     if (ring->ready.first)
-        recruit(ring);
+        wake_worker(ring);
     else
-        sound_alarm(ring, ALARM_WHEN_IDLE);
+        notify_host(ring, ALARM_WHEN_IDLE);
 }
 
-static void admit(struct ring *ring, struct job *job, struct job *const *after, size_t count, struct edge *edges) {
+static void enqueue(struct ring *ring, struct job *job, struct job *const *after, size_t count, struct edge *edges) {
     note_cpu(&ring->host_cpu);
     lock(ring);
     ring->host_sleeps = false;
@@ -174,20 +174,21 @@ static void admit(struct ring *ring, struct job *job, struct job *const *after, 
             make_ready(ring, job);
         else
             finish(ring, job, outcome_unrun(ring, job));
-        stir(ring);
+        notify_workers(ring);
     }
     unlock(ring);
 }
 
 struct job *submit(struct ring *ring, struct job *const *after, size_t count, const struct work *head,
                    const char *tail, size_t tail_bytes) {
+    if (ring->closing) return NULL;
     struct job *job = malloc(sizeof *job + count * sizeof(struct edge) + head->bytes);
     if (!job) return NULL;
     struct edge *edges = (void *)(job + 1);
     size_t head_bytes = head->bytes - tail_bytes;
     *job = (struct job){.root = job, .work = memcpy(edges + count, head, head_bytes)};
     memcpy((char *)job->work + head_bytes, tail, tail_bytes);
-    admit(ring, job, after, count, edges);
+    enqueue(ring, job, after, count, edges);
     return job;
 }
 
@@ -205,6 +206,7 @@ static const struct work *work_of(const struct batch *batch, const uint32_t *ste
 
 // The steps lie between a job that waits for `after` and the root, all in one allocation.
 struct job *clq_submit_batch(struct ring *ring, struct job *const *after, size_t count, const struct batch *batch) {
+    if (ring->closing) return NULL;
     const uint32_t *step, *end = batch->steps + batch->words;
     size_t work_bytes = 0, edge_count = count + batch->words + 1;
     for (step = batch->steps; step < end; step += 2 + step[1]) work_bytes += work_of(batch, step)->bytes;
@@ -223,7 +225,7 @@ struct job *clq_submit_batch(struct ring *ring, struct job *const *after, size_t
     }
     while (job-- > entry)
         if (!job->successors) link_jobs(job, root, edge++);
-    admit(ring, entry, after, count, edge);
+    enqueue(ring, entry, after, count, edge);
     return root;
 }
 
@@ -238,6 +240,9 @@ bool clq_cancel(struct ring *ring, struct job *job) {
     return in_time;
 }
 
+// Only the host sets this.
+bool clq_is_cancelled(const struct job *job) { return job->cancelled; }
+
 bool clq_has_started(struct ring *ring, const struct job *job) {
     lock(ring);
     bool started = job->started;
@@ -248,7 +253,7 @@ bool clq_has_started(struct ring *ring, const struct job *job) {
 void clq_set_alarm(struct ring *ring, enum alarm alarm) {
     lock(ring);
     ring->alarm = alarm;
-    sound_alarm(ring, ALARM_WHEN_IDLE);
+    notify_host(ring, ALARM_WHEN_IDLE);
     unlock(ring);
 }
 
@@ -262,7 +267,7 @@ enum { HAS_NOTES = 1, HAS_FAILURES = 2, HAS_MORE_TO_RUN = 4, COUNT_SHIFT = 3 };
 // Fills `out`, and returns the count with those flags.
 // A ticket stays valid until the call after the one that returned it.
 int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
-    if (!ring->has_news) return 0;
+    if (!ring->has_completions) return 0;
     free_jobs(ring->collected);
     ring->collected = NULL;
     int count = 0, flags = 0;
@@ -275,20 +280,20 @@ int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
     }
     if (ring->notes) flags |= HAS_NOTES;
     if (ring->runs || ring->ready.first) flags |= HAS_MORE_TO_RUN;
-    ring->has_news = ring->done.first;
+    ring->has_completions = ring->done.first;
     unlock(ring);
     return count << COUNT_SHIFT | flags;
 }
 
 // As clq_collect, but first spins for news.
-int clq_linger(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
-    if (atomic_exchange(&ring->jobs_in_a_row, 0) == STREAM_JOBS) ring->calls_for_help++;
-    for (uint64_t start = now_ns(), spun; !ring->has_news && (spun = now_ns() - start) < SPIN_NS;)
+int clq_spin_wait(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
+    if (atomic_exchange(&ring->jobs_in_a_row, 0) == STREAM_JOBS) ring->wake_epoch++;
+    for (uint64_t start = now_ns(), spun; !ring->has_completions && (spun = now_ns() - start) < SPIN_NS;)
         if (ring->open_runs || spun > SPIN_NS / 4)
             sched_yield();  // A worker may need this CPU, and hands it back as soon as it runs out of work.
         else
-            give_way(ring->worker_cpu);
-    if (!ring->has_news) {
+            spin_once(ring->worker_cpu);
+    if (!ring->has_completions) {
         lock(ring);
         ring->host_sleeps = true;
         if (ring->alarm) ring->alarm = ALARM_ALWAYS;
@@ -308,6 +313,12 @@ struct note {
     uint64_t sampled_ns;
 };
 
+// Such a job is in no other list, so that `clq_stop` finds it even if the host has lost it.
+static void hold_for_verdict(struct ring *ring, struct job *job) {
+    job->next = ring->in_review;
+    ring->in_review = job;
+}
+
 bool clq_next_note(struct ring *ring, struct note *out) {
     lock(ring);
     struct job *job = ring->notes;
@@ -316,6 +327,7 @@ bool clq_next_note(struct ring *ring, struct note *out) {
         *out = (struct note){job->root, job, job->work->launch.kernel, .block = &job->work->launch.header,
                              .sampled_ns = job->sampled_ns};
         if (job->run) {
+            hold_for_verdict(ring, job);
             out->variant = job->run->plan.variant;
             out->report = &job->run->report;
             out->printed = job->run->printed;
@@ -327,6 +339,9 @@ bool clq_next_note(struct ring *ring, struct note *out) {
 
 static void give_verdict(struct ring *ring, struct job *job, bool faulted) {
     enum outcome outcome = faulted ? FAULTED : job->outcome;
+    struct job **link = &ring->in_review;
+    while (*link != job) link = &(*link)->next;
+    *link = job->next;
     recycle_run(ring, job);
     finish(ring, job, outcome);
 }
@@ -334,38 +349,54 @@ static void give_verdict(struct ring *ring, struct job *job, bool faulted) {
 void clq_give_verdict(struct ring *ring, struct job *job, bool faulted) {
     lock(ring);
     give_verdict(ring, job, faulted);
-    stir(ring);
+    notify_workers(ring);
     unlock(ring);
 }
 
-// Stops what still runs, and waits for the threads.
-void clq_close(struct ring *ring) {
+// Stops what still runs, waits for the threads, and drops every job. A second call does nothing.
+void clq_stop(struct ring *ring) {
     lock(ring);
     ring->closing = true;
     for (struct run *run = ring->runs; run; run = run->next) run->report.stop = 1;
-    ring->calls_for_help++;
+    ring->wake_epoch++;
     pthread_cond_broadcast(&ring->wake);
     unlock(ring);
     join_workers(ring);
     for (struct job *job = ring->notes; job; job = job->next_note)
-        if (job->run) give_verdict(ring, job, true);
+        if (job->run) hold_for_verdict(ring, job);
+    while (ring->in_review) give_verdict(ring, ring->in_review, true);
     free_jobs(ring->done.first);
     free_jobs(ring->collected);
     for (struct run *run; (run = ring->spare_runs); free(run)) ring->spare_runs = run->next;
-    pthread_cond_destroy(&ring->wake);
-    pthread_mutex_destroy(&ring->lock);
-    free(ring);
+    ring->done = (struct jobs){NULL, &ring->done.first};
+    ring->notes = ring->collected = NULL;
+    ring->last_note = &ring->notes;
+    ring->has_completions = false;
 }
 
-// Returns NULL if the threads cannot be had.
-struct ring *clq_open(uint32_t threads, int alarm_fd) {
+// Returns false, with the ring stopped, if the threads cannot be had.
+bool clq_start(struct ring *ring, uint32_t threads) {
+    if (ring->workers) return true;
+    ring->closing = false;
+    if (start_workers(ring, threads)) return true;
+    clq_stop(ring);
+    return false;
+}
+
+// A ring that is stopped, or NULL.
+struct ring *clq_open(int alarm_fd) {
     struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof *ring);
     if (!ring) return NULL;
     *ring = (struct ring){.ready.last = &ring->ready.first, .done.last = &ring->done.first,
-                          .last_note = &ring->notes, .alarm_fd = alarm_fd};
+                          .last_note = &ring->notes, .alarm_fd = alarm_fd, .closing = true};
     pthread_mutex_init(&ring->lock, NULL);
     pthread_cond_init(&ring->wake, NULL);
-    if (start_workers(ring, threads)) return ring;
-    clq_close(ring);
-    return NULL;
+    return ring;
+}
+
+// Only a ring that is stopped.
+void clq_free(struct ring *ring) {
+    pthread_cond_destroy(&ring->wake);
+    pthread_mutex_destroy(&ring->lock);
+    free(ring);
 }

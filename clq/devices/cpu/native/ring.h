@@ -64,7 +64,7 @@ struct ring {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     struct jobs ready, done;
-    struct job *notes, **last_note, *collected;
+    struct job *notes, **last_note, *in_review, *collected;
     struct run *runs, *spare_runs;
     struct worker *workers;
     uint32_t worker_count, spinning, sleeping;
@@ -74,19 +74,19 @@ struct ring {
     bool host_sleeps, watched, closing;
     // What spinning threads read without the lock, each on a cache line of its own.
     _Alignas(128) _Atomic uint32_t ready_count;
-    _Alignas(128) _Atomic uint32_t calls_for_help;
+    _Alignas(128) _Atomic uint32_t wake_epoch;
     _Atomic int host_cpu, worker_cpu;  // where each last was
-    _Alignas(128) _Atomic bool has_news;
+    _Alignas(128) _Atomic bool has_completions;
     _Atomic uint32_t open_runs;
 };
 
 uint64_t now_ns(void);
 void note_cpu(_Atomic int *cpu);
-void give_way(int others_cpu);
+void spin_once(int others_cpu);
 void lock(struct ring *);
 void unlock(struct ring *);
 
-// Adds the work that `head` and `tail` make up. Returns its ticket, or NULL if there is no memory.
+// Adds the work that `head` and `tail` make up. Returns its ticket, or NULL without memory or threads.
 struct job *submit(struct ring *, struct job *const *after, size_t count, const struct work *head, const char *tail,
                    size_t tail_bytes);
 
@@ -94,8 +94,8 @@ struct job *submit(struct ring *, struct job *const *after, size_t count, const 
 struct job *take_ready(struct ring *);
 void finish(struct ring *, struct job *, enum outcome);
 void post_note(struct ring *, struct job *);
-void sound_alarm(struct ring *, enum alarm at_least);
-void recruit(struct ring *);
+void notify_host(struct ring *, enum alarm at_least);
+void wake_worker(struct ring *);
 void recycle_run(struct ring *, struct job *);
 
 bool start_workers(struct ring *, uint32_t count);

@@ -11,7 +11,7 @@ enum {
     STACK_BYTES = 65 << 20, // STACK_BYTES of compiler/cpu/code.py, and our own frames
     KEPT_SCRATCH_BYTES = 16 << 20,
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
-    BITE_NS = 1000000,          // how long a thread aims to go between two looks at the ring
+    GRAIN_NS = 1000000,         // how long a thread aims to go between two looks at the ring
     WORTH_A_VARIANT_NS = 2000,  // a shorter launch costs what it takes to start it, whatever its code
     SAMPLE_NS = 250000,
 };
@@ -47,10 +47,10 @@ static bool reserve_scratch(struct worker *self, uint64_t bytes) {
 }
 
 // Gets one more thread to look at the ready jobs.
-void recruit(struct ring *ring) {
+void wake_worker(struct ring *ring) {
     if (ring->watched) return;
     if (ring->spinning)
-        ring->calls_for_help++;
+        ring->wake_epoch++;
     else if (ring->sleeping)
         pthread_cond_signal(&ring->wake);
 }
@@ -58,7 +58,7 @@ void recruit(struct ring *ring) {
 static void open_run(struct ring *ring, struct run *run) {
     run->open = true;
     ring->open_runs++;
-    ring->calls_for_help++;
+    ring->wake_epoch++;
     uint64_t helpers = run->plan.tasks - 1;
     if (helpers >= ring->sleeping + ring->spinning)
         pthread_cond_broadcast(&ring->wake);
@@ -95,7 +95,7 @@ static void complete_header(struct run *run, const struct kernel *kernel, struct
     if (!run->printed) run->out_of_memory = run->report.stop = 1;
 }
 
-static struct run *begin(struct ring *ring, struct job *job) {
+static struct run *begin_run(struct ring *ring, struct job *job) {
     struct run *run = job->run = new_run(ring);
     if (!run) return NULL;
     memset(run, 0, offsetof(struct run, out_of_memory) + sizeof run->out_of_memory);
@@ -136,7 +136,7 @@ static void measure(struct ring *ring, struct run *run, uint64_t ns) {
     post_note(ring, job);
 }
 
-static void conclude(struct ring *ring, struct run *run, uint64_t now) {
+static void end_run(struct ring *ring, struct run *run, uint64_t now) {
     struct job *job = run->job;
     struct run **link = &ring->runs;
     while (*link != run) link = &(*link)->next;
@@ -164,9 +164,9 @@ static uint64_t claim(struct share *share, uint64_t most, uint64_t part, uint64_
 }
 
 // A guess that is too small costs a few calls, and one too large keeps the thread from other jobs.
-static uint64_t first_bite(const struct run *run, uint64_t parts) {
-    double bites = run->plan.expected_ns / BITE_NS;
-    return (uint64_t)(run->plan.tasks / (bites > parts ? bites : parts)) + 1;
+static uint64_t first_grain(const struct run *run, uint64_t parts) {
+    double grains = run->plan.expected_ns / GRAIN_NS;
+    return (uint64_t)(run->plan.tasks / (grains > parts ? grains : parts)) + 1;
 }
 
 // Whether this thread should leave a long job to the others on it, and see to one that waits.
@@ -185,11 +185,11 @@ static bool work_on(struct worker *self, struct run *run) {
     bool alone = !run->open;
     unlock(ring);
     if (!reserve_scratch(self, run->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
-    uint64_t bite = first_bite(run, alone ? 4 : 32 * ring->worker_count), first, count;
+    uint64_t grain = first_grain(run, alone ? 4 : 32 * ring->worker_count), first, count;
     uint64_t joined = self->clock = alone ? run->started : now_ns();
     uint32_t others = 0;
     for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop;) {
-        if (!(count = claim(share, bite, alone ? 1 : 3 * ring->worker_count / run->share_count, &first))) {
+        if (!(count = claim(share, grain, alone ? 1 : 3 * ring->worker_count / run->share_count, &first))) {
             // Lowest first: a kernel may spin until earlier groups have run.
             if (others == run->share_count) break;
             share = &run->shares[others++];
@@ -198,14 +198,14 @@ static bool work_on(struct worker *self, struct run *run) {
         run_tasks(run->job->work, &run->plan, &run->report, self->scratch, first, first + count);
         uint64_t now = now_ns(), took = now - self->clock;
         self->clock = now;
-        bite = took < BITE_NS / 2 ? least(2 * bite, run->plan.tasks) : took > BITE_NS ? bite / 2 + 1 : bite;
+        grain = took < GRAIN_NS / 2 ? least(2 * grain, run->plan.tasks) : took > GRAIN_NS ? grain / 2 + 1 : grain;
         if (alone && now - joined > WORTH_A_THREAD_NS && first + count + 1 < share->end) {
             alone = false;
             lock(ring);
             open_run(ring, run);
             unlock(ring);
         }
-        if (now - joined > BITE_NS && needed_elsewhere(ring, run)) return false;
+        if (now - joined > GRAIN_NS && needed_elsewhere(ring, run)) return false;
     }
     if (self->scratch_bytes > KEPT_SCRATCH_BYTES) drop_scratch(self);
     lock(ring);
@@ -214,8 +214,8 @@ static bool work_on(struct worker *self, struct run *run) {
 
 static struct run *find_work(struct ring *ring) {
     for (struct job *job; (job = take_ready(ring));) {
-        if (ring->ready.first) recruit(ring);
-        struct run *run = begin(ring, job);
+        if (ring->ready.first) wake_worker(ring);
+        struct run *run = begin_run(ring, job);
         if (run) return run;
         finish(ring, job, NO_MEMORY);
     }
@@ -229,31 +229,31 @@ static struct run *find_work(struct ring *ring) {
 // jobs would keep them all spinning, on cores that the host needs.
 static void spin(struct ring *ring, uint64_t until) {
     bool watcher = !ring->watched, host_wakes = ring->host_sleeps;
-    uint32_t calls = ring->calls_for_help;
+    uint32_t calls = ring->wake_epoch;
     // Each look takes the ring's cache lines from the host, so a stream is taken a few jobs at a time.
     uint64_t look_at = ring->jobs_in_a_row == STREAM_JOBS && !host_wakes ? now_ns() + SPIN_NS * 2 / 3 : 0;
     ring->watched = true;
     ring->spinning++;
     unlock(ring);
-    for (uint64_t now; ring->calls_for_help == calls && (now = now_ns()) < until;) {
+    for (uint64_t now; ring->wake_epoch == calls && (now = now_ns()) < until;) {
         if (watcher && now >= look_at && ring->ready_count) break;
         if (watcher) note_cpu(&ring->worker_cpu);
         if (host_wakes)
             sched_yield();  // It may be woken on any CPU.
         else
-            give_way(ring->host_cpu);
+            spin_once(ring->host_cpu);
     }
     lock(ring);
     ring->spinning--;
     if (watcher) ring->watched = false;
 }
 
-static void rest(struct worker *self) {
+static void idle(struct worker *self) {
     struct ring *ring = self->ring;
     uint64_t until = self->clock + (ring->host_sleeps || ring->jobs_in_a_row == STREAM_JOBS ? LONG_SPIN_NS : SPIN_NS);
     bool spins = now_ns() < until;
     // A host that is awake will most likely collect the news before the spin is over.
-    if (ring->host_sleeps || !spins) sound_alarm(ring, ALARM_WHEN_IDLE);
+    if (ring->host_sleeps || !spins) notify_host(ring, ALARM_WHEN_IDLE);
     if (spins) return spin(ring, until);
     ring->sleeping++;
     pthread_cond_wait(&ring->wake, &ring->lock);
@@ -278,14 +278,14 @@ static void *serve(void *argument) {
         struct run *run = find_work(ring);
         if (!run) {
             if (ring->closing) break;
-            rest(self);
+            idle(self);
             continue;
         }
-        sound_alarm(ring, ALARM_ALWAYS);
+        notify_host(ring, ALARM_ALWAYS);
         note_cpu(&ring->worker_cpu);
         if (++run->threads > run->most_threads) run->most_threads = run->threads;
         if (work_on(self, run)) close_run(ring, run);
-        if (!--run->threads) conclude(ring, run, run->most_threads > 1 ? now_ns() : self->clock);
+        if (!--run->threads) end_run(ring, run, run->most_threads > 1 ? now_ns() : self->clock);
     }
     unlock(ring);
     drop_scratch(self);
@@ -317,4 +317,6 @@ bool start_workers(struct ring *ring, uint32_t count) {
 void join_workers(struct ring *ring) {
     for (uint32_t i = 0; i < ring->worker_count; i++) pthread_join(ring->workers[i].thread, NULL);
     free(ring->workers);
+    ring->workers = NULL;
+    ring->worker_count = 0;
 }

@@ -1,0 +1,21 @@
+"""The memory of one context's buffers."""
+
+from clq.devices.host import Heap
+from clq.devices.work import HostMemory
+from clq.memory.aliases import AliasIndex
+from clq.memory.storage import Storage
+
+
+class BufferHeap(Heap):
+    """Buffers belong to the same context if they have the same heap."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layouts: dict[object, object] = {}  # one token for each dtype and shape that pointers tell apart
+        self.aliases = AliasIndex()
+
+    def borrow(self, memory: HostMemory) -> Storage:
+        """A storage over the user's memory, which counts as the same as any other over those bytes."""
+        storage = Storage(memory, borrowed=True)
+        self.aliases.add(storage)
+        return storage

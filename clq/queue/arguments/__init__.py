@@ -1,0 +1,1 @@
+"""From a launch's sizes and arguments to its launch block."""

@@ -1,0 +1,1 @@
+"""Typed commands over bytes, which every API commits."""

@@ -1,0 +1,144 @@
+"""Reads, writes, copies and fills. Callers check the bounds, and each constructor raises Error."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clq.compiler.abi import Size3
+from clq.devices import work
+from clq.devices.work import HostMemory
+from clq.errors import Error, ErrorCode
+from clq.events.command import Command
+from clq.memory.storage import Access, Space, Storage
+from clq.queue.runners.device import DeviceRunner
+
+_SMALL_PATTERN_BYTES = 4096
+
+
+class Region(NamedTuple):
+    """Where one side of a transfer starts, and the distances between its rows and slices, in bytes."""
+
+    memory: Storage | HostMemory  # a buffer's, or the user's own
+    offset: int = 0
+    row_pitch: int = 0
+    slice_pitch: int = 0
+
+    @property
+    def host(self) -> HostMemory:
+        return self.memory.host if isinstance(self.memory, Storage) else self.memory
+
+    def span(self, space: Space) -> work.Span:
+        memory = self.memory.memory(space) if isinstance(self.memory, Storage) else self.memory
+        return work.Span(memory, self.offset, self.row_pitch, self.slice_pitch)
+
+    def bounds(self, extent: Size3) -> tuple[int, int]:
+        """The host addresses of its first byte, and past its last."""
+        start = self.host.address + self.offset
+        return start, start + (extent[2] - 1) * self.slice_pitch + (extent[1] - 1) * self.row_pitch + extent[
+            0
+        ]
+
+    def view(self, extent: Size3) -> NDArray[np.uint8]:
+        strides = (self.slice_pitch, self.row_pitch, 1)
+        return np.ndarray(extent[::-1], np.uint8, self.host.data, self.offset, strides)
+
+
+class Copy(Command):
+    """Copies `extent`: the bytes of a row, the rows and the slices. Its sides must not overlap."""
+
+    name = "copy"
+    _allows_identity = False
+
+    def __init__(self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3) -> None:
+        if 0 in extent:
+            return
+        self._check_overlap(dst, src, extent)
+        self.runner = runner
+        self.work = work.Copy(dst.span(runner.space), src.span(runner.space), extent)
+        rows = _Rows(runner, ((dst, True), (src, False)), extent)
+        self.accesses = tuple(rows) if extent[1:] == (1, 1) else rows
+
+    def _check_overlap(self, dst: Region, src: Region, extent: Size3) -> None:
+        (dst_start, dst_stop), (src_start, src_stop) = dst.bounds(extent), src.bounds(extent)
+        shared = min(dst_stop, src_stop) - max(dst_start, src_start)
+        if shared <= 0 or (self._allows_identity and _layout(dst, extent) == _layout(src, extent)):
+            return
+        is_flat = extent[1:] == (1, 1)
+        if is_flat or np.shares_memory(dst.view(extent), src.view(extent)):
+            number = next(side.memory.number for side in (dst, src) if isinstance(side.memory, Storage))
+            where = f"in {shared} bytes of buffer #{number}" if is_flat else f"in buffer #{number}"
+            raise Error(ErrorCode.MEM_COPY_OVERLAP, f"the source and the destination overlap {where}")
+
+
+class Write(Copy):
+    """From host memory, which is borrowed until it is done unless it is `staged`, a copy of its own."""
+
+    name = "write"
+    _allows_identity = True  # which is how programs update a buffer that is over their own memory
+
+    def __init__(
+        self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3, *, staged: bool = False
+    ) -> None:
+        super().__init__(runner, dst, src, extent)
+        self.staged_bytes = staged * src.host.nbytes
+
+
+class Read(Copy):
+    """To host memory, which is borrowed until it is done."""
+
+    name = "read"
+    _allows_identity = True
+
+    def __init__(
+        self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3, result: Any = None
+    ) -> None:
+        super().__init__(runner, dst, src, extent)
+        self.result = result
+
+
+class Fill(Command):
+    """Repeats a pattern over `nbytes`, which is a multiple of its length."""
+
+    name = "fill"
+
+    def __init__(
+        self, runner: DeviceRunner, storage: Storage, offset: int, nbytes: int, pattern: bytes
+    ) -> None:
+        if not nbytes:
+            return
+        self.runner = runner
+        self.work = work.Fill(storage.memory(runner.space), offset, nbytes, pattern)
+        self.accesses = (Access(storage, offset, offset + nbytes, True),)
+        if len(pattern) > _SMALL_PATTERN_BYTES:
+            self.staged_bytes = len(pattern)
+
+
+def _layout(region: Region, extent: Size3) -> tuple[int, int, int]:
+    return region.bounds(extent)[0], region.row_pitch * (extent[1] > 1), region.slice_pitch * (extent[2] > 1)
+
+
+class _Rows:
+    """A transfer's accesses, row by row. Most queues never look, so they are made only on demand."""
+
+    def __init__(self, runner: DeviceRunner, sides: Sequence[tuple[Region, bool]], extent: Size3) -> None:
+        self._sides, self._extent = sides, extent
+        # An array that a buffer is over counts as that buffer, where the device works on the array itself.
+        self._aliases = runner.context.heap.aliases if runner.space is None else None
+
+    def __iter__(self) -> Iterator[Access]:
+        width, rows, slices = self._extent
+        for region, writes in self._sides:
+            for storage in self._storages(region):
+                origin, size = region.host.address + region.offset - storage.host.address, storage.host.nbytes
+                for z in range(slices):
+                    for y in range(rows):
+                        start = origin + z * region.slice_pitch + y * region.row_pitch
+                        if -width < start < size:
+                            yield Access(storage, max(start, 0), min(start + width, size), writes)
+
+    def _storages(self, region: Region) -> Iterable[Storage]:
+        if isinstance(region.memory, Storage):
+            return (region.memory,)
+        return self._aliases.storages_in(*region.bounds(self._extent)) if self._aliases else ()

@@ -1,0 +1,1 @@
+"""The implicit edges that a queue gives its commands, and the check for edges that are missing."""

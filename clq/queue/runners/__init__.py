@@ -1,0 +1,1 @@
+"""What takes commands from the scheduler to the devices, and their buffers with them."""
