@@ -6,6 +6,8 @@ import attrs
 import numpy as np
 
 import clq
+from clq.compiler import service
+from clq.compiler.service import tasks
 
 
 class Path(NamedTuple):
@@ -37,3 +39,25 @@ class Path(NamedTuple):
 
 ONE_AT_A_TIME, QUICK, EAGER = Path(1), Path(8), Path(4, "-clq-eager")
 PATHS = (ONE_AT_A_TIME, QUICK, EAGER)
+
+
+def alter_builds(monkeypatch, alter):
+    """Has `alter(job, target, facts)` return the three that each CPU build is given instead."""
+    call = service.call
+
+    def altered(function, arguments, *rest, **options):
+        return call(
+            function, alter(*arguments) if function is tasks.cpu_code else arguments, *rest, **options
+        )
+
+    monkeypatch.setattr(service, "call", altered)
+
+
+def forget(monkeypatch, is_forgotten):
+    """Specialized builds no longer know the words of the launch block whose offsets are chosen."""
+
+    def alter(job, target, facts):
+        words = tuple(word for word in facts.words if not is_forgotten(word[0])) if facts else ()
+        return job, target, facts and attrs.evolve(facts, words=words)
+
+    alter_builds(monkeypatch, alter)

@@ -5,6 +5,7 @@ Their buffers touch pages that are not mapped, so that a window or gather that r
 
 import ctypes
 import mmap
+import random
 import sys
 import warnings
 
@@ -13,10 +14,8 @@ import numpy as np
 import pytest
 
 import clq
-from clq.compiler import service
 from clq.compiler.cpu.target import has_feature, host_target
-from clq.compiler.service import tasks
-from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path
+from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path, alter_builds, forget
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")]
 
@@ -206,14 +205,18 @@ async def test_widened_code_gives_the_results_of_scalar_code(body):
 @pytest.mark.skipif(not has_feature(host_target(), "avx2"), reason="the host must run each target's code")
 @pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
 async def test_so_does_code_for_other_processors(body, monkeypatch):
-    wanted, call = await outcome(ONE_AT_A_TIME, body), service.call
+    def retarget(job, target, facts):
+        return job, attrs.evolve(target, **OTHER_PROCESSORS[target.width]), facts
 
-    def retargeted(function, arguments, *rest, **options):
-        if function is tasks.cpu_code:
-            job, target, facts = arguments
-            arguments = job, attrs.evolve(target, **OTHER_PROCESSORS[target.width]), facts
-        return call(function, arguments, *rest, **options)
-
-    monkeypatch.setattr(service, "call", retargeted)
+    wanted = await outcome(ONE_AT_A_TIME, body)
+    alter_builds(monkeypatch, retarget)
     for width in OTHER_PROCESSORS:
         assert await outcome(Path(width, "-clq-eager"), body) == wanted, width
+
+
+@pytest.mark.parametrize("name", BODIES)
+async def test_so_does_code_that_knows_only_part_of_its_launch(name, monkeypatch):
+    chance = random.Random(name)
+    wanted = await outcome(ONE_AT_A_TIME, BODIES[name])
+    forget(monkeypatch, lambda _: chance.random() < 0.4)
+    assert await outcome(Path(chance.choice((4, 8, 16)), "-clq-eager"), BODIES[name]) == wanted

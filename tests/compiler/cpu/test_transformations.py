@@ -10,15 +10,13 @@ import numpy as np
 import pytest
 
 import clq
-from clq.compiler import service
 from clq.compiler.cpu import generate
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES
 from clq.compiler.cpu.target import host_target, is_x86
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.service import tasks
-from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path
+from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path, alter_builds
 
 INPUT = np.random.default_rng(0).integers(1000, size=4096, dtype=np.int32)
 N = 43
@@ -212,21 +210,17 @@ CASES = {
 @pytest.fixture
 def specialized(monkeypatch, case):
     """A function that gives the code of the last specialized build."""
-    requests, modules, call, emit = [], [], service.call, CpuModule.emit
+    requests, modules, emit = [], [], CpuModule.emit
 
-    def noting_call(function, arguments, *rest, **options):
-        if function is tasks.cpu_code:
-            job, target, facts = arguments
-            requests.append(
-                arguments := (job, attrs.evolve(target, cores=2, fast_gathers=case.fast_gathers), facts)
-            )
-        return call(function, arguments, *rest, **options)
+    def note(job, target, facts):
+        requests.append((job, attrs.evolve(target, cores=2, fast_gathers=case.fast_gathers), facts))
+        return requests[-1]
 
     def code():
         text, _, _ = generate.lower(*requests[-1])
         return Code(modules[-1].chunk.kernel, modules[-1].chunk.plan, text)
 
-    monkeypatch.setattr(service, "call", noting_call)
+    alter_builds(monkeypatch, note)
     monkeypatch.setattr(CpuModule, "emit", lambda module, how: modules.append(module) or emit(module, how))
     return code
 

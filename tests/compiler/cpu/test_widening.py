@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.compiler.cpu.paths import Path
+from clq.compiler import abi
+from tests.compiler.cpu.paths import Path, forget
 
 every_width = pytest.mark.parametrize("path", [Path(width, "-clq-eager") for width in (4, 8, 16)], ids=str)
 
@@ -33,11 +34,12 @@ async def test_a_divisor_that_is_zero_in_a_pack_that_is_off(path, type):
 
 
 @every_width
-async def test_a_remainder_by_zero_in_a_pack_that_is_off_does_not_reach_a_check(path):
+async def test_a_remainder_by_zero_in_a_pack_that_is_off_does_not_reach_a_check(path, monkeypatch):
+    forget(monkeypatch, lambda offset: offset >= abi.HEADER.size + 2 * abi.POINTER.size)  # the table's size
     source = """kernel void k(global uint *out, global uint *flags, global uint *table) {
         int x = get_global_id(0), y = get_global_id(1), i = x * 2 + y;
         uint v = 8;
-        if ((int)(flags[i * 2 + 1] & 3) < y) v += table[(int)(table[x] & 255) % y + flags[i]];
+        if ((int)(flags[i * 2 + 1] & 3) < y) v += table[(int)(table[x] & 255) % y];
         out[i] = v;
     }"""
     out = np.zeros(128, np.uint32)
