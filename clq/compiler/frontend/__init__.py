@@ -87,41 +87,43 @@ class Translation:
         output, module, log = self._translate(stopper)
         manifest = includes.record(output.headers, self._folders, started_ns)
         result = _Result(module.text, log, verify.undefined(module), manifest)
-        if manifest is not None and includes.is_traceable(self._text):
+        if manifest is not None and includes.is_cacheable(self._text):
             cache.store(self._key, pickle.dumps(result))
         return self._unit(result, module)
 
     def _translate(self, stopper: Stopper) -> tuple[clang.Output, Module, str]:
-        """Runs clang again where the headers, or a failure, show that it must be told more."""
+        """Reruns clang if a header calls for other flags, or if a workaround may cure its errors."""
         output = clang.run(self._command, self._text, stopper)
         code = self._text + includes.contents(output.headers)
         command = clang.command(code, self._options, self._target, self._folders)
         if command != self._command:
             output = clang.run(command, self._text, stopper)
-        output = self._with_locals(output, command, self._text, stopper)
+        output = self._hoist_locals(output, command, self._text, stopper)
         try:
-            return output, *self._judge(output)
+            return output, *self._diagnose(output)
         except BuildError as first:
             builtins = shadows.hidden_builtins(code.decode(errors="replace"), self._options.version)
             if not builtins:
                 raise
             text = builtins + self._text
-            output = self._with_locals(clang.run(command, text, stopper), command, text, stopper)
+            output = self._hoist_locals(clang.run(command, text, stopper), command, text, stopper)
             try:
-                return output, *self._judge(output)
+                return output, *self._diagnose(output)
             except BuildError as second:
                 raise min(first, second, key=lambda error: error.log.count("error: ")) from None
 
     @staticmethod
-    def _with_locals(output: clang.Output, command: list[str], text: bytes, stopper: Stopper) -> clang.Output:
+    def _hoist_locals(
+        output: clang.Output, command: list[str], text: bytes, stopper: Stopper
+    ) -> clang.Output:
         def run(source: str, arguments: list[str]) -> clang.Output:
             data = source.encode(errors="surrogateescape")
             return clang.run(clang.with_arguments(command, arguments), data, stopper)
 
         return local_variables.compile_hoisted(text.decode(errors="surrogateescape"), output, run)
 
-    def _judge(self, output: clang.Output) -> tuple[Module, str]:
-        """The code and the log, if the program can go on."""
+    def _diagnose(self, output: clang.Output) -> tuple[Module, str]:
+        """The module and the log. Raises BuildError if the source has errors."""
         module = Module(output.ir or "")
         if unknown := re.search(r"^error: (unknown warning option .*) \[", output.log, re.MULTILINE):
             raise bad_option(unknown[1])

@@ -54,7 +54,7 @@ _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
 _INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
-_BOMB_HINT = "note: look for macros or #includes that multiply, or split the program"
+_EXPANSION_HINT = "note: look for macros or #includes that multiply, or split the program"
 
 
 @frozen
@@ -118,12 +118,12 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
             succeeded = clang.has_succeeded(bool(ir), log)
         except CompilerDied as died:
             first, _, rest = died.log.partition("\n")
-            advice = [_BOMB_HINT] if "memory" in first else []
+            advice = [_EXPANSION_HINT] if "memory" in first else []
             raise CompilerDied("\n".join([first, *advice, rest]).strip()) from None
     headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
     own = {header for header in headers if header.startswith(str(_LIBRARY))}
     return Output(
-        _tidy(ir.decode(errors="surrogateescape")) if succeeded else None, log, sorted(headers - own)
+        _normalize(ir.decode(errors="surrogateescape")) if succeeded else None, log, sorted(headers - own)
     )
 
 
@@ -137,16 +137,18 @@ def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
         ir += more_ir
         errors += more_errors
         if len(ir) > MAX_IR_BYTES:
-            raise CompilerDied(f"error: the code is over the limit of {MAX_IR_BYTES >> 20} MiB\n{_BOMB_HINT}")
+            raise CompilerDied(
+                f"error: the code is over the limit of {MAX_IR_BYTES >> 20} MiB\n{_EXPANSION_HINT}"
+            )
         if len(errors) > MAX_LOG_BYTES:
             raise CompilerDied(
                 f"error: the diagnostics and the list of included files are over the limit of"
-                f" {MAX_LOG_BYTES >> 20} MiB\n{_BOMB_HINT}\n{errors[:500].decode(errors='replace')}"
+                f" {MAX_LOG_BYTES >> 20} MiB\n{_EXPANSION_HINT}\n{errors[:500].decode(errors='replace')}"
             )
     return ir, errors
 
 
-def _tidy(ir: str) -> str:
+def _normalize(ir: str) -> str:
     ir = _VARIABLE_RECORD.sub("", ir)
     # C99 leaves a plain `inline` function for another file to define, but kernels expect it to just work.
     return ir.replace("\ndefine available_externally ", "\ndefine internal ")

@@ -34,11 +34,11 @@ def swallowed_code(parts: list[bytes], failed: bool) -> list[str]:
     if len(parts) == 1 and not failed:
         return []
     text = b"".join(parts)
-    joints = list(accumulate(map(len, parts)))
+    piece_ends = list(accumulate(map(len, parts)))
     found = (
         comment
         for comment in _comments(text)
-        if _crosses_joint(comment, joints) or (failed and _hides_end_of_block(comment))
+        if _spans_pieces(comment, piece_ends) or (failed and _hides_end_of_block(comment))
     )
     return [note for comment in islice(found, _MAX_REPORTS) for note in _describe(comment)]
 
@@ -47,9 +47,9 @@ def _comments(text: bytes) -> Iterator[re.Match[bytes]]:
     return (token for token in _TOKEN.finditer(text) if token[0].startswith(b"//"))
 
 
-def _crosses_joint(comment: re.Match[bytes], joints: list[int]) -> bool:
-    joint = joints[bisect_right(joints, comment.start())]
-    return re.search(rb"[;{}]", comment.string[joint : comment.end()]) is not None
+def _spans_pieces(comment: re.Match[bytes], piece_ends: list[int]) -> bool:
+    piece_end = piece_ends[bisect_right(piece_ends, comment.start())]
+    return re.search(rb"[;{}]", comment.string[piece_end : comment.end()]) is not None
 
 
 def _hides_end_of_block(comment: re.Match[bytes]) -> bool:

@@ -12,23 +12,23 @@ from clq.system.shortage import shortage_behind
 Manifest = dict[str, str | None]
 
 # What these give cannot be told from the files that were included.
-_UNTRACEABLE = re.compile(rb"__has_include|__has_embed|#\s*embed|__DATE__|__TIME__|__TIMESTAMP__")
+_UNCACHEABLE = re.compile(rb"__has_include|__has_embed|#\s*embed|__DATE__|__TIME__|__TIMESTAMP__")
 
 
-def is_traceable(text: bytes) -> bool:
-    return _UNTRACEABLE.search(text) is None
+def is_cacheable(text: bytes) -> bool:
+    return _UNCACHEABLE.search(text) is None
 
 
 def record(headers: Sequence[str], folders: Sequence[str], started_ns: int) -> Manifest | None:
     """None if the build must not be cached."""
-    manifest = {path: _digest(path) for path in _rivals(headers, folders)}
+    manifest = {path: _digest(path) for path in _shadowing_paths(headers, folders)}
     for header in headers:
         try:
             content, status = _read(header), os.stat(header)
         except OSError:
             return None
         # A header that changed during the build may not be what the compiler saw.
-        if content is None or status.st_ctime_ns >= started_ns or not is_traceable(content):
+        if content is None or status.st_ctime_ns >= started_ns or not is_cacheable(content):
             return None
         manifest[header] = sha256(content).hexdigest()
     return manifest
@@ -42,7 +42,7 @@ def is_current(manifest: Manifest) -> bool:
     return all(_digest(path) == digest for path, digest in manifest.items())
 
 
-def _rivals(headers: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
+def _shadowing_paths(headers: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
     """Where a new file could be found instead of one of the headers."""
     searched = {os.path.join(folder, "") for folder in (*folders, *map(os.path.dirname, headers))}
     names = {

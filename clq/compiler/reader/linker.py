@@ -29,7 +29,7 @@ from clq.errors import BuildError
 
 MAX_INLINED_LINES = 2_000_000
 _OUTLINED_FROM_LINES = 16  # a pure built-in this long stays a function, to be widened once
-_SPARE_LINES = 400  # a thorough build inlines this much of them, so that packs interleave there too
+_INLINE_BUDGET = 400  # lines of them that a specialized build inlines, so that packs interleave there
 _CALLEE = re.compile(r'call [^@\n]*@("[^"]*"|[-\w.$]+)\(')
 
 
@@ -38,7 +38,7 @@ def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool)
     signature = job.signature
     kernel = Kernel(signature, job.options, Function(signature.name), words)
     program = Bodies(Module(job.ir))
-    linker = Linker(kernel, program, fused, _SPARE_LINES if thorough else 0)
+    linker = Linker(kernel, program, fused, _INLINE_BUDGET if thorough else 0)
     name = program.module.kernels[signature.name].name
     linker.load_builtins(program, name)
     kernel.variables = linker.globals_of(program).variables()
@@ -90,7 +90,7 @@ def _scalar_argument(build: Builder, type: Type, slot: int) -> Parts:
 class Linker:
     """Finds what each call means, and inlines it. Only a large, pure built-in of scalars stays a function."""
 
-    def __init__(self, kernel: Kernel, program: Bodies, fused: bool, spare_lines: int) -> None:
+    def __init__(self, kernel: Kernel, program: Bodies, fused: bool, inline_budget: int) -> None:
         self.kernel, self.program, self.fused = kernel, program, fused
         self.checked = kernel.options.checked
         self.build = kernel.builder(kernel.function.entry)
@@ -103,7 +103,7 @@ class Linker:
         self._impure: set[Body] = set()
         self._outlined: dict[Body, str] = {}
         self._active: set[Body] = set()
-        self._lines, self._spare_lines = 0, spare_lines
+        self._lines, self._inline_budget = 0, inline_budget
 
     def globals_of(self, module: Bodies) -> Globals:
         if module not in self._globals:
@@ -210,8 +210,8 @@ class Linker:
         scalars_only = all(type.scalar and not type.is_pointer for type in (call.result, *call.types))
         if body.size < _OUTLINED_FROM_LINES or not scalars_only or body in self._impure:
             return None
-        if body.size <= min(self._spare_lines, _SPARE_LINES // 2) and not body.is_cold:
-            self._spare_lines -= body.size
+        if body.size <= min(self._inline_budget, _INLINE_BUDGET // 2) and not body.is_cold:
+            self._inline_budget -= body.size
             return None
         if body not in self._outlined:
             function = Function("", [Value(type.scalar) for type in call.types])

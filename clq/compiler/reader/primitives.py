@@ -28,11 +28,11 @@ class Primitives:
             "get_global_id": by_dimension(_global_id, 0),
             "get_local_id": by_dimension(lambda build, axis: build.emit("local_id", "i64", (), axis), 0),
             "get_group_id": by_dimension(lambda build, axis: build.emit("group_id", "i64", (), axis), 0),
-            "get_global_offset": by_dimension(partial(_header, abi.GLOBAL_OFFSET), 0),
-            "get_global_size": by_dimension(partial(_header, abi.GLOBAL_SIZE), 1),
-            "get_enqueued_local_size": by_dimension(partial(_header, abi.LOCAL_SIZE), 1),
+            "get_global_offset": by_dimension(partial(_launch_size, abi.GLOBAL_OFFSET), 0),
+            "get_global_size": by_dimension(partial(_launch_size, abi.GLOBAL_SIZE), 1),
+            "get_enqueued_local_size": by_dimension(partial(_launch_size, abi.LOCAL_SIZE), 1),
             "get_local_size": by_dimension(
-                partial(_header, abi.LOCAL_SIZE) if uniform_groups else _local_size, 1
+                partial(_launch_size, abi.LOCAL_SIZE) if uniform_groups else _local_size, 1
             ),
             "get_num_groups": by_dimension(group_count, 1),
             "barrier": synchronization.barrier,
@@ -51,8 +51,8 @@ class Primitives:
             "__clq_image_field": lambda call: [
                 call.build.emit("image.field", "i32", (call.args[0][0], *call.args[1]))
             ],
-            "__clq_report_read": partial(_stray_access, "load"),
-            "__clq_report_write": partial(_stray_access, "store"),
+            "__clq_report_read": partial(_out_of_bounds, "load"),
+            "__clq_report_write": partial(_out_of_bounds, "store"),
             "__clq_address_space": lambda call: [call.build.emit("object.space", "i32", call.args[0][:1])],
             "__clq_group_scratch": lambda call: [group_scratch, const("i64", 0)],
             "__clq_rsqrt_estimate": lambda call: [call.build.emit("rsqrt_estimate", "float", call.args[0])],
@@ -77,32 +77,32 @@ class Primitives:
         return handle
 
 
-def _header(start: int, build: Builder, axis: int) -> Value:
+def _launch_size(start: int, build: Builder, axis: int) -> Value:
     return build.launch(start + 8 * axis)
 
 
 def _global_id(build: Builder, axis: int) -> Value:
     return build.binary(
-        "add", build.emit("global_index", "i64", (), axis), _header(abi.GLOBAL_OFFSET, build, axis)
+        "add", build.emit("global_index", "i64", (), axis), _launch_size(abi.GLOBAL_OFFSET, build, axis)
     )
 
 
 def group_count(build: Builder, axis: int) -> Value:
-    size = _header(abi.LOCAL_SIZE, build, axis)
-    last = build.binary("add", _header(abi.GLOBAL_SIZE, build, axis), -1)
+    size = _launch_size(abi.LOCAL_SIZE, build, axis)
+    last = build.binary("add", _launch_size(abi.GLOBAL_SIZE, build, axis), -1)
     return build.binary("add", build.binary("udiv", last, size), 1)
 
 
 def _local_size(build: Builder, axis: int) -> Value:
     """The last group has what is left."""
-    size, whole = _header(abi.LOCAL_SIZE, build, axis), _header(abi.GLOBAL_SIZE, build, axis)
+    size, whole = _launch_size(abi.LOCAL_SIZE, build, axis), _launch_size(abi.GLOBAL_SIZE, build, axis)
     if build.compare("eq", build.binary("urem", whole, size), 0) is TRUE:
         return size
     start = build.binary("mul", build.emit("group_id", "i64", (), axis), size)
     return build.binary("llvm.umin", size, build.binary("sub", whole, start))
 
 
-def _stray_access(op: str, call: Call) -> Parts:
+def _out_of_bounds(op: str, call: Call) -> Parts:
     """The offset is outside its object, so only the check's report comes of this."""
     if call.access.checked:
         pointer, access = (call.args[0][0], *call.args[1]), evolve(call.access, volatile=True)

@@ -54,6 +54,16 @@ def test_inner_blocks_keep_cs_scopes(build):
     assert run(build, source, ints(4), 2, size=4, local=4) == [1287 + 3 - i for i in range(4)]
 
 
+def test_beside_local_arguments_and_overloads_by_address_space():
+    source = """
+    __attribute__((overloadable)) int first(private int *p) { return -1; }
+    __attribute__((overloadable)) int first(local int *p) { local int once; once = *p; return once; }
+    kernel void k(global int *o, local int *given) {
+        if (o) { local int t[2]; t[0] = *given = 4; o[0] = first(t) + first(given) + atomic_inc(t); }
+    }"""
+    assert run("quick", source, ints(1), clq.Local(4)) == [12]
+
+
 def test_the_log_says_that_they_are_not_portable():
     assert "<source>:5:17: warning: a __local variable here is not standard" in compile_source(REDUCE).log
 
