@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from clq import blocking as blocking
     from clq import dask as dask
+    from clq import driver as driver
     from clq.context import Context, open_context
     from clq.devices.device import Device
     from clq.devices.specs import get_devices
@@ -81,7 +82,7 @@ _HOMES = (
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("blocking", "dask"):
+        if name in ("blocking", "dask", "driver"):
             return import_module(f"clq.{name}")
         for home in _HOMES if name in __all__ else ():
             module = import_module(f"clq.{home}")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import clq
-from clq import blocking, dask
+from clq import blocking, dask, driver
 from tests import typed_user
 from tools import api_reference
 
@@ -45,7 +45,7 @@ def describe(name, public):
 
 
 def surface():
-    for module in (clq, blocking, dask):
+    for module in (clq, blocking, dask, driver):
         for name in sorted(module.__all__):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
 
@@ -57,7 +57,8 @@ def test_the_names_and_signatures_are_those_that_were_promised():
 def test_the_reference_is_current_and_complete():
     assert api_reference.PAGE.read_text() == api_reference.page(), "run python -m tools.api_reference"
     listed = " ".join(api_reference.SECTIONS.values()).split()
-    assert sorted(listed) == sorted([*clq.__all__, *(f"dask.{name}" for name in dask.__all__)])
+    others = [f"{each}.{name}" for each in ("dask", "driver") for name in getattr(clq, each).__all__]
+    assert sorted(listed) == sorted([*clq.__all__, *others])
 
 
 def test_the_table_of_codes_has_the_right_numbers():

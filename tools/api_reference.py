@@ -19,6 +19,7 @@ SECTIONS = {
     "Programs": "Program Kernel KernelInfo BuildStatus",
     "Errors": "Error ErrorCode BuildError KernelFault CommandCancelled HostError RaceError"
     " OutOfBoundsWarning",
+    "The OpenCL driver": "driver.enable driver.wait",
     "Dask": "dask.map_blocks dask.context",
 }
 INTRODUCTION = """\
@@ -55,7 +56,7 @@ def page() -> str:
         parts.append(f"## {title}")
         for name in names.split():
             module, _, last = name.rpartition(".")
-            parts += [f"### `clq.{name}`", *_describe(getattr(clq.dask if module else clq, last))]
+            parts += [f"### `clq.{name}`", *_describe(getattr(getattr(clq, module) if module else clq, last))]
     names = ", ".join(f"`{name}`" for name in clq.blocking.__all__)
     parts += [BLOCKING.format(names=names).strip(), "\n".join(_blocking_differences())]
     return "\n\n".join(parts) + "\n"

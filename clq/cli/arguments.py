@@ -18,11 +18,26 @@ _BUILD_FLAGS_HELP = "The build options -cl-*, -clq-*, -W* and -w may also be giv
 
 def parse(words: Sequence[str]) -> Namespace:
     parser, builders = _parsers()
+    if words and words[0] == "run":
+        return _parse_run(builders["run"], words[1:])
     if not words or words[0] not in builders:
         return parser.parse_args(words)
     # As with a C compiler, files and options come in any order. Only a parser without commands allows that.
     arguments = builders[words[0]].parse_intermixed_args(list(_for_argparse(words[1:])))
     arguments.command, arguments.options = words[0], " ".join(arguments.options)
+    return arguments
+
+
+def _parse_run(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
+    """The command's words pass as they are. It starts after `--`, or at the first word that is no flag."""
+    own, rest = [], iter(words)
+    while (word := next(rest, "--")) != "--" and word.startswith("-"):
+        value = next(rest, None) if word in ("--device", "--options", "--trace") else None
+        own.append(word if value is None else f"{word}={value}")
+    arguments = parser.parse_args(own)
+    arguments.command, arguments.words = "run", [*[word] * (word != "--"), *rest]
+    if not arguments.words:
+        parser.error("a command is required, as in: clq run -- python app.py")
     return arguments
 
 
@@ -40,7 +55,7 @@ def _for_argparse(words: Sequence[str]) -> Iterator[str]:
 
 def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
     """The whole command's, and those of the commands that take build options."""
-    parser = ArgumentParser(prog="clq", description="Check, build and inspect OpenCL C kernels.")
+    parser = ArgumentParser(prog="clq", description="Run OpenCL programs; check, build and inspect kernels.")
     parser.add_argument("--version", action="version", version=f"clq {clq.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -48,6 +63,26 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         added.add_argument("--json", action="store_true", help="print JSON, for a script")
         return added
+
+    summary = "run an OpenCL program, with clq as its only platform"
+    usage = "%(prog)s [options] -- COMMAND..."
+    run = commands.add_parser("run", help=summary, description=summary, usage=usage, allow_abbrev=False)
+    run.add_argument("--device", metavar="SPEC", help="default: $CLQ_DEVICE, or cpu")
+    run.add_argument("--as-gpu", action="store_true", help="have the device say that it is a GPU")
+    run.add_argument("--sanitize", action="store_true", help="add -clq-sanitize to every build")
+    run.add_argument(
+        "--options", action="append", default=[], metavar="TEXT", help="add these to every build"
+    )
+    run.add_argument("--trace", type=Path, metavar="FILE", help="write a Chrome trace of all commands")
+    run.add_argument("--quiet", action="store_true", help="keep the errors' sentences off standard error")
+
+    summary = "register clq beside the other OpenCL drivers"
+    driver = commands.add_parser("driver", help=summary, description=summary)
+    actions = driver.add_subparsers(dest="action", required=True, metavar="ACTION")
+    for name, meaning in (("install", "register it"), ("uninstall", "undo that")):
+        action = actions.add_parser(name, help=f"{meaning}, for this environment's PyOpenCL")
+        action.add_argument("--system", action="store_true", help="for every program of the machine instead")
+    actions.add_parser("path", help="print a folder that holds clq.icd, for $OCL_ICD_VENDORS")
 
     command("devices", "list the devices, and say why a kind of device is missing")
 
@@ -69,7 +104,7 @@ def _parsers() -> tuple[ArgumentParser, dict[str, ArgumentParser]]:
 
     cache = command("cache", "show or clear the build cache")
     cache.add_argument("action", nargs="?", choices=["show", "clear"], default="show")
-    return parser, {"build": build, "inspect": inspect}
+    return parser, {"build": build, "inspect": inspect, "run": run}
 
 
 def _add_code_options(parser: ArgumentParser) -> None:

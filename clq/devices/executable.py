@@ -29,9 +29,21 @@ class ProgramState:
     generate: Generate  # for code that a launch waits for
     generate_later: Generate  # for code that nothing waits for, which must not hold up other builds
     print_sink: PrintSink | None = None  # None is sys.stdout
+    warning_sink: Callable[[str], object] | None = None  # takes each sentence; None is `warnings`
     eager: bool = False  # -clq-eager
     warned: set[Place] = Factory(set)
     variables: Any = None  # the device's own record of the program-scope variables
+
+    def warn(
+        self, message: str, category: type[Warning] = RuntimeWarning, place: Place | None = None
+    ) -> None:
+        """Raises what a filter makes of it."""
+        if self.warning_sink:
+            self.warning_sink(message)
+        elif place:
+            warnings.warn_explicit(message, category, place.file, place.line)
+        else:
+            warnings.warn(message, category, stacklevel=2)
 
 
 class Executable:
@@ -68,7 +80,7 @@ class Executable:
             if read.place in self.program.warned:
                 continue
             try:
-                warnings.warn_explicit(read.message, OutOfBoundsWarning, read.place.file, read.place.line)
+                self.program.warn(read.message, OutOfBoundsWarning, read.place)
             except Exception as cause:  # A filter made it an error, or it cannot be shown.
                 if refused is None:
                     refused = KernelFault(read.message)
@@ -99,7 +111,7 @@ class Executable:
                     print(text, end="", flush=True)
                 if decoder.is_done:
                     for problem in decoder.problems:
-                        warnings.warn(problem, RuntimeWarning, stacklevel=1)
+                        self.program.warn(problem)
                     return None
             except Exception as cause:  # A closed pipe, say, or a warning that a filter made an error.
                 error = HostError(f"printf failed with {cause!r}")

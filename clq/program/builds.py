@@ -39,7 +39,7 @@ class DeviceBuild:
         self._units: dict[UnitKind, BuildStep[Unit]] = {}
         self._latest: BuildStep[Unit] | None = None
         self._kernels: dict[str, BuildStep[Executable]] = {}
-        self._state = ProgramState(executor.generate, executor.generate_later, executor.print_sink)
+        self.state = ProgramState(executor.generate, executor.generate_later, executor.print_sink)
 
     def unit(self, kind: UnitKind) -> BuildStep[Unit]:
         step = self._units.get(kind)
@@ -108,14 +108,14 @@ class DeviceBuild:
     async def _load(self, name: str) -> Executable:
         job = await self._job(name)
         with self._executor.span(f"generate {name} for {self.device.spec}"):
-            return await self.device._load(job, self._state)
+            return await self.device._load(job, self.state)
 
     async def _assemble(self, name: str) -> str:
-        return await self.device._assembly(await self._job(name), self._state)
+        return await self.device._assembly(await self._job(name), self.state)
 
     async def _job(self, name: str) -> Job:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
-        self._state.eager = unit.eager
+        self.state.eager = unit.eager
         return await self._executor.run(lambda _: unit.job(name))
 
 

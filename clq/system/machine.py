@@ -12,6 +12,7 @@ from clq.system.shortage import shortage_behind
 
 PHYSICAL_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 _ROOT = Path("/")
+_FIRST_CPU = Path("/sys/devices/system/cpu/cpu0")
 
 
 def usable_cpus(root: Path = _ROOT) -> int:
@@ -32,6 +33,20 @@ def usable_memory(root: Path = _ROOT) -> int:
 def name_and_vendor() -> tuple[str, str]:
     fields = dict(re.findall(r"^(model name|vendor_id)\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.M))
     return fields.get("model name", f"{platform.machine()} CPU"), fields.get("vendor_id", "unknown")
+
+
+def megahertz() -> int:
+    """The first CPU's highest clock rate, else its present one. 0 if neither is known."""
+    if kilohertz := _read(_FIRST_CPU / "cpufreq/cpuinfo_max_freq").strip():
+        return int(kilohertz) // 1000
+    present = re.search(r"^cpu MHz\s*: (\d+)", _read(Path("/proc/cpuinfo")), re.M)
+    return int(present[1]) if present else 0
+
+
+def cache_bytes() -> int:
+    """The size of the first CPU's largest cache. 0 if it is not known."""
+    sizes = (re.match(r"(\d+)K", _read(path)) for path in _FIRST_CPU.glob("cache/index*/size"))
+    return max((int(size[1]) << 10 for size in sizes if size), default=0)
 
 
 def _limits(root: Path, controller: str, v1_files: list[str], v2_file: str) -> Iterator[list[int]]:

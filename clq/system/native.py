@@ -30,9 +30,14 @@ _HEADERS = ZIG.with_name("lib")
 
 def load(folder: Path, kind: type[L]) -> L:
     """The library of a folder's C files. Blocks for about a second the first time after installation."""
-    tools = (sys.platform, platform.machine(), *platform.libc_ver(), str(ZIG.stat().st_size))
     sources = (source.read_bytes() for source in sorted(folder.glob("*.[ch]")))
-    return _open(cached([*tools, *_COMPILE, *_LINK, *sources], partial(build, folder)), kind)
+    return _open(cached([*toolchain_key(), *sources], partial(build, folder)), kind)
+
+
+def toolchain_key() -> list[str]:
+    """All but the sources that decides what `build` makes."""
+    tools = (sys.platform, platform.machine(), *platform.libc_ver(), str(ZIG.stat().st_size))
+    return [*tools, *_COMPILE, *_LINK]
 
 
 def bind(library: ctypes.CDLL, table: str, provider: ctypes.CDLL, names: Sequence[str]) -> None:
@@ -50,15 +55,16 @@ def loaded_libraries(name: str) -> list[str]:
     return list(dict.fromkeys(re.findall(rf"/(?:.*/)?(?:{name})$", mappings, re.MULTILINE)))
 
 
-def build(folder: Path) -> bytes:
+def build(folder: Path, options: Sequence[str] = (), link_options: Sequence[str] = ()) -> bytes:
     """A shared library for this host."""
     sources = sorted(map(str, folder.glob("*.c")))
     try:
         if platform.libc_ver()[0] != "glibc":
-            return _build_in_a_folder(sources)
-        objects = [compile_c(source) for source in sources]
+            return _build_in_a_folder([*options, *(f"-Wl,{each}" for each in link_options), *sources])
+        objects = [compile_c(source, options) for source in sources]
         # With the process's own C library, each symbol gets its current version and not its oldest.
-        return run_tool(["ld.lld", *_LINK, "-o", "-", *loaded_libraries(_C_LIBRARY)], objects)
+        libraries = loaded_libraries(_C_LIBRARY)
+        return run_tool(["ld.lld", *_LINK, *link_options, "-o", "-", *libraries], objects)
     except BuildError as error:
         code = (
             ErrorCode.OUT_OF_RESOURCES if isinstance(error, CompilerDied) else ErrorCode.DEVICE_NOT_AVAILABLE
@@ -81,13 +87,13 @@ def compile_c(source: str | bytes, options: Sequence[str] = ()) -> bytes:
     return run_tool([*command, source]) if isinstance(source, str) else run_tool(command, [source])
 
 
-def _build_in_a_folder(sources: Sequence[str]) -> bytes:
+def _build_in_a_folder(arguments: Sequence[str]) -> bytes:
     """`zig cc` knows every system's C library, but needs a folder for its cache."""
     with tempfile.TemporaryDirectory(prefix="clq-") as folder:
         output = Path(folder, "native.so")
         flags = (*_COMPILE, "-shared", "-s", "-mcpu=baseline", "-nostdlib", "-lc")
         environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
-        command = [str(ZIG), "cc", *flags, *sources, "-o", str(output)]
+        command = [str(ZIG), "cc", *flags, *arguments, "-o", str(output)]
         built = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
         if built.returncode:
             raise BuildError(built.stderr)

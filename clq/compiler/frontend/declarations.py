@@ -54,9 +54,12 @@ class Declarations:
 
     def local_bytes(self, kernel: str) -> int:
         """Of the __local variables that it can reach."""
-        names = {name for each in self._functions(kernel) for name, _ in self._module.references(each)}
-        variables = (each for name, each in self._module.variables.items() if name in names)
-        return sum(self._type(each.text).size for each in variables if each.address_space == _LOCAL)
+        variables = {
+            name: each for name, each in self._module.variables.items() if each.address_space == _LOCAL
+        }
+        functions = self._functions(kernel) if variables else ()
+        names = {name for each in functions for name, _ in self._module.references(each)}
+        return sum(self._type(variables[name].text).size for name in names if name in variables)
 
     def private_bytes(self, kernel: str) -> int:
         """Of the arrays and structs of one work-item."""

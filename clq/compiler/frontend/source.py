@@ -56,7 +56,7 @@ class Source:
             if piece.path or name != UNNAMED:
                 name = piece.path or UNNAMED
                 if not parts or _ends_line(parts[-1]):
-                    data = b'#line 1 "%s"\n' % _escaped(name) + data
+                    data = line_directive(name) + data
             parts.append(data)
         return parts
 
@@ -91,6 +91,11 @@ def _capture(piece: object) -> Piece:
 
 def _ends_line(data: bytes) -> bool:
     return data.endswith((b"\n", b"\r")) and not data.endswith((b"\\\n", b"\\\r\n"))
+
+
+def line_directive(name: str) -> bytes:
+    """What makes the text after it the first line of a file of this name."""
+    return b'#line 1 "%s"\n' % _escaped(name)
 
 
 def _escaped(name: str) -> bytes:

@@ -27,6 +27,8 @@ _BOOTSTRAP = (
     "import os, sys; sys.path[:] = sys.argv[1].split(os.pathsep);"
     "from clq.compiler.service.helper import main; main(*sys.argv[2:])"
 )
+# A Python that is embedded in another program must not take that one's PYTHONHOME for its own.
+_FLAGS = ("-S", "-P", *["-E"] * sys.flags.ignore_environment)
 _PACKAGE_PARENT = str(Path(__file__).absolute().parents[3])
 
 
@@ -35,7 +37,7 @@ class _Helper:
 
     def __init__(self, preloads: Sequence[str] = ()) -> None:
         path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
-        command = [sys.executable, "-S", "-P", "-c", _BOOTSTRAP, path, *preloads]
+        command = [sys.executable, *_FLAGS, "-c", _BOOTSTRAP, path, *preloads]
         self.process = Child(command, MAX_MEMORY_BYTES)
         self._usual_bytes = 0
 

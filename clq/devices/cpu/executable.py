@@ -1,7 +1,6 @@
 """A kernel on the CPU: its variants, and what its launches have to tell."""
 
 import ctypes
-import warnings
 from array import array
 from collections.abc import Generator
 from contextlib import suppress
@@ -126,7 +125,7 @@ class CpuExecutable(Executable):
             self._has_warned = True
             summary = cause.partition("\n")[0]
             with suppress(Exception):  # A filter may make it an error, but no command has failed.
-                warnings.warn(f"{problem}; see the build log: {summary}", RuntimeWarning, stacklevel=1)
+                self.program.warn(f"{problem}; see the build log: {summary}")
 
     def _free_index(self) -> int:
         """By the native record, which is right however `_add` was interrupted."""

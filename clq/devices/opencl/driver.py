@@ -44,6 +44,8 @@ def devices() -> list[cl.Device]:
         return []
     found: list[cl.Device] = []
     for platform in cl.get_platforms():
+        if platform.name == "clq":  # clq's own driver, whose devices are there without it
+            continue
         if not API.clGetDeviceIDs(
             c_void_p(platform.int_ptr), c_uint64(cl.device_type.ALL), 0, None, byref(count)
         ):

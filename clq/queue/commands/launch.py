@@ -84,8 +84,9 @@ class Launcher:
             latest = self._latest = work.Launch(latest.executable, block)
         return Launch(self.name, self.runner, latest, accesses)
 
-    def check_local_memory(self, argument_bytes: int) -> None:
-        declared = self.executable.local_bytes if self.executable else 0
+    def check_local_memory(self, argument_bytes: int, declared: int = 0) -> None:
+        """`declared` stands for its own variables' bytes until the kernel has code."""
+        declared = self.executable.local_bytes if self.executable else declared
         available = self.runner.device.local_mem_size
         if declared + argument_bytes > available:
             needs = [f"{declared} for its own variables"] if declared else []

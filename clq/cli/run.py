@@ -1,0 +1,128 @@
+"""`clq run`: a command with clq as its only OpenCL platform."""
+
+import json
+import os
+import resource
+import signal
+import sys
+import tempfile
+from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from clq.cli.terminal import complain
+from clq.driver import library, settings
+from clq.errors import Error, ErrorCode
+
+FAULT_STATUS = 70
+MAX_LISTED_FAULTS = 10
+# As a shell reports them.
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+_PASSED_ON = {
+    getattr(signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM")
+}
+_FROM_THE_KERNEL = 0x80  # as a terminal's signals are, which reach the command by themselves
+
+
+def run(arguments: Namespace) -> int:
+    environment = _inherited() | _from_flags(arguments)
+    _check(environment)
+    library.select(environment)
+    with tempfile.TemporaryDirectory(prefix="clq-run-", ignore_cleanup_errors=True) as folder:
+        try:
+            status = _supervise(arguments.words, environment | {settings.RUN_FOLDER: folder})
+        except OSError as error:
+            complain(error)
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+        faults = _read_faults(Path(folder, settings.FAULTS_FILE))
+    if faults:
+        _summarize(faults, environment)
+    if status < 0:
+        _die_of(-status)
+        return 128 - status
+    return status or (FAULT_STATUS if faults else 0)
+
+
+def _inherited() -> dict[str, str]:
+    """The environment as it was given. Python changes its own where the locale is C."""
+    pairs = (
+        os.fsdecode(each).partition("=") for each in Path("/proc/self/environ").read_bytes().split(b"\0")
+    )
+    given = {name: value for name, _, value in pairs if name == "LC_CTYPE"}
+    return {name: value for name, value in os.environ.items() if name != "LC_CTYPE"} | given
+
+
+def _from_flags(arguments: Namespace) -> dict[str, str]:
+    options = [os.environ.get(settings.OPTIONS, ""), *arguments.options, "-clq-sanitize" * arguments.sanitize]
+    chosen = {
+        settings.DEVICE: arguments.device,
+        settings.AS_GPU: "1" * arguments.as_gpu,
+        settings.OPTIONS: " ".join(filter(None, options)),
+        settings.TRACE: arguments.trace and str(arguments.trace.absolute()),
+        settings.QUIET: "1" * arguments.quiet,
+    }
+    return {name: value for name, value in chosen.items() if value}
+
+
+def _check(environment: dict[str, str]) -> None:
+    """A mistake of the command line is found now, and not by each process that the command starts."""
+    if options := environment.get(settings.OPTIONS):
+        from clq.compiler.frontend.options import parse_options
+
+        parse_options(options)
+    if spec := environment.get(settings.DEVICE):
+        from clq.devices import specs
+
+        if isinstance(specs.resolve(spec)[0], str):
+            problem = f"{spec!r} is another driver's device, and clq's driver serves cpu and amdgpu"
+            raise Error(ErrorCode.DEVICE_NOT_FOUND, problem)
+    if (trace := environment.get(settings.TRACE)) and not os.access(Path(trace).absolute().parent, os.W_OK):
+        raise Error(
+            ErrorCode.INVALID_VALUE, f"the folder of the trace {trace!r} is missing, or cannot be written"
+        )
+
+
+def _supervise(words: list[str], environment: dict[str, str]) -> int:
+    """The command's exit status, or minus the signal that ended it."""
+    awaited = {*_PASSED_ON, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, the status would be lost.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        # Python ignores these two, and the command would inherit that.
+        restored = (signal.SIGPIPE, signal.SIGXFSZ)
+        child = os.posix_spawnp(words[0], words, environment, setsigmask=before, setsigdef=restored)
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+            # The timeout is for a signal that a library's thread has taken.
+            received = signal.sigtimedwait(awaited, 1)
+            if received and received.si_signo != signal.SIGCHLD and received.si_code != _FROM_THE_KERNEL:
+                os.kill(child, received.si_signo)
+        while signal.sigtimedwait(awaited, 0):
+            pass
+        return os.waitstatus_to_exitcode(ended[1])
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _read_faults(path: Path) -> list[str]:
+    faults = []
+    with suppress(FileNotFoundError):
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError):  # A process may have been killed while it wrote.
+                faults.append(json.loads(line))
+    return list(dict.fromkeys(faults))
+
+
+def _summarize(faults: list[str], environment: dict[str, str]) -> None:
+    lines = [f"clq: {len(faults)} kernel fault{'s' * (len(faults) > 1)} in this run"]
+    if environment.get(settings.QUIET, "") in ("", "0"):
+        lines += (f"  {fault.splitlines()[0]}" for fault in faults[:MAX_LISTED_FAULTS])
+        lines += [f"  and {len(faults) - MAX_LISTED_FAULTS} more"] * (len(faults) > MAX_LISTED_FAULTS)
+    print(*lines, sep="\n", file=sys.stderr, flush=True)
+
+
+def _die_of(number: int) -> None:
+    """So that whoever started `clq run` sees what it would have of the command."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # SIGKILL has no handler to remove.
+        signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)

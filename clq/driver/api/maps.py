@@ -1,0 +1,95 @@
+"""Mapping and unmapping."""
+
+from clq.compiler.abi import Size3
+from clq.driver.api.buffer_commands import check_memory
+from clq.driver.api.buffers import check_range
+from clq.driver.api.image_commands import locate
+from clq.driver.api.pointers import invalid, require, write_words
+from clq.driver.state import commands
+from clq.driver.state.event import CommandType, Event, Waits
+from clq.driver.state.image import Image
+from clq.driver.state.memory import Buffer, Mapping, Memory, Place
+from clq.driver.state.queue import Queue
+from clq.events.command import Command
+
+_READ, _WRITE, _WRITE_INVALIDATE = 1, 2, 4
+
+
+def clEnqueueMapBuffer(
+    queue: Queue,
+    buffer: Buffer,
+    blocking: int,
+    flags: int,
+    offset: int,
+    size: int,
+    waits: Waits,
+    wanted: bool,
+) -> tuple[int, Event | None]:
+    _check_access(queue, buffer, flags)
+    if not size:
+        raise invalid("size is 0")
+    check_range(buffer, offset, size, "the part to map")
+    return _map(
+        queue, Place(buffer, offset), (size, 1, 1), flags, CommandType.MAP_BUFFER, waits, wanted, blocking
+    )
+
+
+def clEnqueueMapImage(
+    queue: Queue,
+    image: Image,
+    blocking: int,
+    flags: int,
+    origin: int,
+    region: int,
+    row_pitch: int,
+    slice_pitch: int,
+    waits: Waits,
+    wanted: bool,
+) -> tuple[int, Event | None]:
+    _check_access(queue, image, flags)
+    place, extent = locate(image, origin, region)
+    if image.kind.has_slices:
+        require(slice_pitch, "image_slice_pitch")
+    write_words(require(row_pitch, "image_row_pitch"), [image.shape.row_pitch])
+    write_words(slice_pitch, [image.shape.slice_pitch * image.kind.has_slices])
+    return _map(queue, place, extent, flags, CommandType.MAP_IMAGE, waits, wanted, blocking)
+
+
+def _check_access(queue: Queue, memory: Memory, flags: int) -> None:
+    if flags > _WRITE_INVALIDATE:
+        raise invalid(
+            f"map_flags is {flags:#x}: CL_MAP_READ and CL_MAP_WRITE, or CL_MAP_WRITE_INVALIDATE_REGION"
+        )
+    check_memory(queue, memory, reads=bool(flags & _READ), writes=bool(flags & ~_READ))
+
+
+def _map(
+    queue: Queue,
+    place: Place,
+    extent: Size3,
+    flags: int,
+    type: int,
+    waits: Waits,
+    wanted: bool,
+    blocking: int,
+) -> tuple[int, Event | None]:
+    assert place.memory is not None
+    host = place.on_host()
+    event = queue.enqueue(commands.mirror(queue, "map", host, place, extent), type, waits, wanted, blocking)
+    place.memory.mappings.append(Mapping(host, extent, writes=flags != _READ))
+    return host.offset, event
+
+
+def clEnqueueUnmapMemObject(
+    queue: Queue, memory: Memory, pointer: int, waits: Waits, wanted: bool
+) -> Event | None:
+    check_memory(queue, memory)
+    mappings = [each for each in memory.mappings if each.host.offset == pointer]
+    if not mappings:
+        raise invalid(f"mapped_ptr is not one that mapping this {memory.noun} gave, or is unmapped already")
+    host, extent, writes = mappings[-1]
+    inside = host._replace(memory=memory, offset=pointer - memory.address)
+    command = commands.mirror(queue, "unmap", inside, host, extent) if writes else Command("unmap")
+    event = queue.enqueue(command, CommandType.UNMAP_MEM_OBJECT, waits, wanted)
+    memory.mappings.remove(mappings[-1])
+    return event

@@ -1,0 +1,331 @@
+// Finds a Python for the host: the one that it runs, else this installation's, which is then embedded.
+// Also keeps a state for each of the host's threads, and sees to forks and the exit.
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    SMALL_STACK_BYTES = 256 << 10,
+    LARGE_STACK_BYTES = 8 << 20,
+    MAX_SETTINGS_BYTES = 64 << 10,
+    EXIT_PATIENCE_SECONDS = 10,
+    FILE_INPUT = 257, // Python's name for a whole module's grammar
+};
+
+struct python py;
+
+// What `atexit` and `pthread_atfork` call. Those two are not in the shared C library.
+int __cxa_atexit(void (*)(void), void *argument, void *library);
+int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
+
+// From the file beside the library, which ../library.py writes.
+static struct {
+    const char *version, *executable, *library, *script;
+} settings;
+
+static _Atomic enum { UNUSABLE, USABLE, STARTED, ENDED } state;
+static bool is_embedded; // Python is ours to initialize, and is never finalized
+static bool is_foreign;  // The host runs another version of Python than the settings name.
+static const char *own_path;
+static object *stop;
+static pthread_key_t kept_state;
+static _Thread_local enum { UNSEEN, ROOMY, CRAMPED } stack;
+static _Thread_local bool has_state;
+static _Thread_local object *interruption;
+
+static bool read_settings(void) {
+    static char text[MAX_SETTINGS_BYTES], path[PATH_MAX];
+    Dl_info self;
+    if (!dladdr(read_settings, &self) || !(own_path = realpath(self.dli_fname, NULL))) return false;
+    snprintf(path, sizeof path, "%s.settings", own_path);
+    FILE *file = fopen(path, "rbe");
+    if (!file) return false;
+    size_t size = fread(text, 1, sizeof text - 1, file);
+    fclose(file);
+    const char *at = text, **fields[] = {&settings.version, &settings.executable, &settings.library, &settings.script};
+    for (int i = 0; i < 4; at += strlen(at) + 1, i++) {
+        if (at >= text + size) return false;
+        *fields[i] = at;
+    }
+    return true;
+}
+
+static bool bind_python(void) {
+#define BIND(result, name, ...) (py.name = dlsym(RTLD_DEFAULT, #name)) &&
+    return PYTHON_FUNCTIONS(BIND)(py.none = dlsym(RTLD_DEFAULT, "_Py_NoneStruct"));
+}
+
+static void locate(void) {
+    const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    if (!read_settings()) return complain("no platform: the file beside its library is missing; install clq's driver again");
+    if (get_version) {
+        const char *version = get_version();
+        is_foreign = strncmp(version, settings.version, strlen(settings.version));
+        if (!bind_python() || ((is_embedded = !py.Py_IsInitialized()) && is_foreign))
+            return complain("no platform: the program has Python %.*s in it, and this clq is for %sx",
+                            (int)strcspn(version, " "), version, settings.version);
+    } else if (!*settings.library) {
+        return complain("no platform: a program without Python needs libpython, and %s has none;"
+                        " on Debian, install libpython%.*s", settings.executable,
+                        (int)strlen(settings.version) - 1, settings.version);
+    } else if (access(settings.library, R_OK) || access(settings.executable, X_OK)) {
+        return complain("no platform: its Python, %s, is gone; install clq's driver again", settings.executable);
+    } else {
+        is_embedded = true;
+    }
+    state = USABLE;
+}
+
+// A Python of another version cannot load this installation's packages, but may have a clq of its own.
+static void check_foreign(void) {
+    int gil = py.PyGILState_Ensure();
+    object *found = py.PyImport_ImportModule("clq.driver");
+    if (!found && state == USABLE) {
+        const char *version = py.Py_GetVersion();
+        complain("no platform: the program runs Python %.*s, which lacks clq; `pip install clq` there",
+                 (int)strcspn(version, " "), version);
+        state = UNUSABLE;
+    }
+    py.PyErr_Clear();
+    py.Py_DecRef(found);
+    py.PyGILState_Release(gil);
+}
+
+bool can_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, locate);
+    if (state == USABLE && is_foreign) check_foreign();
+    return state != UNUSABLE;
+}
+
+bool has_ended(void) { return state == ENDED; }
+
+// Threads inherit this: the host's signals go to its own threads, and its floating-point mode stays there.
+EXPORT void clq_isolate_thread(void) {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+#if defined(__x86_64__) // `fesetenv` would need libm, which the host may lack.
+    __asm__ volatile("fninit; ldmxcsr %0" : : "m"((uint32_t){0x1f80}));
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, xzr");
+#endif
+}
+
+static bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, LARGE_STACK_BYTES);
+    int error = pthread_create(thread, &attributes, function, argument);
+    pthread_attr_destroy(&attributes);
+    return !error;
+}
+
+void run_on_large_stack(void *(*function)(void *), void *argument) {
+    pthread_t thread;
+    if (start_thread(&thread, function, argument)) pthread_join(thread, NULL);
+}
+
+// A thread that holds the GIL runs Python already, and could not hand the call to another.
+bool has_small_stack(void) {
+    if (stack == UNSEEN) {
+        pthread_attr_t attributes;
+        size_t size = LARGE_STACK_BYTES;
+        if (!pthread_getattr_np(pthread_self(), &attributes)) {
+            pthread_attr_getstacksize(&attributes, &size);
+            pthread_attr_destroy(&attributes);
+        }
+        stack = size < SMALL_STACK_BYTES ? CRAMPED : ROOMY;
+    }
+    return stack == CRAMPED && can_start() && !has_ended() && (is_embedded || !py.PyGILState_Check());
+}
+
+static void drop_state(void *thread_state) {
+    has_state = false;
+    if (state != STARTED) return;
+    py.PyEval_RestoreThread(thread_state);
+    py.PyThreadState_Clear(thread_state);
+    py.PyThreadState_DeleteCurrent();
+}
+
+// Python would make and delete a state for each call of a thread that is not its own, which takes 10 us.
+static void keep_state(void) {
+    has_state = true;
+    if (py.PyGILState_GetThisThreadState()) return;
+    py.PyGILState_Ensure();
+    pthread_setspecific(kept_state, py.PyEval_SaveThread());
+}
+
+struct visit enter_python(void) {
+    if (!has_state && state == STARTED) keep_state();
+    struct visit visit = {py.PyGILState_Ensure()};
+    py.PyErr_Fetch(&visit.raised[0], &visit.raised[1], &visit.raised[2]);
+    return visit;
+}
+
+static int raise_now(void *exception) {
+    object *type = py.PyObject_Type(exception);
+    py.PyErr_SetObject(type, exception);
+    py.Py_DecRef(type), py.Py_DecRef(exception);
+    return -1;
+}
+
+// For what one of the host's signal handlers has raised during a call. It is raised again once that returns.
+EXPORT void clq_raise_in_host(object *exception) {
+    py.Py_DecRef(interruption);
+    interruption = new_reference(exception);
+}
+
+void leave_python(struct visit visit) {
+    if (interruption) py.Py_AddPendingCall(raise_now, interruption), interruption = NULL;
+    py.PyErr_Restore(visit.raised[0], visit.raised[1], visit.raised[2]);
+    py.PyGILState_Release(visit.gil);
+}
+
+static void run_text(const char *text) {
+    object *names = py.Py_BuildValue("{sysi}", "library", own_path, "is_embedded", is_embedded);
+    if (names) py.Py_DecRef(py.PyRun_StringFlags(text, FILE_INPUT, names, names, NULL));
+    py.Py_DecRef(names);
+    py.PyErr_Clear();
+}
+
+// The script says why it fails, if it does. It calls `clq_started` otherwise.
+static void run_script(void) {
+    struct visit visit = enter_python();
+    run_text(settings.script);
+    if (state == USABLE) state = UNUSABLE;
+    leave_python(visit);
+}
+
+EXPORT void clq_started(object *failed, object *refused, object *stop_all) {
+    if (state != USABLE) return; // Two threads of a Python host may both run the script.
+    py.handle_name = py.PyUnicode_InternFromString("handle");
+    py.failed = new_reference(failed), py.refused = new_reference(refused), stop = new_reference(stop_all);
+    pthread_key_create(&kept_state, drop_state);
+    state = STARTED;
+}
+
+EXPORT void clq_ended(void) { state = ENDED; }
+
+// Python sees to a fork that its own code makes, which it does with the GIL.
+static _Thread_local bool is_forking;
+static _Thread_local int gil_before_fork;
+
+static void before_fork(void) {
+    if (!(is_forking = state == STARTED && !py.PyGILState_Check())) return;
+    if (!has_state) keep_state();
+    gil_before_fork = py.PyGILState_Ensure();
+    py.PyOS_BeforeFork();
+}
+
+static void after_fork_in_parent(void) {
+    if (is_forking) py.PyOS_AfterFork_Parent(), py.PyGILState_Release(gil_before_fork);
+}
+
+static void after_fork_in_child(void) {
+    if (is_forking) py.PyOS_AfterFork_Child(), py.PyGILState_Release(gil_before_fork);
+}
+
+static void *call_stop(void *unused) {
+    clq_isolate_thread();
+    struct visit visit = enter_python();
+    py.Py_DecRef(py.PyObject_CallObject(stop, NULL));
+    leave_python(visit);
+    return NULL;
+}
+
+// On a thread of its own, since `exit` may come from a signal's handler in the middle of one of our calls.
+static void stop_at_exit(void) {
+    pthread_t thread;
+    struct timespec deadline = {time(NULL) + EXIT_PATIENCE_SECONDS};
+    if (state == STARTED && start_thread(&thread, call_stop, NULL)) pthread_timedjoin_np(thread, NULL, &deadline);
+    state = ENDED;
+}
+
+// Commands then stop before the destructors of the libraries that have been loaded so far.
+EXPORT void clq_watch_exit(void) {
+    __cxa_atexit(stop_at_exit, NULL, NULL);
+}
+
+// Isolated: the host's locale, signals, streams and PYTHON variables are left as they are, and are not read.
+static bool initialize(void) {
+    typedef struct {
+        int kind;
+        const char *function, *message;
+        int exit_code;
+    } outcome;
+    // The start of PyPreConfig. PyConfig differs between versions, so only its functions touch it.
+    struct {
+        int before[7], utf8_mode, after[24];
+    } early;
+    static word config[512];
+    void (*clear_early)(void *) = dlsym(RTLD_DEFAULT, "PyPreConfig_InitIsolatedConfig");
+    void (*clear_config)(void *) = dlsym(RTLD_DEFAULT, "PyConfig_InitIsolatedConfig");
+    outcome (*preinitialize)(void *) = dlsym(RTLD_DEFAULT, "Py_PreInitialize");
+    outcome (*set_argv)(void *, ptrdiff_t, const char **) = dlsym(RTLD_DEFAULT, "PyConfig_SetBytesArgv");
+    outcome (*finish)(void *) = dlsym(RTLD_DEFAULT, "Py_InitializeFromConfig");
+    clear_early(&early), clear_config(config);
+    early.utf8_mode = 1;
+    outcome result = preinitialize(&early);
+    if (!result.kind) result = set_argv(config, 1, &settings.executable); // which leads to its environment
+    if (!result.kind) result = finish(config);
+    if (result.kind) complain("cannot start %s: %s", settings.executable, result.message);
+    return !result.kind;
+}
+
+static sem_t embedded;
+
+// It becomes Python's main thread, and so must stay.
+static void *be_main_thread(void *unused) {
+    clq_isolate_thread();
+    if (!py.none && !dlopen(settings.library, RTLD_NOW | RTLD_GLOBAL)) {
+        complain("cannot load Python: %s", dlerror());
+    } else if (!bind_python()) {
+        complain("%s is not a Python that clq can use", settings.library);
+    } else if (initialize()) {
+        // Importing Python's module of signals takes SIGINT if nobody has.
+        struct sigaction interrupt;
+        sigaction(SIGINT, NULL, &interrupt);
+        run_text("import _signal; _signal.signal(_signal.SIGINT, _signal.SIG_DFL)");
+        sigaction(SIGINT, &interrupt, NULL);
+        py.PyEval_SaveThread();
+        run_script();
+        __register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
+    }
+    sem_post(&embedded);
+    for (;;) pause();
+}
+
+static void embed(void) {
+    pthread_t thread;
+    sem_init(&embedded, 0, 0);
+    if (!py.none || !py.Py_IsInitialized()) {
+        if (start_thread(&thread, be_main_thread, NULL))
+            while (sem_wait(&embedded)) {}
+        if (state == USABLE) state = UNUSABLE;
+    } else {
+        is_embedded = false; // The host has started its own Python since it listed the platforms.
+    }
+}
+
+bool start(void) {
+    if (state == STARTED) return true;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static atomic_flag said = ATOMIC_FLAG_INIT;
+    if (has_ended() && !atomic_flag_test_and_set(&said)) complain("a call came after clq had stopped for the program's exit");
+    if (!can_start() || has_ended()) return false;
+    if (is_embedded) pthread_once(&once, embed);
+    if (state == USABLE) run_script();
+    return state == STARTED;
+}

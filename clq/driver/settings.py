@@ -1,0 +1,17 @@
+"""The environment variables that the driver reads. `clq run` sets them from its flags."""
+
+import os
+
+DEVICE = "CLQ_DEVICE"
+AS_GPU = "CLQ_AS_GPU"
+OPTIONS = "CLQ_OPTIONS"
+TRACE = "CLQ_TRACE"
+QUIET = "CLQ_QUIET"
+# Private: a folder in which the processes of one `clq run` leave their faults for its summary.
+RUN_FOLDER = "CLQ_RUN_FOLDER"
+FAULTS_FILE = "faults"  # a JSON string on each line
+
+
+def is_set(variable: str) -> bool:
+    """Mirrored in native/platform.c."""
+    return os.environ.get(variable, "") not in ("", "0")

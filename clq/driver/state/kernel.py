@@ -1,0 +1,70 @@
+"""Kernels."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cached_property
+from math import prod
+
+from clq.compiler.frontend.declarations import Argument
+from clq.driver.binding import binding
+from clq.driver.entries import Type
+from clq.driver.state.arguments import Layout
+from clq.driver.state.context import Context
+from clq.driver.state.objects import Object
+from clq.driver.state.program import Program
+from clq.queue.commands.launch import launcher_for
+
+
+class Kernel(Object):
+    """One kernel of a built program, with its arguments. Nothing that it can be asked generates its code."""
+
+    type = Type.KERNEL
+    context: Context
+
+    def __init__(self, program: Program, name: str) -> None:
+        """Raises Error if the program has no such kernel."""
+        assert program.core is not None
+        self.context, self.program, self.core = program.context, program, program.core.kernel(name)
+        runtime = program.context.runtime
+        self.launcher = runtime.run(launcher_for(self.core, runtime.runner))
+        self.signature = self.launcher.signature
+        self.layout = Layout(self.signature)
+        self.memory = self.layout.new_memory()
+        self.headers: dict[bytes, bytes | None] = {}  # of launch blocks, by the sizes that C has captured
+        super().__init__(program.context)
+        binding.library.clq_give_arguments(self.handle, self.memory)
+        program.kernels.add(self)
+
+    def clone(self) -> Kernel:
+        clone = Kernel(self.program, self.signature.name)
+        ctypes.memmove(clone.memory, self.memory, len(self.memory))
+        return clone
+
+    def describe(self, index: int) -> str:
+        return f"{self.signature.name}: argument {index} ({self.signature.parameters[index].declaration})"
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        return self.program.declarations.arguments(self.signature.name)
+
+    @property
+    def attributes(self) -> list[str]:
+        return self.program.declarations.attributes(self.signature.name)
+
+    @property
+    def max_group_size(self) -> int:
+        most = self.context.device.core.max_work_group_size
+        return min(most, prod(self.signature.required_local_size or (most,)))
+
+    @cached_property
+    def declared_local_bytes(self) -> int:
+        return self.program.declarations.local_bytes(self.signature.name)
+
+    @property
+    def local_bytes(self) -> int:
+        return min(self.declared_local_bytes + self.layout.local_bytes(self.memory), (1 << 64) - 1)
+
+    @property
+    def private_bytes(self) -> int:
+        return self.program.declarations.private_bytes(self.signature.name)
