@@ -14,8 +14,9 @@ from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.lowering.storage import aligned, private_bytes
+from clq.compiler.cpu.passes.pipeline import improve_locality
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planning.planner import choose_plan, is_huge, reshape, why_not_wide
+from clq.compiler.cpu.planning.planner import choose_plan, is_huge, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
 from clq.compiler.cpu.wide.widener import Widener
@@ -50,7 +51,7 @@ def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str,
     """The kernel as LLVM text, the effort that it is worth, and its `CpuCode` without an object file."""
     thorough, words = facts is not None, dict(facts.words if facts else ())
     disjoint = bool(facts and facts.disjoint)
-    for_lanes = partial(reshape, width=target.width) if thorough and target.width > 1 else None
+    for_lanes = partial(improve_locality, width=target.width) if thorough and target.width > 1 else None
     kernel = prepare(job, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes)
     private, analysis = private_bytes(kernel), Analysis(kernel)
     scalar = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)

@@ -9,8 +9,7 @@ from clq.compiler.cpu.analysis.locality import lane_axis, sizes_start
 from clq.compiler.cpu.analysis.spin_loops import is_cas_loop, may_spin
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.storage import private_bytes
-from clq.compiler.cpu.passes.swap_axes import swap_xz
-from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks, walks
+from clq.compiler.cpu.passes.unroll_rows import walks
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
@@ -19,7 +18,6 @@ from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
 from clq.compiler.ir.values import Value
-from clq.compiler.runner import run
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
@@ -44,11 +42,6 @@ def is_huge(kernel: Kernel) -> bool:
     accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.function.instructions())
     branches = sum(len(block.succs) == 2 for block in kernel.function.blocks)
     return kernel.function.size() + _CHECK_SIZE * accesses + _BRANCH_SIZE * branches > _HUGE_SIZE
-
-
-def reshape(kernel: Kernel, width: int) -> bool:
-    run(swap_xz, kernel)
-    return run(unroll_row_walks, kernel, lane_axis(kernel, width), width)
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:

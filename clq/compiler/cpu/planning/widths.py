@@ -12,7 +12,7 @@ from clq.compiler.ir.values import Block, Instr, size_of
 STREAMED_BYTES = 24 << 20
 # The widest vectors lower the clock and close a port, which only arithmetic on them makes up for.
 _SERIAL_WIDTH, _MEMORY_WIDTH = 4, 8
-_LITTLE = 120  # instructions
+_MAX_OUTSIDE_LOOPS = 120  # instructions
 _GATHER_COST = 12  # in instructions
 _LONG_VECTOR = 8  # elements
 _PREFETCHED_STREAMS = 32
@@ -23,8 +23,9 @@ def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int
     if _has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1
     if serial and _is_mostly_serial(analysis, serial):
-        is_awkward = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")  # if interleaved
-        return 1 if is_awkward else min(most, _SERIAL_WIDTH)
+        # Interleaved private arrays would only slow the scalar loops down.
+        has_arrays = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")
+        return 1 if has_arrays else min(most, _SERIAL_WIDTH)
     if _only_streams(analysis) or _mostly_gathers(analysis) or _rows(analysis) * most > _PREFETCHED_STREAMS:
         return min(most, _MEMORY_WIDTH)
     return most
@@ -74,7 +75,7 @@ def _has_own_vectors(analysis: Analysis) -> bool:
 def _is_mostly_serial(analysis: Analysis, serial: frozenset[Block]) -> bool:
     loops = analysis.loops.all()
     outside = analysis.function.size() - sum(loop.size() for loop in loops if not loop.parent)
-    return outside <= _LITTLE and all(loop.header in serial for loop in loops if not loop.children)
+    return outside <= _MAX_OUTSIDE_LOOPS and all(loop.header in serial for loop in loops if not loop.children)
 
 
 def _mostly_gathers(analysis: Analysis) -> bool:

@@ -1,0 +1,13 @@
+"""The order of the CPU's own passes."""
+
+from clq.compiler.cpu.analysis.locality import lane_axis
+from clq.compiler.cpu.passes.swap_axes import swap_xz
+from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.runner import run
+
+
+def improve_locality(kernel: Kernel, width: int) -> bool:
+    """Returns whether it changed any loop."""
+    run(swap_xz, kernel)  # first, since it decides what is a row
+    return run(unroll_row_walks, kernel, lane_axis(kernel, width), width)
