@@ -15,6 +15,7 @@ from clq.compiler.ir.values import FALSE, TRUE, Const, Value, bits, const, is_in
 if TYPE_CHECKING:
     from clq.compiler.ir.builder import Builder
 
+_MAX_NARROWED = 8  # narrowing a longer chain again for each use would take quadratic time
 COMMUTATIVE = frozenset(
     {"add", "mul", "and", "or", "xor", "llvm.smin", "llvm.smax", "llvm.umin", "llvm.umax"}
 )
@@ -167,10 +168,19 @@ def _cast(build: Builder, op: str, type: str, args: Sequence[Value], _: Any) -> 
         return build.cast(a.op, a.args[0], type)
     if op == "trunc" and a.op in ("zext", "sext"):
         return build.resize(a.args[0], type, signed=a.op == "sext")
-    if op == "trunc" and a.op in ("add", "sub", "mul") and any(_extends(arg, type) for arg in a.args):
+    if op == "trunc" and 0 < _narrowing_depth(a, type) < _MAX_NARROWED:
         # As in `i += get_global_size(0)`, which C does at 64 bits.
         return build.binary(a.op, *(build.cast(op, arg, type) for arg in a.args))
     return None
+
+
+def _narrowing_depth(value: Value, type: str) -> int:
+    """How many operations in a row have an operand that is extended from `type`, up to the limit."""
+    for depth in range(_MAX_NARROWED):
+        if value.op not in ("add", "sub", "mul") or not any(_extends(arg, type) for arg in value.args):
+            return depth
+        value = value.args[_extends(value.args[0], type)]
+    return _MAX_NARROWED
 
 
 def _extends(value: Value, type: str) -> bool:

@@ -12,8 +12,7 @@ Only lowered code has vectors and addresses. `verify.py` holds the IR to this ta
 
 from enum import Enum, Flag, auto
 from types import NoneType
-
-from attrs import frozen
+from typing import NamedTuple
 
 from clq.compiler.ir.memory import Access, Barrier, Fence, Printf, Raw
 from clq.compiler.ir.values import Value
@@ -33,8 +32,7 @@ class Stage(Flag):
     LOWERED = auto()  # a back end's own code, which is printed for LLVM
 
 
-@frozen
-class Operation:
+class Operation(NamedTuple):
     name: str
     operands: tuple[str, ...]
     result: str

@@ -36,6 +36,11 @@ _TESTS = {
 _ON_INTEGERS = frozenset({"add", "sub", "and", "nand", "or", "xor", "min", "max", "umin", "umax", "cmpxchg"})
 _ON_FLOATS = frozenset({"fadd", "fsub", "fmin", "fmax"})
 _FORBIDDEN_ORDERS = {"load": (Order.RELEASE, Order.ACQ_REL), "store": (Order.ACQUIRE, Order.ACQ_REL)}
+_LEAVES: dict[Stage, tuple[type, ...]] = {
+    Stage.READ: (Const, MemoryObject),
+    Stage.NEUTRAL: (Const,),
+    Stage.LOWERED: (Const, Literal),
+}
 _GROWS = {"zext": True, "sext": True, "fpext": True, "trunc": False, "fptrunc": False}
 _CLASSES = {
     letter: re.compile(pattern)
@@ -113,7 +118,7 @@ def _dominance(function: Function, stage: Stage) -> Iterator[Problem]:
     available: dict[Value, None] = dict.fromkeys(function.params)
     marks = {function.entry: len(available)}
     defined: set[Value] = set()
-    leaves = (Const, *{Stage.READ: [MemoryObject], Stage.LOWERED: [Literal]}.get(stage, []))
+    leaves = _LEAVES[stage]
 
     def unusable(operand: Value, user: Value | None = None) -> str | None:
         if operand.replacement is not None:
