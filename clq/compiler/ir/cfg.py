@@ -6,6 +6,8 @@ from clq.compiler.ir.values import Block, Function
 
 
 class Dominators:
+    """The dominator tree, by the iteration of Cooper, Harvey and Kennedy."""
+
     def __init__(self, function: Function) -> None:
         blocks = function.blocks
         self.rank = {block: index for index, block in enumerate(blocks)}
@@ -30,21 +32,23 @@ class Dominators:
     def _improve(self, blocks: list[Block]) -> bool:
         changed = False
         for block in blocks[1:]:
-            # Latest first, so that the walks up the tree do not repeat each other.
-            first, *others = (pred for pred in reversed(block.preds) if pred in self.parent)
-            for other in others:
-                first = self.common(first, other)
+            first = self._common([pred for pred in block.preds if pred in self.parent])
             if self.parent.get(block) is not first:
                 self.parent[block], changed = first, True
         return changed
 
-    def common(self, a: Block, b: Block) -> Block:
-        while a is not b:
-            if self.rank[a] > self.rank[b]:
-                a = self.parent[a]
-            else:
-                b = self.parent[b]
-        return a
+    def _common(self, blocks: list[Block]) -> Block:
+        """Their nearest common ancestor. No path is walked twice, since a join may have thousands."""
+        found, below = blocks.pop(), set()
+        for other in blocks:
+            while other is not found and other not in below:
+                if self.rank[other] > self.rank[found]:
+                    below.add(other)
+                    other = self.parent[other]
+                else:
+                    below.add(found)
+                    found = self.parent[found]
+        return found
 
     def dominates(self, a: Block, b: Block) -> bool:
         return 0 <= self._start[b] - self._start[a] < self._size[a]
@@ -63,6 +67,8 @@ class Dominators:
 
 
 class Loop:
+    """A natural loop: its header dominates its blocks. Normal form gives it one preheader and one latch."""
+
     def __init__(self, header: Block, latches: list[Block], blocks: list[Block]) -> None:
         self.header, self.latches = header, latches
         self.blocks = blocks  # in reverse postorder, those of inner loops too
