@@ -28,6 +28,7 @@ BUILD = """
 """
 
 
+@pytest.mark.slow
 def test_no_home_no_folder_no_streams_and_no_statuses():
     """One process has all of these, since it builds everything from nothing."""
     run_script(f"""{BUILD}

@@ -73,3 +73,15 @@ def test_clearing_spares_other_files(folder):
     cache.clear()
     assert cache.usage() == (0, 0)
     assert all(path.exists() for path in mine)
+
+
+def test_with_no_home_folder_nothing_is_kept(monkeypatch, tmp_path):
+    def unknown(uid):
+        raise KeyError(uid)
+
+    for name in ("HOME", "CLQ_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", unknown)
+    monkeypatch.chdir(tmp_path)
+    assert [cache.cached(["key"], lambda value=value: value) for value in (b"a", b"b")] == [b"a", b"b"]
+    assert cache.usage() == (0, 0) and not os.listdir(tmp_path)

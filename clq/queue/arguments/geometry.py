@@ -21,7 +21,9 @@ class Geometry:
 
     def __init__(self, signature: Signature, device: Device) -> None:
         self._signature = signature
-        self._max_items, self._max_sizes = device.max_work_group_size, device.max_work_item_sizes
+        is_required = signature.required_local_size is not None
+        self._max_items = device._max_required_group_size if is_required else device.max_work_group_size
+        self._max_sizes = device.max_work_item_sizes
         self._driver_chooses = device._own_compiler is not None and not signature.required_local_size
         self._headers: dict[tuple[Sizes, Sizes | None, Sizes | None], bytes | None] = {}
 

@@ -105,3 +105,19 @@ async def test_a_build_that_the_driver_had_no_memory_for_is_tried_again(ctx, mon
         patch.setattr(calls, "context_of", refuse)
         await kernel.info()
     assert (await kernel.info()).name == "k"
+
+
+async def test_amds_driver_runs_a_required_size_above_the_one_that_it_reports(driver):
+    real = from_spec(driver)
+    extensions = (*real.extensions, "cl_amd_device_attribute_query")
+    limits = {"max_work_group_size": 16, "max_work_item_sizes": (64, 64, 64)}
+    source = """
+    kernel __attribute__((reqd_work_group_size(64, 1, 1))) void required(global int *x) { atomic_inc(x); }
+    kernel void plain(global int *x) {}
+    """
+    async with clq.open_context(attrs.evolve(real, type="gpu", extensions=extensions, **limits)) as ctx:
+        program, queue, x = ctx.program(source), ctx.queue(), ctx.zeros(1, np.int32)
+        await queue.enqueue_nd_range(program.kernel("required"), 64, 64, args=[x])
+        assert (await queue.read(x))[0] == 64
+        with fails_with(-54):
+            await (await queue.enqueue_nd_range(program.kernel("plain"), 64, 64, args=[x]))
