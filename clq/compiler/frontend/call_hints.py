@@ -4,15 +4,16 @@ import re
 
 from clq.compiler.library import load_catalog
 
-_NO_FIT = re.compile(r"error: (?:call to '(\w+)' is ambiguous|no matching function for call to '(\w+)')")
-_UNDECLARED = re.compile(r"error: (?:use of undeclared identifier|call to undeclared function) '(\w+)'")
+# Patterns are compiled when there is an error, and not with every import.
+_NO_FIT = r"error: (?:call to '(\w+)' is ambiguous|no matching function for call to '(\w+)')"
+_UNDECLARED = r"error: (?:use of undeclared identifier|call to undeclared function) '(\w+)'"
 # Tolerated, as drivers do, so the call goes ahead on 32 bits of an integer.
-_WRONG_POINTER = re.compile(
+_WRONG_POINTER = (
     r"incompatible pointer types passing '.*\b(?:u?long|float|double)\b"
     r".* to parameter of type 'volatile .*int \*'.*\n(.*)\n( *\| *)\^"
 )
-_CLASSIC_ATOMIC = re.compile(r"(atomic|atom)_(add|sub|inc|dec|xchg|cmpxchg|min|max|and|or|xor)")
-_C11_ATOMIC = re.compile(r"atomic_(?:fetch_\w+?|load|store|exchange|compare_exchange_\w+?)(?:_explicit)?")
+_CLASSIC_ATOMIC = r"(atomic|atom)_(add|sub|inc|dec|xchg|cmpxchg|min|max|and|or|xor)"
+_C11_ATOMIC = r"atomic_(?:fetch_\w+?|load|store|exchange|compare_exchange_\w+?)(?:_explicit)?"
 _ON_FLOATS = {
     **dict.fromkeys(("add", "inc"), "atomic_fetch_add"),
     **dict.fromkeys(("sub", "dec"), "atomic_fetch_sub"),
@@ -65,13 +66,13 @@ _BY_NAME = {
 
 def advice(diagnostic: str, version: int) -> str:
     message = diagnostic.partition("\n")[0]
-    if match := _UNDECLARED.search(message):
+    if match := re.search(_UNDECLARED, message):
         return _on_undeclared(match[1])
-    if match := _NO_FIT.search(message):
+    if match := re.search(_NO_FIT, message):
         return _on_types(match[1] or match[2], version, is_ambiguous=bool(match[1]))
-    if match := _WRONG_POINTER.search(diagnostic):
+    if match := re.search(_WRONG_POINTER, diagnostic):
         calls = re.findall(r"(\w+)\s*\(", match[1][: len(match[2])])
-        if calls and _CLASSIC_ATOMIC.fullmatch(calls[-1]):
+        if calls and re.fullmatch(_CLASSIC_ATOMIC, calls[-1]):
             return _on_types(calls[-1], version, is_ambiguous=False)
     return ""
 
@@ -90,9 +91,9 @@ def _on_undeclared(name: str) -> str:
 
 
 def _on_types(name: str, version: int, *, is_ambiguous: bool) -> str:
-    if match := _CLASSIC_ATOMIC.fullmatch(name):
+    if match := re.fullmatch(_CLASSIC_ATOMIC, name):
         return _on_atomic(match[1], match[2], version)
-    if _C11_ATOMIC.fullmatch(name):
+    if re.fullmatch(_C11_ATOMIC, name):
         return f"{name} takes a pointer to an atomic type, such as atomic_int; declare or cast it so"
     for pattern, text in _BY_NAME.items():
         if re.fullmatch(pattern, name):

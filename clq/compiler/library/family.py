@@ -23,9 +23,10 @@ from clq.compiler.library.types import VECTORS, WIDTHS, Type
 Text = str | Callable[[Type], str]
 Space = str | tuple[str, str]
 
-_SIGNATURE = re.compile(r"(?P<result>.*?[ *])(?P<name>[\w${}]+)\((?P<parameters>.*)\)", re.DOTALL)
+_SIGNATURE = re.compile(r"(?P<result>[^(]*[ *])(?P<name>[\w${}]+)\((?P<parameters>.*)\)", re.DOTALL)
 _PARAMETER = re.compile(r"\s*(?P<type>.*?[\s*])(?P<name>\w+)\s*")
 _QUALIFIERS = re.compile(r"\b(const|volatile|__global|__local|__private|__generic|__constant)\b|\s")
+_WIDTH = re.compile(r"\$N|\$\{N\}")
 _TYPEDEFS = {"size_t": "ulong", "cl_mem_fence_flags": "uint", "atomic_flag*": "atomic_int*"}
 
 
@@ -44,7 +45,9 @@ class Definition(NamedTuple):
         name = _parse(first)["name"]
         if "$" not in name:
             return {name}
-        return {expand(name, Type(self.elements[0], width)) for width in self.widths}
+        # Every build that calls a built-in waits for all names, and only the width can be part of one.
+        before, after = _WIDTH.split(name)
+        return {f"{before}{width if width > 1 else ''}{after}" for width in self.widths}
 
     def parameter_types(self, name: str, type: Type) -> tuple[str, ...] | None:
         """The unqualified parameter types of the overload for `type`, if it has this name."""

@@ -35,6 +35,7 @@ def test_the_functions_of_cs_math_library(build, type):
     assert dict(zip(calls, got, strict=True)) == pytest.approx(calls, rel=1e-6 if type == "float" else 1e-14)
 
 
+@pytest.mark.slow
 @everywhere
 def test_vectors_halves_and_a_prototype_of_the_programs_own(build):
     source = """

@@ -57,6 +57,7 @@ def test_constant_expressions_in_initializers(build):
     assert run(build, source, ints(6), options=CL3) == [30, 20, 50, 1, 5, 4]
 
 
+@pytest.mark.slow
 def test_initial_values_take_time_by_their_text():
     chain = "".join(f"global Node n{i + 1} = {{&n{i}}};" for i in range(2000))
     source = f"""typedef struct Node {{ global struct Node *next; }} Node;

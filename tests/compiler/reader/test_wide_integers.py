@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 
 from tests.compiler.everywhere import everywhere, run
 
@@ -28,6 +29,7 @@ def to_float(n):
     return int(np.float32(sticky)) * 2**shift * (-1 if n < 0 else 1)
 
 
+@pytest.mark.slow
 @everywhere
 def test_arithmetic_on_128_bits(build):
     source = """kernel void k(global __int128 *o, global __int128 *x, global __int128_t *y) {
