@@ -25,7 +25,9 @@ INLINE real slope_angle(real y, real x, real half_turn) {
     if (RARELY(y == x)) return y == 0 ? 0 : half_turn / 4; // zeros and infinities have no quotient
     bool steep = y > x;
     real q = (steep ? x : y) / (steep ? y : x), z = q * q;
-    real angle = in_unit(fused(q * z, POLYNOMIAL(z, ATAN_POLYNOMIAL), q), half_turn);
+    real tail = POLYNOMIAL(z, ATAN_POLYNOMIAL);
+    // In radians, the part of PI / 2 that its rounding drops joins the small terms.
+    real angle = half_turn == 1 ? in_unit(fused(q * z, tail, q), 1) : q + fused(q * z, tail, steep ? -PI_REST / 2 : 0);
     return steep ? half_turn / 2 - angle : angle;
 }
 

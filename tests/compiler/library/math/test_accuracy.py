@@ -113,3 +113,10 @@ def test_half_precision_names_keep_the_special_values():
     for name, got in evaluate(calls).items():
         arguments = calls[name].arguments
         assert_within(8192, errors_against_mpmath(name, arguments, got), arguments, got)
+
+
+def test_a_steep_arctangent_does_not_inherit_the_rounding_of_pi():
+    """Programs compare it with NumPy's to within two ulps, of which NumPy's own error takes one."""
+    x = np.linspace(1, 10, 20_000, dtype=np.float32)
+    got = evaluate({"atan": call("atan", [x])})["atan"]
+    assert (abs(got - np.arctan(x.astype(np.float64))) < 1.3 * np.spacing(got)).all()
