@@ -110,7 +110,7 @@ class _Call:
 
     def _pointer(self, pointer: Sequence[Value], *, may_be_string: bool) -> _Item:
         build = self.build
-        address = build.emit("pointer.key", "i64", pointer)
+        address = build.emit("pointer.pack", "i64", pointer)  # as a cast to an integer gives it
         if not may_be_string:
             return _Item(_kind(Kind.POINTER), [address])
         # The format is known only at run time. String literals are in constant memory.

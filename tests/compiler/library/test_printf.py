@@ -105,3 +105,13 @@ def test_flags_widths_and_precisions_agree_with_the_c_library():
             format = f"%{''.join(field)}{letter}".encode()
             snprintf(expected, len(expected), format, value)
             assert decoded(format, kind, bytes(value)) == expected.value.decode(), (format, value)
+
+
+def test_a_pointer_prints_as_its_cast_to_an_integer(capsys):
+    source = """kernel void k(global ulong *x) {
+        int own[2] = {};
+        printf("%p %p", x + 1, own + 1);
+        x[0] = (ulong)(x + 1), x[1] = (ulong)(own + 1);
+    }"""
+    [casts] = run(source, np.zeros(2, np.uint64))
+    assert [int(each, 16) for each in capsys.readouterr().out.split()] == list(casts)
