@@ -27,9 +27,9 @@ class HostMemory(Allocation):
 
     __slots__ = ("data",)
 
-    def __init__(self, data: NDArray[np.uint8]) -> None:
-        super().__init__(data.ctypes.data, data.nbytes)
-        self.data = data
+    def __init__(self, data: NDArray[np.uint8], address: int = 0) -> None:
+        """Give the array's `address` if it is known: NumPy takes 2 us to tell."""
+        self.address, self.nbytes, self.data = address or data.ctypes.data, data.nbytes, data
 
 
 @define(eq=False)

@@ -171,7 +171,7 @@ _TABLE = """
 2.1 clGetDeviceAndHostTimer device word word
 2.1 clGetHostTimer device word
 2.1 clGetKernelSubGroupInfo kernel device_or_null uint word word word word word
-2.1 clSetDefaultDeviceCommandQueue context device queue
+2.1 clSetDefaultDeviceCommandQueue context device word
 2.2 clSetProgramReleaseCallback program word word
 2.2 clSetProgramSpecializationConstant program uint word word
 3.0 clCreateBufferWithProperties context word word word word error_out

@@ -9,6 +9,7 @@ from clq.driver.state.memory import Buffer, Memory, MemoryFlags
 from clq.errors import Error, ErrorCode
 
 _F = MemoryFlags
+READ_WRITE = int(_F.READ_WRITE)
 KERNEL_ACCESS = int(_F.READ_WRITE | _F.WRITE_ONLY | _F.READ_ONLY)
 HOST_ACCESS = int(_F.HOST_WRITE_ONLY | _F.HOST_READ_ONLY | _F.HOST_NO_ACCESS)
 HOST_POINTER = int(_F.USE_HOST_PTR | _F.ALLOC_HOST_PTR | _F.COPY_HOST_PTR)
@@ -30,7 +31,7 @@ def clCreateBufferWithProperties(
         problem = f"a buffer has from 1 to {context.device.max_allocation} bytes, not {size}"
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, problem)
     check_host_pointer(flags, pointer)
-    return Buffer.new(context, flags or _F.READ_WRITE.value, size, pointer, given)
+    return Buffer.new(context, flags or READ_WRITE, size, pointer, given)
 
 
 def clCreateSubBuffer(parent: Buffer, flags: int, kind: int, region: int) -> Buffer:

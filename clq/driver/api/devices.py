@@ -18,8 +18,8 @@ from clq.system import machine
 _EXTENSIONS = ("cl_khr_icd", "cl_khr_image2d_from_buffer")
 _MAJOR_VERSIONS = {"cl_khr_integer_dot_product": 2}
 _VENDOR_IDS = {"GenuineIntel": 0x8086, "AuthenticAMD": 0x1022, "AMD": 0x1002}
-_DENORMALS, _INFINITIES, _ROUND_TO_NEAREST, _FMA, _EXACT_DIVISION = 1, 2, 4, 32, 128
-_FLOATS = _DENORMALS | _INFINITIES | _ROUND_TO_NEAREST | _FMA
+_DENORMALS, _INFINITIES, _ROUNDINGS, _FMA, _EXACT_DIVISION = 1, 2, 0b11100, 32, 128
+_FLOATS = _DENORMALS | _INFINITIES | _ROUNDINGS | _FMA  # Only conversions can ask for a directed rounding.
 _ALL_ORDERS, _WORK_ITEM_SCOPE, _WIDER_SCOPES = 0b111, 0b1000, 0b1110000
 _FLOAT_ATOMICS = 0b111 | 0b111 << 16  # load and store, add, min and max; in global and in local memory
 _NO, _YES = always(uint(0)), always(uint(1))

@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from clq.compiler.abi import Size3
-from clq.driver.api.buffers import check_flags, check_host_pointer, inherit_flags
+from clq.driver.api.buffers import READ_WRITE, check_flags, check_host_pointer, inherit_flags
 from clq.driver.api.pointers import invalid, read_properties, write_uint
 from clq.driver.api.queries import Queries, always, handle, uint, word
 from clq.driver.binding import binding
@@ -15,7 +15,7 @@ from clq.driver.state import formats
 from clq.driver.state.context import Context
 from clq.driver.state.formats import Format
 from clq.driver.state.image import IMAGE_1D_BUFFER, IMAGE_2D, IMAGE_3D, KINDS, Image, Kind, Shape
-from clq.driver.state.memory import Buffer, Memory, MemoryFlags
+from clq.driver.state.memory import Buffer, Memory
 from clq.errors import Error, ErrorCode
 from clq.memory.image import MAX_PIXELS
 
@@ -115,7 +115,7 @@ def _create(
         if shape.tight().size > context.device.max_allocation:
             problem = f"it has {shape.tight().size} bytes, and the most is {context.device.max_allocation}"
             raise Error(ErrorCode.MEM_OBJECT_ALLOCATION_FAILURE, problem)
-        return Image.new(context, flags or MemoryFlags.READ_WRITE.value, shape, pointer, properties)
+        return Image.new(context, flags or READ_WRITE, shape, pointer, properties)
     if isinstance(parent, Image):
         shape = _shape_of_view(shape, parent, described)
     if shape.size > parent.size:

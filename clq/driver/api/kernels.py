@@ -93,7 +93,8 @@ def _check_object(kernel: Kernel, index: int, size: int, value: int) -> None:
     if not value:
         if wanted is Buffer:
             return
-        raise Error(ErrorCode.INVALID_ARG_VALUE, "arg_value is NULL")
+        code = ErrorCode.INVALID_SAMPLER if wanted is Sampler else ErrorCode.INVALID_ARG_VALUE
+        raise Error(code, "arg_value is NULL")
     given = wanted.at(read_words(value, 1)[0])
     if given.context is not kernel.context:
         raise Error(given.invalid, f"the {given.noun} belongs to another context")

@@ -17,6 +17,7 @@ from clq.errors import Error, ErrorCode
 from clq.events import loop
 from clq.events.event import COMPLETE
 from clq.events.loop.on_threads import call
+from clq.events.queries import status_of
 from clq.events.scheduler import Scheduler
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ class Event(Object):
 
     @property
     def status(self) -> int:
-        return reports.standard_code(call(getattr, self.core, "status"))
+        status = status_of(self.core)
+        return reports.standard_code(status if status <= COMPLETE else call(getattr, self.core, "status"))
 
     @property
     def times(self) -> list[int]:
@@ -95,15 +97,17 @@ Waits: TypeAlias = tuple[Event, ...]
 
 
 def wait_for(events: Waits) -> None:
-    runtime = events[0].context.runtime
-    runtime.run(settle(runtime.scheduler, [event.core for event in events]))
+    if awaited := [event.core for event in events if status_of(event.core) != COMPLETE]:
+        runtime = events[0].context.runtime
+        runtime.run(settle(runtime.scheduler, awaited))
 
 
 async def settle(scheduler: Scheduler, events: Sequence[clq.Event]) -> None:
     """Waits for all of them. If any failed, it raises, and their queues then work again."""
     is_whole = await until_done(scheduler, events)
     # The failure's own sentence has been said.
-    if (errors := [error for event in events if (error := event.exception())]) and is_whole:
+    errors = [error for event in events if status_of(event) != COMPLETE and (error := event.exception())]
+    if errors and is_whole:
         raise Error(
             ErrorCode.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, f"it waited for {describe(errors[0])}"
         )

@@ -148,4 +148,4 @@ def storage_for(context: Context, flags: int, size: int, pointer: int) -> Storag
 
 
 def host_memory(address: int, size: int) -> HostMemory:
-    return HostMemory(np.frombuffer(_memory_view(address, size, _WRITABLE), np.uint8))
+    return HostMemory(np.frombuffer(_memory_view(address, size, _WRITABLE), np.uint8), address)

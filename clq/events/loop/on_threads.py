@@ -4,6 +4,7 @@ Handing each call to trio's thread would cost ten times what a launch does. So a
 API's coroutine itself, under a lock that trio's thread holds too whenever it is not waiting for I/O.
 """
 
+import _signal  # type: ignore[import-not-found]
 import gc
 import os
 import signal
@@ -181,7 +182,7 @@ _on_ctrl_c = _CtrlC()
 def handle_ctrl_c() -> None:
     """Has our handler stand in for Python's while a context is open. An application's own stays."""
     if threading.current_thread() is threading.main_thread():
-        handler = signal.getsignal(signal.SIGINT)
+        handler = _signal.getsignal(_signal.SIGINT)  # `signal`'s own takes 10 us to try for an enum's member.
         if _services and handler is signal.default_int_handler:
             signal.signal(signal.SIGINT, _on_ctrl_c)
         elif not _services and handler is _on_ctrl_c:
