@@ -120,13 +120,21 @@ class Opening:
         if self._entered:
             raise RuntimeError("each `async with` needs an open_context() of its own")
         self._entered = True
-        return Context(await self._lifetime.open(), self._lifetime)
+        try:
+            return Context(await self._lifetime.open(), self._lifetime)
+        except BaseException:
+            await self._lifetime.stop()
+            raise
 
     @loop.uninterrupted
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await self._lifetime.close(error)
+        try:
+            await self._lifetime.close(error)
+        except BaseException as raised:
+            await self._lifetime.ensure_closed(raised)
+            raise
 
 
 def open_context(

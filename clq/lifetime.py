@@ -40,24 +40,20 @@ class Lifetime:
 
     @loop.uninterrupted
     async def open(self) -> ContextState:
+        """If it raises, call `stop`."""
         self._loop, self._opener = loop.current(), loop.running_task()
-        try:
-            self._has_ended = self._loop.start_service(Service(self._serve, self._end, self._is_needed))
-            while not (self._opened.is_set or self._has_ended()):
-                await self._opened.wait_at_most(_POLL_SECONDS)
-            if self._opening_error or self._state is None or not self._opened.is_set:
-                raise self._opening_error or RuntimeError("the context was interrupted while it opened")
-            self._state.scheduler.raise_interruption()
-        except BaseException:
-            await self._stop()
-            raise
+        self._has_ended = self._loop.start_service(Service(self._serve, self._end, self._is_needed))
+        while not (self._opened.is_set or self._has_ended()):
+            await self._opened.wait_at_most(_POLL_SECONDS)
+        if self._opening_error or self._state is None or not self._opened.is_set:
+            raise self._opening_error or RuntimeError("the context was interrupted while it opened")
+        self._scheduler.raise_interruption()
         return self._state
 
     @loop.uninterrupted
     async def close(self, error: BaseException | None) -> None:
         """Waits for the commands, or stops them if the block raised `error`. Raises what nobody has seen."""
-        assert self._state is not None
-        scheduler = self._state.scheduler
+        scheduler = self._scheduler
         if scheduler.inherited:
             return
         scheduler.check_caller()
@@ -66,16 +62,22 @@ class Lifetime:
         try:
             if error is None and not scheduler.closed:
                 await closing.drain(scheduler)
-            await self._stop()
+            await self.stop()
             if error is None or not isinstance(scheduler.interruption, Exception):
                 scheduler.raise_interruption()
         except BaseException as interruption:
-            await self._stop()
-            self._report(scheduler, interruption)
+            await self.stop()
+            self._report(interruption)
             raise
-        self._report(scheduler, error)
+        self._report(error)
 
-    def _report(self, scheduler: Scheduler, error: BaseException | None) -> None:
+    async def ensure_closed(self, raised: BaseException) -> None:
+        """For the caller of `close`, in case an exception has cut that short before it could begin."""
+        if not isinstance(raised, RuntimeError) and not self._closed.is_set and not self._scheduler.inherited:
+            await self.stop()
+
+    def _report(self, error: BaseException | None) -> None:
+        scheduler = self._scheduler
         unseen, trace = closing.report_unseen(scheduler, error), scheduler.trace
         if trace and trace.error and not self._has_reported_trace:
             self._has_reported_trace = True
@@ -85,7 +87,8 @@ class Lifetime:
         if unseen:
             raise unseen
 
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
+        """Cancels all commands, and waits until the context is closed although the task is cancelled."""
         try:
             if self._state and not self._state.scheduler.closed:
                 closing.cancel_all(self._state.scheduler)
@@ -124,7 +127,7 @@ class Lifetime:
             # If the loop ends with the context open, the devices must still be there to stop the commands.
             tasks.cancel_scope.shield = True
             outer.start_soon(self._close_with_the_loop)
-            scheduler = Scheduler(tasks, self._schedule, self._loop, self._opener)
+            scheduler = self._scheduler = Scheduler(tasks, self._schedule, self._loop, self._opener)
             self._state = state = ContextState(scheduler, devices, self._check_races)
             _open[self] = None
             await state.open()

@@ -71,6 +71,10 @@ class Context(Facade[clq.Context]):
     ) -> None:
         try:
             run(self._async._lifetime.close(error))
+        except BaseException as raised:
+            if not self._async.closed:
+                run(self._async._lifetime.ensure_closed(raised))
+            raise
         finally:
             if self.closed:
                 exiting.unregister(self)
