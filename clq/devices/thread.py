@@ -18,7 +18,7 @@ class DeviceThread:
 
     def __init__(self, work: Callable[[], None], name: str) -> None:
         self._token = trio.lowlevel.current_trio_token()
-        self._notify, self._notified = trio.open_memory_channel[None](1)
+        self._notified = trio.Event()
         self._crash: BaseException | None = None
         self._has_crashed = False
         self._thread = threading.Thread(target=self._run, args=[work], name=name, daemon=True)
@@ -34,16 +34,17 @@ class DeviceThread:
     def notify_loop(self) -> None:
         """From any thread."""
         with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(self._notify_in_trio, idempotent=True)
+            self._token.run_sync_soon(self._notified.set, idempotent=True)
 
     async def serve(self, poll: Callable[[], None]) -> None:
         """Polls after each notification, and raises once what the thread did."""
         while True:
+            self._notified = trio.Event()
             poll()
             if crash := self._crash:
                 self._crash = None
                 raise crash
-            await self._notified.receive()
+            await self._notified.wait()
 
     def block_until(self, condition: Callable[[], bool]) -> None:
         """Polls, since no exception can leave that in a state that hangs the next try."""
@@ -52,10 +53,6 @@ class DeviceThread:
 
     def join(self) -> None:
         self.block_until(lambda: False)
-
-    def _notify_in_trio(self) -> None:
-        with suppress(trio.WouldBlock):
-            self._notify.send_nowait(None)
 
     def _run(self, work: Callable[[], None]) -> None:
         try:

@@ -56,6 +56,7 @@ def close(scheduler: Scheduler, cause: BaseException | None) -> None:
     scheduler.closed, scheduler.turn_ends = True, 0
     if cause or scheduler.busy_queues or scheduler.gates:
         scheduler.recover(cause or RuntimeError("the context's loop has ended"))
+    scheduler.abandon_tasks()
     scheduler.change(scheduler.waits.wake_all)
 
 

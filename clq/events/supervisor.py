@@ -39,7 +39,10 @@ class Supervisor(ABC):
         self._damage: BaseException | None = None  # what cut a change short, until the graph is rebuilt
         self._posted: deque[Callable[[], None]] = deque()
         self._is_home, self._thread_entry = users_loop.home(), loop.thread_entry()
+        self._has_posts = trio.Event()
+        self._unfinished: dict[object, Callable[[BaseException | None], None]] = {}
         _supervisors.add(self)
+        self.spawn_service(self._serve_posted)
 
     @abstractmethod
     def _propagate(self) -> None:
@@ -115,33 +118,55 @@ class Supervisor(ABC):
 
     def _run_posted_soon(self) -> None:
         with suppress(RuntimeError):  # The loop has ended, and with it every command.
-            self._thread_entry(self._run_posted_in_trio)
+            self._thread_entry(self._has_posts.set)
 
-    def _run_posted_in_trio(self) -> None:
-        try:
+    async def _serve_posted(self) -> None:
+        while True:
+            self._has_posts = trio.Event()
             self._run_posted()
-        except BaseException as cause:
-            self.interrupt(cause)
+            await self._has_posts.wait()
 
-    def spawn(self, function: Callable[..., Awaitable[None]], /, *args: Any) -> None:
-        """Starts a trio task that is cancelled when the context closes."""
+    def spawn(
+        self,
+        function: Callable[[], Awaitable[None]],
+        /,
+        *,
+        if_lost: Callable[[BaseException | None], None] | None = None,
+    ) -> None:
+        """Starts a trio task that is cancelled when the context closes.
+
+        Unless it returns, `if_lost` is called: with what it raised, or with None once the context is closed.
+        """
         self.check_open()
-        self.in_trio(self._nursery.start_soon, self._supervise, partial(function, *args), False)
+        if if_lost:
+            self._unfinished[function] = if_lost
+        self.in_trio(self._nursery.start_soon, self._supervise, function, False)
 
     def spawn_service(self, function: Callable[[], Awaitable[None]]) -> None:
         """As `spawn`, for a task that is started again after an exception."""
         self.in_trio(self._nursery.start_soon, self._supervise, function, True)
 
+    def abandon_tasks(self) -> None:
+        """For a context that has closed. Its loop may have died, and never run them again."""
+        for if_lost in list(self._unfinished.values()):
+            if_lost(None)
+        self._unfinished.clear()
+
     @loop.uninterrupted
     async def _supervise(self, function: Callable[[], Awaitable[None]], restarts: bool) -> None:
         while True:
             try:
-                return await function()
+                await function()
+                self._unfinished.pop(function, None)
+                return
             except BaseException as raised:
-                if (cause := loop.without_cancellation(raised)) is None:
+                # trio finds a resource busy if an earlier exception has left its own state half changed.
+                if (cause := loop.without_cancellation(raised)) is None or type(
+                    cause
+                ) is trio.BusyResourceError:
                     raise
-                if isinstance(cause, trio.BusyResourceError):  # An earlier exception has damaged trio itself.
-                    raise
+                if if_lost := self._unfinished.pop(function, None):
+                    if_lost(cause)
                 self.interrupt(cause)
             if not restarts:
                 return

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextvars import copy_context
+from functools import partial
 from time import monotonic_ns
 from typing import Any
 from weakref import ref
@@ -45,7 +46,7 @@ class TaskRunner(Runner):
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> _Ticket | None:
         ticket = _Ticket()
         self._taken[ticket] = event
-        command.work.copy().run(self._scheduler.spawn, self._run, ticket)
+        command.work.copy().run(self._scheduler.spawn, partial(self._run, ticket))
         return ticket
 
     def cancel(self, ticket: _Ticket) -> bool:

@@ -3,10 +3,9 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from traceback import format_exception
 from typing import Generic, Protocol, TypeVar, cast
-
-import trio
 
 from clq.errors import CommandCancelled, Error
 from clq.events.loop import Signal, checkpoint
@@ -20,7 +19,9 @@ T = TypeVar("T")
 class Spawn(Protocol):
     """Starts a task that the context owns. Raises RuntimeError if the context is closed."""
 
-    def __call__(self, function: Callable[[], Awaitable[None]], /) -> None: ...
+    def __call__(
+        self, function: Callable[[], Awaitable[None]], /, *, if_lost: Callable[[BaseException | None], None]
+    ) -> None: ...
 
 
 class BuildStep(Generic[T]):
@@ -34,11 +35,8 @@ class BuildStep(Generic[T]):
         self.done = False
         self.value: T | None = None
         self.error: Error | None = None
-        self._work: Callable[[], Awaitable[T]] | None = work
         self._finished = Signal()
-        # No `try` covers a task's first bytecodes. If an exception ends one there, the other does the work.
-        spawn(self._run)
-        spawn(self._run)
+        spawn(partial(self._run, work), if_lost=self._abandon)
 
     @property
     def is_worth_retrying(self) -> bool:
@@ -55,24 +53,17 @@ class BuildStep(Generic[T]):
             raise copy(self.error)
         return cast(T, self.value)
 
-    async def _run(self) -> None:
-        work = None
-        try:
-            work = self._work
-            if work is not None:
-                self._work = None
-                self._finish(*await _outcome_of(work))
-        except trio.Cancelled:
+    async def _run(self, work: Callable[[], Awaitable[T]]) -> None:
+        self._finish(*await _outcome_of(work))
+
+    def _abandon(self, cause: BaseException | None) -> None:
+        if cause is None:
             self._finish(None, CommandCancelled("the context closed before the build was over"))
-            raise
-        except BaseException as error:
-            if work is not None:
-                self._finish(None, CommandCancelled(f"{type(error).__name__} interrupted the build"))
-            raise
+        else:
+            self._finish(None, CommandCancelled(f"{type(cause).__name__} interrupted the build"))
 
     def _finish(self, value: T | None, error: Error | None) -> None:
         """The first outcome stands. A second call only completes one that was interrupted."""
-        self._work = None
         if not self.done:
             self.value, self.error = value, error
             self.done = True

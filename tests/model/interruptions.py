@@ -1,8 +1,10 @@
 """Raises at an arbitrary line of clq's code, as a signal's handler can, in a random run under each loop.
 
-Closing must then end, with every event done and no memory touched afterwards. If the run catches the exception
-and goes on, each value that it reads must be right. `python -m tests.model.interruptions N [SEED [LOOP...]]`
-runs N examples under each loop. A hang ends the process, so the tests give it one of its own.
+Closing must then end, with every event done and no memory touched afterwards. A run may also catch the
+exception and go on, and then each value that it reads must be right.
+
+`python -m tests.model.interruptions N [SEED [LOOP...]]` runs N examples under each loop.
+A hang ends the process, so the tests give it one of its own.
 """
 
 import asyncio
