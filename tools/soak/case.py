@@ -99,7 +99,7 @@ def random_build(seed: int, options: str) -> Build:
         options=options,
         width=WIDTHS[seed % len(WIDTHS)],
         threads=rng.choice([1, 1, 1, 3]),
-        cores=rng.choice([1, 2, 2, 8]),
+        cores=rng.choice([1, 1, 2, 2, 8]),
         narrow_cpu=rng.random() < 0.15,
         known=rng.choice([1, 1, 1, 1, 0.9, 0.7]),
     )
