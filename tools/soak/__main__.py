@@ -1,7 +1,6 @@
 """python -m tools.soak: see docs/contributing.md."""
 
 import argparse
-import os
 import resource
 import secrets
 import shlex
@@ -45,7 +44,6 @@ def parse() -> argparse.Namespace:
 
 def main() -> int:
     options = parse()
-    os.environ["CLQ_VERIFY"] = "1"
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with TemporaryDirectory(prefix="clq-soak-") as folder, closing(Judge(Path(folder))) as judge:
         return replay(judge, options.files) if options.files else soak(judge, options)

@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 from attrs import field, frozen
 
+from clq.compiler.debugging import OPTIMIZATIONS
 from tools.soak.marks import plain
 
 # Every kernel takes these. It writes only to `out` and `twin`, and `small` has one int from 0 to 7 for each
@@ -30,6 +31,8 @@ MAX_ELEMENT_BYTES = 32
 ZEROED_BYTES = 128  # at the start of `out`, for counters; the rest starts as noise
 ALIGNMENT = 128
 WIDTHS = (4, 8, 16)
+# Without these two, builds take several times as long.
+_SKIPPABLE = [name for name in OPTIMIZATIONS if name not in ("mem2reg", "simplify")]
 _SPECIAL_REALS = (0.0, -0.0, 1.0, -1.0, 0.5, 2.5, 3e9, -3e9, 1e20, 1e-40, np.inf, -np.inf, np.nan)
 
 
@@ -90,6 +93,8 @@ class Build:
     threads: int = 1
     cores: int = 2  # that the planner counts on
     narrow_cpu: bool = False  # with no instructions beyond those of a CPU whose vectors have this width
+    fast_gathers: bool = False
+    skipped: str = ""  # a pass that is left out, so that the others meet code that it would have changed
     known: float = 1.0  # the share of the launch's facts that the specialized build is told
 
 
@@ -101,6 +106,8 @@ def random_build(seed: int, options: str) -> Build:
         threads=rng.choice([1, 1, 1, 3]),
         cores=rng.choice([1, 1, 2, 2, 8]),
         narrow_cpu=rng.random() < 0.15,
+        fast_gathers=rng.random() < 0.5,
+        skipped=rng.choice(_SKIPPABLE) if rng.random() < 0.1 else "",
         known=rng.choice([1, 1, 1, 1, 0.9, 0.7]),
     )
 

@@ -21,7 +21,6 @@ extern size_t group_id[3], local_id[3];
 void barrier_at(int line);
 
 #define barrier(flags) barrier_at(__LINE__)
-#define mem_fence(flags)
 BUILTIN uint get_work_dim(void) { return launch.dimensions; }
 BUILTIN size_t get_global_size(uint d) { return launch.size[d]; }
 BUILTIN size_t get_global_offset(uint d) { return launch.offset[d]; }
@@ -85,8 +84,10 @@ INTEGER(ulong, ulong, ulong, 0, 18446744073709551615u)
     BUILTIN T rint(T a) { return __builtin_rint##f(a); } \
     BUILTIN T sqrt(T a) { return __builtin_sqrt##f(a); } \
     BUILTIN T fma(T a, T b, T c) { return __builtin_fma##f(a, b, c); } \
-    BUILTIN int isnan(T a) { return a != a; } \
-    BUILTIN int isinf(T a) { return fabs(a) == __builtin_inf(); }
+    BUILTIN T round(T a) { return __builtin_round##f(a); } \
+    BUILTIN T fmod(T a, T b) { return __builtin_fmod##f(a, b); } \
+    BUILTIN T ldexp(T a, int by) { return __builtin_ldexp##f(a, by); } \
+    BUILTIN T nextafter(T a, T b) { return __builtin_nextafter##f(a, b); }
 
 REAL(float, f)
 REAL(double, )

@@ -19,7 +19,7 @@ def shrink(case: Case, fails: Callable[[Case], bool], seconds: float) -> Case:
     # Whole statements go first, since one trial then removes the most.
     for kinds in ("statement",), None, ("statement",):
         case = _sweep(case, kinds, still_fails)
-    for name in "threads", "cores", "narrow_cpu", "known":
+    for name in "skipped", "threads", "cores", "narrow_cpu", "fast_gathers", "known":
         plainer = evolve(case, build=evolve(case.build, **{name: getattr(Build(), name)}))
         if plainer != case and still_fails(plainer):
             case = plainer

@@ -16,6 +16,7 @@ import numpy as np
 import trio
 
 import clq
+from clq.compiler import debugging
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.generate import warm_up
@@ -125,7 +126,7 @@ class _Device(CpuDevice):
 
 
 def _target_for(build: Build, host: CpuTarget) -> CpuTarget:
-    target = attrs.evolve(host, cores=build.cores)
+    target = attrs.evolve(host, cores=build.cores, fast_gathers=build.fast_gathers)
     if build.narrow_cpu and build.width in _LACKED:
         return attrs.evolve(target, features=re.sub(rf"\+(?={_LACKED[build.width]})", "-", host.features))
     return target
@@ -135,8 +136,10 @@ async def _generate(case: Case, function: Callable[..., Any], *args: Any) -> Any
     args = tuple(_some_of(arg, case) if isinstance(arg, Facts) else arg for arg in args)
     key = (function, *(arg for arg in args if isinstance(arg, Facts)))
     if key not in _generated:
+        settings = debugging.current()
+        settings = attrs.evolve(settings, verify=True, skip=(*settings.skip, *case.build.skipped.split()))
         try:
-            _generated[key] = function(*args)
+            _generated[key] = debugging.call_with(settings, function, args)
         except Exception as error:
             raise clq.BuildError("".join(traceback.format_exception(error, limit=-6))) from None
     return _generated[key]

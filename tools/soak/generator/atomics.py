@@ -38,6 +38,15 @@ def compare_and_swap(f: Function, control: Control) -> str:
     return f"{{ volatile global {type} *at = {place}; {start} {retry} }}"
 
 
+@shape(0.15)
+def lock(f: Function, control: Control) -> str | None:
+    """docs/language.md promises that it works."""
+    held = f.program.counter()
+    f.program.budget -= 4
+    inside = f"*(volatile global int *){f.program.region('int', 1)} += {f.value('int', 0)};"
+    return held and f"while (atomic_cmpxchg({held}, 0, 1)) {{}} {inside} atomic_xchg({held}, 0);"
+
+
 @shape(0.4)
 def own_atomic(f: Function, control: Control) -> str:
     """With no other work-item at the place, the old value is defined too."""

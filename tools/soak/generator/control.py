@@ -29,7 +29,8 @@ def guarded_division(f: Function, control: Control) -> str | None:
     bound = f.rng.choice([f.loaded_index().text] * 3 + [f"({f.value('int', 0)} & 3)", "0"])
     name = f.program.name()
     with extended(f.divisors, name):
-        use = f"v0 += in[{f.index_below(1024)}];" if f.chance(60) else f"v1 ^= {f.value('int', 1)} / {name};"
+        quotient = f"{f.value(f.integer_type(), 0)} {f.rng.choice('/%')} {name}"
+        use = f.rng.choice([f"v0 += in[{f.index_below(1024)}];", f"v0 += in[{quotient} & 255];", f"v1 ^= {quotient};"])
         body = mark("use", use) + (f.block(control._replace(together=False)) if f.chance(50) else "")
     f.program.budget -= 2
     return f"{{ int {name} = {divisor}; if ({bound} < {name}) {{ {body} }} }}"

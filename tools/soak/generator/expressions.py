@@ -42,7 +42,7 @@ _FOR_INTEGERS = [
 _FOR_FLOATS = [
     *_ARITHMETIC,
     *("A / B", "A / K", "A < B ? A : B", "I", "I", "R", "fabs(A)", "floor(A)", "trunc(A)", "rint(A)"),
-    *("fma(A, B, K)", "A * B + A"),
+    *("fma(A, B, K)", "A * B + A", "sqrt(A)", "round(A)", "fmod(A, B)", "nextafter(A, B)", "ldexp(A, S)"),
 ]
 _FOR_VECTORS = [*_ARITHMETIC, "A < B ? A : B"]
 _FOR_INTEGER_VECTORS = [*_FOR_VECTORS, *_BITWISE, "add_sat(A, B)"]

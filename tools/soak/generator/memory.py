@@ -116,6 +116,30 @@ def neighbouring_loads(f: Function, control: Control) -> str:
     return f"{{ global {type} *{name} = (global {type} *)in + {base} * {pitch};{''.join(loads)} }}"
 
 
+@shape(0.5)
+def struct_copy(f: Function, control: Control) -> str:
+    """Short copies are unrolled, and long ones are loops. It has no padding, whose bytes a copy may change."""
+    type, count, name = f.integer_type(), f.rng.choice([2, 3, 5, 70]), f.program.name("block") + "$"
+    f.program.define(f"typedef struct {{ {type} items[{count}]; }} {name};")
+    owner = of_each_item(f)
+    target = f"((global {name} *){f.program.region(type, count * owner.slots)})[{owner.slot}]"
+    source = f.rng.choice([target, f"((global {name} *)in)[{f.index_below(50, 0)}]"])
+    change = mark("statement", f"t.items[{f.index_below(count, 0)}] += v0;")
+    f.program.budget -= 5
+    return f"{{ {name} t = {source}; {change} {target} = t; }}"
+
+
+@shape(0.7)
+def row_sum(f: Function, control: Control) -> str | None:
+    """Each work-item goes along a row of its own, as in the product of a matrix and a vector."""
+    if control.depth < 2:
+        return None
+    row, pitch, end = f.index_below(100, 0), f.rng.choice(["64", "n", "41"]), f.rng.choice(["n", "37", "64"])
+    factor = f.rng.choice(["", " * in[t]", " * v1"])
+    f.program.budget -= 6
+    return f"for (int t = 0, row = {row}; t < {end}; t++) v0 += in[row * {pitch} + t]{factor};"
+
+
 @shape(1.5)
 def walk(f: Function, control: Control) -> str | None:
     """A loop that is long enough to have its checks hoisted, or to be unrolled in part."""

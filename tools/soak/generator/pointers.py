@@ -102,7 +102,8 @@ def to_a_variable(f: Function, control: Control) -> str:
 def through_constant_pointers(f: Function, control: Control) -> str:
     program, rng = f.program, f.rng
     element, origins = rng.choice(["char", "int", "short"]), []
-    for _ in range(rng.randint(1, 3)):
+    count = rng.choice([1, 2, 3, 3, 14])
+    for _ in range(count):
         if element == "char":
             origins.append(f'"{"".join(rng.choices("abcdefgh", k=10))}"')
         else:
@@ -110,8 +111,8 @@ def through_constant_pointers(f: Function, control: Control) -> str:
             program.define(
                 f"constant {element} {name}[10] = {{{', '.join(rng.choices('123456789', k=10))}}};"
             )
-    entries = [f"{rng.choice(origins)} + {rng.randrange(2)}" for _ in range(rng.randint(1, 3))]
-    name, count = program.name("pointers") + "$", len(entries)
+    entries = [f"{each} + {rng.randrange(2)}" for each in origins]
+    name = program.name("pointers") + "$"
     if count == 1:
         program.define(f"constant {element} *constant {name} = {entries[0]};")
         template = name

@@ -24,11 +24,14 @@ class Program:
 
     def __init__(self, rng: Random) -> None:
         self.rng, self.budget = rng, rng.choice([6, 8, 8, 10, 10, 12, 16])
+        if rng.random() < 0.004:  # long kernels are built in another way
+            self.budget = 120
         self.is_grouped = self.chance(40)  # it may ask for its group, and have barriers
         self.is_generic = self.chance(20)  # OpenCL C 3.0
         self.options = "-cl-std=CL3.0" if self.is_generic else "-clq-unchecked" * self.chance(15)
         self.local_size = tuple(map(rng.choice, rng.choices(_GROUPS, [4, 5, 2])[0]))
-        self.size = tuple(each * rng.randint(1, 7 // len(self.local_size)) for each in self.local_size)
+        most = 7 // len(self.local_size) * rng.choice([1, 2])  # groups along an axis
+        self.size = tuple(each * rng.randint(1, most) for each in self.local_size)
         self.is_ragged = self.is_generic and self.chance(50)  # the last groups may be smaller
         if self.is_ragged:
             self.size = tuple(

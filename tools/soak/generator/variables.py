@@ -25,6 +25,12 @@ def assign(f: Function, control: Control) -> str:
     return assignment(f, name, type, 3)
 
 
+@shape(0.7)
+def rotate_variables(f: Function, control: Control) -> str:
+    """In a loop, the phis then feed each other."""
+    return f"{{ int t = v0; v0 = v1; v1 = {f.rng.choice(['t', 'j; j = t & 63'])}; }}"
+
+
 @shape(1)
 def assign_index(f: Function, control: Control) -> str:
     if control.together and f.chance(50):
