@@ -58,16 +58,16 @@ async def _describe(kernel: clq.Kernel, device: clq.Device, arguments: Namespace
     if not (arguments.points or specialization.is_wanted(arguments)):
         return report | ({"assembly": await kernel.assembly()} if arguments.assembly else {})
     build = kernel.program._on(device)
-    job, generate = await build._job(kernel.name), build._executor.generate
+    request, generate = await build._request(kernel.name), build._executor.generate
     assemble: Callable[..., str]
     inputs: tuple[object, ...]
     if isinstance(device, CpuDevice):
         facts = (
-            specialization.facts_of(arguments, job.signature, device)
+            specialization.facts_of(arguments, request.signature, device)
             if specialization.is_wanted(arguments)
             else None
         )
-        assemble, inputs = tasks.cpu_assembly, (job, await device._target(), facts)
+        assemble, inputs = tasks.cpu_assembly, (request, await device._target(), facts)
         code = await generate(tasks.cpu_code, *inputs)
         report |= {
             "resources": {"width": code.width},
@@ -77,7 +77,7 @@ async def _describe(kernel: clq.Kernel, device: clq.Device, arguments: Namespace
     elif specialization.is_wanted(arguments):
         raise clq.Error(clq.ErrorCode.INVALID_OPERATION, f"only the CPU specializes code, not {device.spec}")
     elif isinstance(device, AmdDevice):
-        assemble, inputs = tasks.amd_assembly, (job, device._chip)
+        assemble, inputs = tasks.amd_assembly, (request, device._chip)
     else:
         raise clq.Error(
             clq.ErrorCode.INVALID_OPERATION, f"{device.spec} has a compiler of its own, and no IR"

@@ -7,7 +7,6 @@ from attrs import evolve
 from clq.compiler import runner
 from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.job import Job
 from clq.compiler.lowering.copies import expand_copies
 from clq.compiler.lowering.integer_pointers import trace_integers
 from clq.compiler.lowering.objects import dispatch_accesses
@@ -24,11 +23,12 @@ from clq.compiler.passes.simplify import simplify
 from clq.compiler.passes.split_pointer_phis import split_pointer_phis
 from clq.compiler.passes.unroll import unroll
 from clq.compiler.reader.linker import read_kernel
+from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import run
 
 
 def prepare(
-    job: Job,
+    request: CodegenRequest,
     words: dict[int, int],
     *,
     fused: bool,
@@ -41,7 +41,7 @@ def prepare(
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
     `reshape` runs a back end's own passes, and says whether they changed any loop.
     """
-    kernel = read_kernel(job, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
+    kernel = read_kernel(request, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
     runner.start(kernel, "specialized" if thorough else "quick")

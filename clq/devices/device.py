@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from clq.compiler.abi import Size3
-from clq.compiler.job import Job
 from clq.compiler.printf import BUFFER_BYTES
+from clq.compiler.request import CodegenRequest
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import Error, ErrorCode
@@ -72,10 +72,10 @@ class Device(ABC):
         return self.max_work_group_size
 
     @abstractmethod
-    async def _load(self, job: Job, program: ProgramState) -> Executable:
+    async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
         """Generates and loads a kernel, in a trio task and without blocking it. Raises BuildError."""
 
-    async def _assembly(self, job: Job, program: ProgramState) -> str:
+    async def _assembly(self, request: CodegenRequest, program: ProgramState) -> str:
         """The kernel's code as text, in a trio task."""
         raise Error(ErrorCode.INVALID_OPERATION, f"{self.name} does not show its code")
 

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Unit, UnitKind
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.compiler.signature import DataType, Field, Kind, Parameter, Signature
 from clq.devices.device import Device
 from clq.errors import Error, ErrorCode

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from clq.compiler.frontend import Unit, UnitKind
-from clq.compiler.job import Job
+from clq.compiler.request import CodegenRequest
 from clq.compiler.signature import Signature
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
@@ -106,17 +106,17 @@ class DeviceBuild:
             return await self._executor.run(partial(self.origin.unit, self.device, kind))
 
     async def _load(self, name: str) -> Executable:
-        job = await self._job(name)
+        request = await self._request(name)
         with self._executor.span(f"generate {name} for {self.device.spec}"):
-            return await self.device._load(job, self.state)
+            return await self.device._load(request, self.state)
 
     async def _assemble(self, name: str) -> str:
-        return await self.device._assembly(await self._job(name), self.state)
+        return await self.device._assembly(await self._request(name), self.state)
 
-    async def _job(self, name: str) -> Job:
+    async def _request(self, name: str) -> CodegenRequest:
         unit = await self.unit(UnitKind.EXECUTABLE).result()
         self.state.eager = unit.eager
-        return await self._executor.run(lambda _: unit.job(name))
+        return await self._executor.run(lambda _: unit.request(name))
 
 
 def _no_such_kernel(name: str, unit: Unit) -> str:

@@ -69,7 +69,7 @@ def test_a_kernel_is_right_wherever_the_passes_stop(build, monkeypatch):
 def test_the_log_ends_at_the_limit(monkeypatch, tmp_path):
     monkeypatch.setenv("CLQ_PASS_LOG", str(tmp_path / "log"))
     monkeypatch.setenv("CLQ_STOP_AFTER", "3")
-    prepare(compile_source(MIXED).job("k"), {}, fused=True, thorough=False)
+    prepare(compile_source(MIXED).request("k"), {}, fused=True, thorough=False)
     assert [line.split()[1:3] for line in (tmp_path / "log").read_text().splitlines()] == [
         [number, "mem2reg:"] for number in "123"
     ]
@@ -87,13 +87,13 @@ def test_a_wrong_value_is_named(monkeypatch, variable, value):
 
 def test_bisecting_names_a_planted_fault(monkeypatch):
     monkeypatch.setattr(Kernel, "may_change", lambda *_: False)
-    jobs = [compile_source(source).job("k") for source in (MIXED, RELOAD)]
+    requests = [compile_source(source).request("k") for source in (MIXED, RELOAD)]
 
     def is_right(variables):
         with monkeypatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, value)
-            _, kernel = (prepare(job, {}, fused=True, thorough=True) for job in jobs)
+            _, kernel = (prepare(request, {}, fused=True, thorough=True) for request in requests)
         *_, first, second = (each for each in kernel.function.instructions() if each.op == "store")
         return second.args[2] is not first.args[2].args[0]
 

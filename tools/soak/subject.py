@@ -21,7 +21,7 @@ from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.generate import warm_up
 from clq.compiler.frontend import Unit, compile_source
-from clq.compiler.job import Job
+from clq.compiler.request import CodegenRequest
 from clq.devices.cpu.device import CpuDevice
 from clq.devices.executable import Executable, ProgramState
 from clq.program.origins import FromLink
@@ -120,9 +120,9 @@ class _Device(CpuDevice):
     async def _target(self) -> CpuTarget:
         return _target_for(self.case.build, await super()._target())
 
-    async def _load(self, job: Job, program: ProgramState) -> Executable:
+    async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
         program.generate, program.generate_later = partial(_generate, self.case), _never
-        return await super()._load(job, program)
+        return await super()._load(request, program)
 
 
 def _target_for(build: Build, host: CpuTarget) -> CpuTarget:

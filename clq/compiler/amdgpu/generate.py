@@ -14,9 +14,9 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
-from clq.compiler.job import Job
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
+from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm, check_lowered
 from clq.compiler.signature import Kind
 
@@ -35,10 +35,10 @@ def warm_up() -> None:
     llvm.target()
 
 
-def generate(job: Job, chip: Chip) -> AmdCode:
-    kernel, text = _lower(job, chip)
+def generate(request: CodegenRequest, chip: Chip) -> AmdCode:
+    kernel, text = _lower(request, chip)
     code_object = llvm.link(llvm.machine_code(text, chip))
-    elf, signature = CodeObject(code_object), job.signature
+    elf, signature = CodeObject(code_object), request.signature
     slots = zip(signature.parameters, abi.slot_offsets(signature), strict=False)
     return AmdCode(
         code_object,
@@ -52,14 +52,14 @@ def generate(job: Job, chip: Chip) -> AmdCode:
     )
 
 
-def assembly(job: Job, chip: Chip) -> str:
-    return llvm.machine_code(_lower(job, chip)[1], chip, as_text=True).decode()
+def assembly(request: CodegenRequest, chip: Chip) -> str:
+    return llvm.machine_code(_lower(request, chip)[1], chip, as_text=True).decode()
 
 
-def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
-    required = job.signature.required_local_size or ()
+def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
+    required = request.signature.required_local_size or ()
     words = {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
-    kernel = prepare(job, words, fused=True, thorough=True)
+    kernel = prepare(request, words, fused=True, thorough=True)
     check_limits(kernel, chip)
     storage, entry = Storage(), Function(ENTRY, [ARGUMENTS])
     build = GpuBuilder(entry.entry, words)
@@ -67,7 +67,7 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
     gpu.enter()
     ScalarLowering(build, gpu, SHARED_BY_THREADS | SHARED_BY_GROUP).function(kernel.function)
     entry.reorder()
-    block = f"byref([{PREAMBLE.size + abi.slot_offsets(job.signature)[-1]} x i8]) align 16"
+    block = f"byref([{PREAMBLE.size + abi.slot_offsets(request.signature)[-1]} x i8]) align 16"
     pieces = [print_function(check_lowered(kernel, entry), "protected amdgpu_kernel", "#0", [block])]
     pieces += [
         print_function(check_lowered(kernel, recorder(fatal)), suffix="noinline cold #0")
@@ -78,7 +78,7 @@ def _lower(job: Job, chip: Chip) -> tuple[Kernel, str]:
         print_function(_lower_callee(kernel, callee, storage), suffix="nobuiltin #0")
         for callee in kernel.functions.values()
     ]
-    return kernel, check_llvm(kernel, "\n".join([*pieces, *storage.definitions(), _attributes(job)]))
+    return kernel, check_llvm(kernel, "\n".join([*pieces, *storage.definitions(), _attributes(request)]))
 
 
 def _minds_groups(kernel: Kernel) -> bool:
@@ -98,10 +98,10 @@ def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Functio
     return check_lowered(kernel, lowered)
 
 
-def _attributes(job: Job) -> str:
-    largest = min(prod(job.signature.required_local_size or [MAX_WORK_GROUP_SIZE]), MAX_WORK_GROUP_SIZE)
+def _attributes(request: CodegenRequest) -> str:
+    largest = min(prod(request.signature.required_local_size or [MAX_WORK_GROUP_SIZE]), MAX_WORK_GROUP_SIZE)
     attributes = ["nounwind", "convergent", f'"amdgpu-flat-work-group-size"="1,{largest}"']
     attributes += [f'"amdgpu-no-{name}"' for name in _UNUSED_INPUTS.split()]
-    if job.options.flush_subnormals:
+    if request.options.flush_subnormals:
         attributes.append('"denormal-fp-math-f32"="preserve-sign,preserve-sign"')
     return f"attributes #0 = {{ {' '.join(attributes)} }}"

@@ -25,20 +25,20 @@ from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
-from clq.compiler.job import Job
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
+from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm
 
 
-def generate(job: Job, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
+def generate(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
     """Without `facts`, a quick build that serves any launch. With them, the best code for such launches."""
-    text, effort, code = lower(job, target, facts)
+    text, effort, code = lower(request, target, facts)
     return evolve(code, object_file=llvm.machine_code(text, target, effort))
 
 
-def assembly(job: Job, target: CpuTarget, facts: Facts | None = None) -> str:
-    text, effort, _ = lower(job, target, facts)
+def assembly(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> str:
+    text, effort, _ = lower(request, target, facts)
     return llvm.machine_code(text, target, effort, as_text=True).decode()
 
 
@@ -47,12 +47,16 @@ def warm_up() -> None:
     llvm.machine_code("", host_target(), Effort.QUICK)
 
 
-def lower(job: Job, target: CpuTarget, facts: Facts | None = None) -> tuple[str, Effort, CpuCode]:
+def lower(
+    request: CodegenRequest, target: CpuTarget, facts: Facts | None = None
+) -> tuple[str, Effort, CpuCode]:
     """The kernel as LLVM text, the effort that it is worth, and its `CpuCode` without an object file."""
     thorough, words = facts is not None, dict(facts.words if facts else ())
     disjoint = bool(facts and facts.disjoint)
     for_lanes = partial(improve_locality, width=target.width) if thorough and target.width > 1 else None
-    kernel = prepare(job, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes)
+    kernel = prepare(
+        request, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes
+    )
     private, analysis = private_bytes(kernel), Analysis(kernel)
     scalar = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)
     obstacle = why_not_wide(kernel, analysis)

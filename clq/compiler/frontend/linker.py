@@ -7,9 +7,9 @@ from clq.compiler import bitcode, service
 from clq.compiler.frontend import verify
 from clq.compiler.frontend.options import LinkOptions
 from clq.compiler.frontend.unit import Unit, UnitKind
-from clq.compiler.job import CodeOptions
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import KERNEL_BODY_PREFIX, function_name
+from clq.compiler.request import CodeOptions
 from clq.errors import BuildError
 from clq.system.process import Stopper
 

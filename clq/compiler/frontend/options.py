@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.errors import Error, ErrorCode
 
 _VERSIONS = {"CL1.0": 100, "CL1.1": 110, "CL1.2": 120, "CL2.0": 200, "CL3.0": 300, "CL3.1": 310}

@@ -5,8 +5,8 @@ from enum import Enum
 
 from attrs import frozen
 
-from clq.compiler.job import CodeOptions, Job
 from clq.compiler.llvm_text.module import Module
+from clq.compiler.request import CodegenRequest, CodeOptions
 from clq.compiler.signature import Signature
 
 
@@ -29,5 +29,5 @@ class Unit:
     def ir(self) -> str:
         return self.module.text
 
-    def job(self, kernel: str) -> Job:
-        return Job(self.module.only(kernel), self.signatures[kernel], self.options)
+    def request(self, kernel: str) -> CodegenRequest:
+        return CodegenRequest(self.module.only(kernel), self.signatures[kernel], self.options)

@@ -21,7 +21,7 @@ from clq.compiler.ir.memory import (
 )
 from clq.compiler.ir.operations import Stage
 from clq.compiler.ir.values import Block, Function, Value, const, size_of
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Signature
 
 IDS = frozenset({"global_index", "local_id", "group_id"})

@@ -13,7 +13,7 @@ from clq.compiler.ir.memory import NULL, Fenced, MemoryObject, Order, Scope, Spa
 from clq.compiler.ir.operations import OPERATIONS, Stage
 from clq.compiler.ir.text import HINTS, KERNEL_FIELDS, OBJECT_FIELDS, OBJECT_LISTS
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Signature
 
 _STRING = r"""b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -12,7 +12,6 @@ from clq.compiler.ir.kernel import IDS, NOWHERE, Kernel
 from clq.compiler.ir.memory import NULL, Access, MemoryObject, Space
 from clq.compiler.ir.operations import has_effects
 from clq.compiler.ir.values import Function, Value, const, is_integer, size_of
-from clq.compiler.job import Job
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.reader import accesses, intrinsics
@@ -24,6 +23,7 @@ from clq.compiler.reader.inliner import Inliner
 from clq.compiler.reader.operands import Parts
 from clq.compiler.reader.primitives import Primitives
 from clq.compiler.reader.types import Type
+from clq.compiler.request import CodegenRequest
 from clq.compiler.signature import Kind, Parameter
 from clq.errors import BuildError
 
@@ -33,11 +33,11 @@ _INLINE_BUDGET = 400  # lines of them that a specialized build inlines, so that 
 _CALLEE = re.compile(r'call [^@\n]*@("[^"]*"|[-\w.$]+)\(')
 
 
-def read_kernel(job: Job, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
+def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
     """`words` are the known words of the launch block; `fused` says whether a * b + c rounds once."""
-    signature = job.signature
-    kernel = Kernel(signature, job.options, Function(signature.name), words)
-    program = Bodies(Module(job.ir))
+    signature = request.signature
+    kernel = Kernel(signature, request.options, Function(signature.name), words)
+    program = Bodies(Module(request.ir))
     linker = Linker(kernel, program, fused, _INLINE_BUDGET if thorough else 0)
     name = program.module.kernels[signature.name].name
     linker.load_builtins(program, name)

@@ -6,7 +6,7 @@ Each imports its part of the compiler only when it runs, so naming one costs the
 from typing import TYPE_CHECKING
 
 from clq.compiler.abi import Facts
-from clq.compiler.job import Job
+from clq.compiler.request import CodegenRequest
 from clq.compiler.targets import AMDGCN, SPIR
 
 if TYPE_CHECKING:
@@ -18,28 +18,28 @@ if TYPE_CHECKING:
 GENERATORS = {SPIR: "clq.compiler.cpu.generate", AMDGCN: "clq.compiler.amdgpu.generate"}
 
 
-def cpu_code(job: Job, target: "CpuTarget", facts: Facts | None) -> "CpuCode":
+def cpu_code(request: CodegenRequest, target: "CpuTarget", facts: Facts | None) -> "CpuCode":
     from clq.compiler.cpu.generate import generate
 
-    return generate(job, target, facts)
+    return generate(request, target, facts)
 
 
-def cpu_assembly(job: Job, target: "CpuTarget", facts: Facts | None = None) -> str:
+def cpu_assembly(request: CodegenRequest, target: "CpuTarget", facts: Facts | None = None) -> str:
     from clq.compiler.cpu.generate import assembly
 
-    return assembly(job, target, facts)
+    return assembly(request, target, facts)
 
 
-def amd_code(job: Job, chip: "Chip") -> "AmdCode":
+def amd_code(request: CodegenRequest, chip: "Chip") -> "AmdCode":
     from clq.compiler.amdgpu.generate import generate
 
-    return generate(job, chip)
+    return generate(request, chip)
 
 
-def amd_assembly(job: Job, chip: "Chip") -> str:
+def amd_assembly(request: CodegenRequest, chip: "Chip") -> str:
     from clq.compiler.amdgpu.generate import assembly
 
-    return assembly(job, chip)
+    return assembly(request, chip)
 
 
 def variables(ir: str) -> bytes:

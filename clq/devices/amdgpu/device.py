@@ -7,8 +7,8 @@ from typing import TypeVar
 from attrs import frozen
 
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
-from clq.compiler.job import Job
 from clq.compiler.library.language import EXTENSIONS, FEATURES
+from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.compiler.targets import AMDGCN
 from clq.devices.amdgpu.backend import AmdBackend
@@ -47,18 +47,18 @@ class AmdDevice(Device):
     def _binary_kind(self) -> str:
         return f"amdgpu:{self._chip.name}"
 
-    async def _load(self, job: Job, program: ProgramState) -> Executable:
-        code = await program.generate(tasks.amd_code, job, self._chip)
+    async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
+        code = await program.generate(tasks.amd_code, request, self._chip)
         if self._gpu is None:
             return AmdExecutable(program, code, self._chip, None)
-        if program.variables is None and job.has_variables:
-            initial = await program.generate(tasks.variables, job.ir)
+        if program.variables is None and request.has_variables:
+            initial = await program.generate(tasks.variables, request.ir)
             program.variables = program.variables or Resident(initial or bytes(1))
         descriptor = await _in_thread("loading a kernel", partial(self._gpu.load, code.code_object))
         return AmdExecutable(program, code, self._chip, descriptor)
 
-    async def _assembly(self, job: Job, program: ProgramState) -> str:
-        return await program.generate(tasks.amd_assembly, job, self._chip)
+    async def _assembly(self, request: CodegenRequest, program: ProgramState) -> str:
+        return await program.generate(tasks.amd_assembly, request, self._chip)
 
     async def _open(self, report: Report) -> Backend:
         if self._gpu is None:

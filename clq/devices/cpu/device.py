@@ -6,8 +6,8 @@ from attrs import frozen
 
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
-from clq.compiler.job import Job
 from clq.compiler.library.language import EXTENSIONS, FEATURES
+from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
@@ -36,16 +36,16 @@ class CpuDevice(Device):
     def _binary_kind(self) -> str:
         return "cpu"
 
-    async def _load(self, job: Job, program: ProgramState) -> Executable:
+    async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
         target = await self._target()
-        code = await program.generate(tasks.cpu_code, job, target, None)
-        if program.variables is None and job.has_variables:
-            await _make_variables(job, program)
-        return CpuExecutable(program, job, target, code, await load_variant(code, Facts()))
+        code = await program.generate(tasks.cpu_code, request, target, None)
+        if program.variables is None and request.has_variables:
+            await _make_variables(request, program)
+        return CpuExecutable(program, request, target, code, await load_variant(code, Facts()))
 
-    async def _assembly(self, job: Job, program: ProgramState) -> str:
+    async def _assembly(self, request: CodegenRequest, program: ProgramState) -> str:
         target = await self._target()
-        return await program.generate(tasks.cpu_assembly, job, target)
+        return await program.generate(tasks.cpu_assembly, request, target)
 
     async def _open(self, report: Report) -> Backend:
         doing = "opening the CPU device"
@@ -71,8 +71,8 @@ def _prepare(width: int | None) -> CpuTarget:
     return host_target(width)
 
 
-async def _make_variables(job: Job, program: ProgramState) -> None:
-    initial = await program.generate(tasks.variables, job.ir)
+async def _make_variables(request: CodegenRequest, program: ProgramState) -> None:
+    initial = await program.generate(tasks.variables, request.ir)
     if program.variables is None:  # Another kernel of the program may have been quicker.
         variables = aligned(len(initial))
         variables.data[:] = memoryview(initial)

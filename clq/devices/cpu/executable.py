@@ -11,7 +11,7 @@ from clq.compiler import abi, printf
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.faults import REPORT_BYTES
-from clq.compiler.job import Job
+from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.variants import Tuner
@@ -45,7 +45,12 @@ class CpuExecutable(Executable):
     """A kernel's native record and its variants. The first serves every launch; none is ever removed."""
 
     def __init__(
-        self, program: ProgramState, job: Job, target: CpuTarget, code: CpuCode, generic: Variant
+        self,
+        program: ProgramState,
+        request: CodegenRequest,
+        target: CpuTarget,
+        code: CpuCode,
+        generic: Variant,
     ) -> None:
         super().__init__(
             program,
@@ -56,12 +61,12 @@ class CpuExecutable(Executable):
             resources={"width": code.width},
             object_file=code.object_file,
         )
-        self._job, self._target = job, target
-        self._tuner = Tuner(job.signature)
-        self._block_bytes = abi.slot_offsets(job.signature)[-1]
+        self._request, self._target = request, target
+        self._tuner = Tuner(request.signature)
+        self._block_bytes = abi.slot_offsets(request.signature)[-1]
         variables = program.variables.address if program.variables else 0
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
-        self._record = encoding.kernel(job.signature, code.written, variables, printf_bytes)
+        self._record = encoding.kernel(request.signature, code.written, variables, printf_bytes)
         self._address = encoding.address_of(self._record)
         self._variants: dict[int, Variant] = {}
         self._add(generic)
@@ -108,7 +113,7 @@ class CpuExecutable(Executable):
         return self._tuner.facts_of(block, library.load().clq_disjoint(self._address, block))
 
     async def _build(self, generate: Generate, facts: Facts) -> None:
-        code = await generate(tasks.cpu_code, self._job, self._target, facts)
+        code = await generate(tasks.cpu_code, self._request, self._target, facts)
         self._add(await load_variant(code, facts))
 
     def _report_failure(self, error: Exception) -> None:
@@ -119,7 +124,7 @@ class CpuExecutable(Executable):
             if isinstance(error, Error)
             else repr(error)
         )
-        problem = f"{self._job.signature.name}: the specialized build failed, so slower code runs"
+        problem = f"{self._request.signature.name}: the specialized build failed, so slower code runs"
         self.notes = tuple(dict.fromkeys([*self.notes, f"{problem}:\n{cause}"]))
         if not self._has_warned:
             self._has_warned = True

@@ -15,9 +15,9 @@ from attrs import frozen
 
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind, linker
 from clq.compiler.frontend.options import VENDORS_OPTION, LinkOptions, bad_option, parse_options, split_words
-from clq.compiler.job import CodeOptions, Job
 from clq.compiler.library import EXTENSIONS
 from clq.compiler.llvm_text.module import Module
+from clq.compiler.request import CodegenRequest, CodeOptions
 from clq.compiler.signature import Signature
 from clq.compiler.targets import SPIR
 from clq.devices.opencl import programs, samplers
@@ -31,7 +31,7 @@ _STANDARD_OPTION = re.compile(r"-cl-\S+|-w|-Werror")
 
 
 @frozen
-class DriverJob(Job):
+class DriverRequest(CodegenRequest):
     kernel: DriverKernel = None  # type: ignore[assignment]
 
 
@@ -41,10 +41,10 @@ class DriverUnit(Unit):
 
     program: DriverProgram
 
-    def job(self, kernel: str) -> DriverJob:
+    def request(self, kernel: str) -> DriverRequest:
         if kernel in self.module.kernels:
             samplers.check_declared(self.module, self.module.reachable(self.module.kernels[kernel]), kernel)
-        return DriverJob("", self.signatures[kernel], kernel=self.program.kernel(kernel))
+        return DriverRequest("", self.signatures[kernel], kernel=self.program.kernel(kernel))
 
 
 @frozen

@@ -6,7 +6,7 @@ from functools import partial
 import pyopencl as cl
 from attrs import frozen
 
-from clq.compiler.job import Job
+from clq.compiler.request import CodegenRequest
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.device import Device
@@ -14,7 +14,7 @@ from clq.devices.executable import Executable, ProgramState
 from clq.devices.offload import in_thread
 from clq.devices.opencl import driver
 from clq.devices.opencl.backend import DriverBackend
-from clq.devices.opencl.compiler import DriverCompiler, DriverJob
+from clq.devices.opencl.compiler import DriverCompiler, DriverRequest
 from clq.devices.opencl.executable import DriverExecutable
 from clq.devices.opencl.feeder import Feeder
 from clq.system.shortage import explaining_shortages
@@ -45,9 +45,9 @@ class DriverDevice(Device):
         is_amd = self.type == "gpu" and "cl_amd_device_attribute_query" in self.extensions
         return max(self.max_work_group_size, self.max_work_item_sizes[0] if is_amd else 0)
 
-    async def _load(self, job: Job, program: ProgramState) -> Executable:
-        assert isinstance(job, DriverJob)
-        return DriverExecutable(program, job.signature, job.kernel)
+    async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
+        assert isinstance(request, DriverRequest)
+        return DriverExecutable(program, request.signature, request.kernel)
 
     async def _open(self, report: Report) -> Backend:
         driver.check_process()

@@ -28,8 +28,8 @@ TRIVIAL = "__kernel void k(__global int *x) { x[get_global_id(0)] = 1; }"
 MAIN_CHIPS = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"]
 
 
-def job(source, options=""):
-    return compile_source(source, options, AMDGCN).job("k")
+def request(source, options=""):
+    return compile_source(source, options, AMDGCN).request("k")
 
 
 def read_with(tool, *arguments):
@@ -40,7 +40,7 @@ def read_with(tool, *arguments):
 
 @pytest.mark.parametrize("name", MAIN_CHIPS)
 def test_llvms_tools_accept_the_code_object_and_agree_on_its_resources(name, tmp_path):
-    code, path = generate(job(EVERYTHING), CHIPS[name]), tmp_path / "k.hsaco"
+    code, path = generate(request(EVERYTHING), CHIPS[name]), tmp_path / "k.hsaco"
     path.write_bytes(code.code_object)
     notes = read_with("readelf", "--file-header", "--notes", path)
     assert f"amdgcn-amd-amdhsa--{name}" in notes
@@ -62,11 +62,11 @@ def test_llvms_tools_accept_the_code_object_and_agree_on_its_resources(name, tmp
 
 @pytest.mark.parametrize("name", sorted(set(CHIPS) - set(MAIN_CHIPS)))
 def test_llvm_knows_every_other_chip(name):
-    assert f'amdhsa--{name}"' in assembly(job(TRIVIAL, "-clq-unchecked"), CHIPS[name])
+    assert f'amdhsa--{name}"' in assembly(request(TRIVIAL, "-clq-unchecked"), CHIPS[name])
 
 
 def with_array(space, count):
-    return job(
+    return request(
         f"__kernel void k(__global int *x) {{ {space} char big[{count}]; big[x[0]] = 1; x[0] = big[x[1]]; }}"
     )
 
@@ -86,13 +86,13 @@ def test_memory_up_to_the_limit_builds_and_more_is_refused(name, space):
 
 def test_unchecked_code_has_no_checks():
     checked, unchecked = (
-        assembly(job(TRIVIAL, options), CHIPS["gfx942"]) for options in ("", "-clq-unchecked")
+        assembly(request(TRIVIAL, options), CHIPS["gfx942"]) for options in ("", "-clq-unchecked")
     )
     assert "record.fault" in checked and "record.fault" not in unchecked
 
 
 def llvm_text(source, options=""):
-    return debugging.listing(("llvm",), assembly, (job(source, options), CHIPS["gfx1100"]))
+    return debugging.listing(("llvm",), assembly, (request(source, options), CHIPS["gfx1100"]))
 
 
 def test_atomic_loads_and_stores_of_local_memory_order_the_other_accesses():

@@ -42,7 +42,7 @@ PATHS = (ONE_AT_A_TIME, QUICK, EAGER)
 
 
 def alter_builds(monkeypatch, alter):
-    """Has `alter(job, target, facts)` return the three that each CPU build is given instead."""
+    """Has `alter(request, target, facts)` return the three that each CPU build is given instead."""
     call = service.call
 
     def altered(function, arguments, *rest, **options):
@@ -56,8 +56,8 @@ def alter_builds(monkeypatch, alter):
 def forget(monkeypatch, is_forgotten):
     """Specialized builds no longer know the words of the launch block whose offsets are chosen."""
 
-    def alter(job, target, facts):
+    def alter(request, target, facts):
         words = tuple(word for word in facts.words if not is_forgotten(word[0])) if facts else ()
-        return job, target, facts and attrs.evolve(facts, words=words)
+        return request, target, facts and attrs.evolve(facts, words=words)
 
     alter_builds(monkeypatch, alter)

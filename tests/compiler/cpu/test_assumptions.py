@@ -205,8 +205,8 @@ async def test_widened_code_gives_the_results_of_scalar_code(body):
 @pytest.mark.skipif(not has_feature(host_target(), "avx2"), reason="the host must run each target's code")
 @pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
 async def test_so_does_code_for_other_processors(body, monkeypatch):
-    def retarget(job, target, facts):
-        return job, attrs.evolve(target, **OTHER_PROCESSORS[target.width]), facts
+    def retarget(request, target, facts):
+        return request, attrs.evolve(target, **OTHER_PROCESSORS[target.width]), facts
 
     wanted = await outcome(ONE_AT_A_TIME, body)
     alter_builds(monkeypatch, retarget)

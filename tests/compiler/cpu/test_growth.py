@@ -39,10 +39,10 @@ SHAPES = {
 
 def work(body, monkeypatch):
     calls, simplify = [], CodeBuilder.simplify
-    job = compile_source(SOURCE.format(body)).job("k")
+    request = compile_source(SOURCE.format(body)).request("k")
     with monkeypatch.context() as patch:
         patch.setattr(CodeBuilder, "simplify", lambda *args: calls.append(None) or simplify(*args))
-        text, _, code = lower(job, host_target(8), Facts())
+        text, _, code = lower(request, host_target(8), Facts())
     assert code.width > 1
     return len(calls) + text.count("\n")
 

@@ -30,6 +30,6 @@ SOURCE = """kernel void k(global float *x, global const uchar *order, global int
 @pytest.mark.parametrize("register", TARGETS)
 @pytest.mark.parametrize("facts", [None, Facts(disjoint=True)], ids=["quick", "best"])
 def test_code_uses_the_targets_widest_registers(register, facts):
-    text = call(assembly, (compile_source(SOURCE).job("k"), TARGETS[register], facts), Stopper())
+    text = call(assembly, (compile_source(SOURCE).request("k"), TARGETS[register], facts), Stopper())
     assert register in text
     assert register == "%zmm" or "%zmm" not in text

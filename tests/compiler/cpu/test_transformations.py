@@ -212,8 +212,8 @@ def specialized(monkeypatch, case):
     """A function that gives the code of the last specialized build."""
     requests, modules, emit = [], [], CpuModule.emit
 
-    def note(job, target, facts):
-        requests.append((job, attrs.evolve(target, cores=2, fast_gathers=case.fast_gathers), facts))
+    def note(request, target, facts):
+        requests.append((request, attrs.evolve(target, cores=2, fast_gathers=case.fast_gathers), facts))
         return requests[-1]
 
     def code():

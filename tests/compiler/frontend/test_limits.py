@@ -62,4 +62,4 @@ def test_a_parameter_whose_type_is_too_complex(members, levels):
     nest = "".join(f"struct s{n + 1} {{ struct s{n} {members}; }};\n" for n in range(levels))
     unit = compile_source(f"struct s0 {{ char c; }};\n{nest}kernel void k(global struct s{levels} *p) {{}}")
     with pytest.raises(BuildError, match="parameter is over the limit"):
-        unit.job("k")
+        unit.request("k")

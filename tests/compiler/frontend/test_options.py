@@ -2,7 +2,7 @@ import pytest
 
 from clq.compiler.frontend import compile_source
 from clq.compiler.frontend.options import parse_link_options, parse_options
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.errors import BuildError, Error
 
 

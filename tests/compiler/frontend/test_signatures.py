@@ -68,10 +68,12 @@ def test_groups_are_uniform_before_opencl_c_2():
 @pytest.mark.parametrize(
     "inline", ["inline", "static inline", "extern inline", "inline __attribute__((noinline))"]
 )
-def test_a_job_has_the_functions_that_its_kernel_reaches(inline):
+def test_a_request_has_the_functions_that_its_kernel_reaches(inline):
     source = f"{inline} int f() {{ return 1; }} kernel void a() {{ f(); }}"
     unit = compile_source(source + "".join(f"kernel void {name}() {{}}" for name in "bcdeghijklmnop"))
-    llvm.parse_assembly(unit.job("a").ir).verify()
-    defined = {name: [line for line in unit.job(name).ir.split("\n") if "define" in line] for name in "ab"}
+    llvm.parse_assembly(unit.request("a").ir).verify()
+    defined = {
+        name: [line for line in unit.request(name).ir.split("\n") if "define" in line] for name in "ab"
+    }
     assert any("@f(" in line and "available_externally" not in line for line in defined["a"])
     assert not any("@f(" in line or "@a(" in line for line in defined["b"])

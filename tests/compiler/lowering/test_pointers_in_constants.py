@@ -54,7 +54,7 @@ def test_a_table_of_strings(build):
 
 
 def test_the_code_for_a_table_of_strings_does_not_grow_with_it():
-    kernel = prepare(compile_source(TABLE + MEASURE).job("k"), {}, fused=True, thorough=False)
+    kernel = prepare(compile_source(TABLE + MEASURE).request("k"), {}, fused=True, thorough=False)
     assert kernel.function.size() < len(WORDS)
 
 

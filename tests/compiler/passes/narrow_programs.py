@@ -8,7 +8,7 @@ from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import NOWHERE, Kernel
 from clq.compiler.ir.memory import Access, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Function, bits, const
-from clq.compiler.job import CodeOptions
+from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Signature
 
 ARGUMENTS = (200, 208)  # in the launch block

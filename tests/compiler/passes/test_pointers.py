@@ -14,7 +14,7 @@ __kernel void k(__global int *x, int n) {
 
 
 def test_a_walking_pointer_keeps_its_object():
-    kernel = prepare(compile_source(SOURCE).job("k"), {}, fused=True, thorough=False)
+    kernel = prepare(compile_source(SOURCE).request("k"), {}, fused=True, thorough=False)
     loads = [instr.args[0] for instr in kernel.function.instructions() if instr.op == "load"]
     assert len(loads) == len(set(loads)) == 3
 

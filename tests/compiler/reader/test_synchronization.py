@@ -13,7 +13,7 @@ def marks(body, triple=SPIR):
     void helper(global atomic_int *p, memory_order order) {{ atomic_fetch_or_explicit(p, 1, order); }}
     kernel void k(global atomic_int *a, global int *p, int n) {{ {body} }}"""
     kernel = read_kernel(
-        compile_source(source, "-cl-std=CL3.0", triple).job("k"), {}, fused=True, thorough=False
+        compile_source(source, "-cl-std=CL3.0", triple).request("k"), {}, fused=True, thorough=False
     )
     return [
         (

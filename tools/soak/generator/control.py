@@ -30,7 +30,9 @@ def guarded_division(f: Function, control: Control) -> str | None:
     name = f.program.name()
     with extended(f.divisors, name):
         quotient = f"{f.value(f.integer_type(), 0)} {f.rng.choice('/%')} {name}"
-        use = f.rng.choice([f"v0 += in[{f.index_below(1024)}];", f"v0 += in[{quotient} & 255];", f"v1 ^= {quotient};"])
+        use = f.rng.choice(
+            [f"v0 += in[{f.index_below(1024)}];", f"v0 += in[{quotient} & 255];", f"v1 ^= {quotient};"]
+        )
         body = mark("use", use) + (f.block(control._replace(together=False)) if f.chance(50) else "")
     f.program.budget -= 2
     return f"{{ int {name} = {divisor}; if ({bound} < {name}) {{ {body} }} }}"

@@ -118,7 +118,7 @@ def neighbouring_loads(f: Function, control: Control) -> str:
 
 @shape(0.5)
 def struct_copy(f: Function, control: Control) -> str:
-    """Short copies are unrolled, and long ones are loops. It has no padding, whose bytes a copy may change."""
+    """Short copies are unrolled, and long ones are loops. It has no padding, which a copy may change."""
     type, count, name = f.integer_type(), f.rng.choice([2, 3, 5, 70]), f.program.name("block") + "$"
     f.program.define(f"typedef struct {{ {type} items[{count}]; }} {name};")
     owner = of_each_item(f)

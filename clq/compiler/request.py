@@ -18,7 +18,7 @@ class CodeOptions:
 
 
 @frozen
-class Job:
+class CodegenRequest:
     ir: str  # clang's unoptimized text with line tables, linked, with the built-ins still undefined
     signature: Signature
     options: CodeOptions = CodeOptions()
