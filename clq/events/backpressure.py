@@ -10,6 +10,8 @@ from clq.events.queue_state import QueueState
 
 MAX_PENDING = 1024
 MAX_STAGED_BYTES = 256 << 20
+# A stream of enqueues collects completions this often, before their objects set off the cyclic collector.
+POLL_EVERY = 64
 
 
 def admitted_task(queue: QueueState, command: Command) -> loop.Task | None:
@@ -18,6 +20,8 @@ def admitted_task(queue: QueueState, command: Command) -> loop.Task | None:
     if monotonic_ns() < scheduler.turn_ends and len(queue.pending) < MAX_PENDING:
         if command.staged_bytes or (scheduler.schedule and command.work is None):
             return None
+        if not scheduler.count % POLL_EVERY:
+            scheduler.poll()
         return scheduler.loop.uncancelled_task()
     return None
 

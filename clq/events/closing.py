@@ -67,5 +67,6 @@ def report_unseen(scheduler: Scheduler, raised: BaseException | None) -> Error |
         return None
     errors = errors_of(unseen)
     add_notes(raised or errors[0], errors)
-    scheduler.change(lambda: [scheduler.failures.see(failure, None) for failure in unseen])
+    for failure in unseen:
+        scheduler.change(scheduler.failures.see, failure, None)
     return None if raised else errors[0]

@@ -91,7 +91,8 @@ class Scheduler(Supervisor):
             if not queue.pending:
                 self.busy_queues[queue] = None
             queue.pending[event] = None
-            queue.staged_bytes += command.staged_bytes
+            if command.staged_bytes:
+                queue.staged_bytes += command.staged_bytes
             earlier = queue.order.place(event, command, wait_for)
             error = command.error
             if queue.observer:
@@ -245,7 +246,8 @@ class Scheduler(Supervisor):
             self._worklist.append(event)
         else:
             self._retire(event)
-        queue.staged_bytes -= event._command.staged_bytes
+        if event._command.staged_bytes:
+            queue.staged_bytes -= event._command.staged_bytes
         event._command = _RELEASED
         if self.waits.watchers:
             self.waits.wake(event)
@@ -349,7 +351,8 @@ class Scheduler(Supervisor):
 
     def poll(self) -> None:
         """Takes in what other threads and the devices have done, without waiting for the loop to."""
-        self.change(self._poll_runners)
+        if not (self._changing and self._is_nested()):
+            self.change(self._poll_runners)
 
     def _poll_runners(self) -> None:
         for runner in self.runners:

@@ -70,7 +70,7 @@ class Supervisor(ABC):
     @loop.uninterrupted
     def change(self, function: Callable[..., T], /, *args: Any) -> T:
         """Calls `function` as one transaction, or as a part of the one under way."""
-        if self._changing and self._is_nested():
+        if self._changing and (self._damage is None or self._is_nested()):
             return function(*args)
         try:
             self._changing = True

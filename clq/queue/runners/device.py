@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from clq.devices.backend import Backend, Completion
+from clq.devices.backend import Backend
 from clq.devices.device import Device
 from clq.devices.work import Launch, Work
 from clq.errors import Error, ErrorCode
@@ -34,7 +35,8 @@ class DeviceRunner(Runner):
 
     async def open(self) -> None:
         if self.device.available:
-            self.backend = await self.device._open(self._report)
+            scheduler = self._scheduler
+            self.backend = await self.device._open(partial(scheduler.change, scheduler.complete, self._taken))
         self.space = None if self.backend.shares_host_memory else self.backend
         self._skips = self.backend.skips
         self._scheduler.runners.append(self)
@@ -74,9 +76,6 @@ class DeviceRunner(Runner):
 
     def spin_wait(self) -> bool:
         return self.backend.spin_wait()
-
-    def _report(self, completions: Iterable[Completion]) -> None:
-        self._scheduler.change(self._scheduler.complete, self._taken, completions)
 
 
 def _can_fault(command: Command) -> bool:
