@@ -18,7 +18,7 @@ def start(kernel: Kernel, variant: str) -> None:
     """Takes over a kernel that has just been read."""
     settings = kernel.settings = debugging.current()
     # The same in each run of a program, and seldom the same for two kernels of one name.
-    build = f"{re.sub(r'[^A-Za-z0-9]', '_', kernel.signature.name)}.{variant}.{kernel.function.size()}"
+    build = f"{re.sub(r'[^A-Za-z0-9]', '_', kernel.signature.name)}.{variant}.{kernel.size()}"
     kernel.fuel = Fuel(build, settings.limit_of(build))
     _inspect(kernel, "read")
 
@@ -99,6 +99,7 @@ def _show(kernel: Kernel, name: str, text: str) -> None:
 
 def _log(kernel: Kernel, name: str, number: int, action: str, subject: Value | None) -> None:
     line = f"{kernel.fuel.build} {number} {name}: {action} {_describe(subject) if subject else ''}"
+    line += f" in {kernel.function.name}" if kernel.whole else ""
     debugging.append(kernel.settings.log, " ".join(line.split()) + "\n")
 
 

@@ -9,11 +9,12 @@ from clq.compiler.amdgpu.code import ENTRY, PREAMBLE, AmdCode
 from clq.compiler.amdgpu.elf import CodeObject
 from clq.compiler.amdgpu.machine import Gpu
 from clq.compiler.amdgpu.recorder import recorder
-from clq.compiler.amdgpu.storage import ARGUMENTS, GpuBuilder, Storage, check_limits
+from clq.compiler.amdgpu.storage import ARGUMENTS, ENVIRONMENT, GpuBuilder, Storage, check_limits
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
+from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
 from clq.compiler.request import CodegenRequest
@@ -22,6 +23,7 @@ from clq.compiler.signature import Kind
 
 # The launch block tells a kernel all that the runtime's hidden arguments would.
 _UNUSED_INPUTS = "implicitarg-ptr dispatch-ptr queue-ptr dispatch-id hostcall-ptr heap-ptr multigrid-sync-arg"
+_CONCURRENT = SHARED_BY_THREADS | SHARED_BY_GROUP
 _RESOURCES = {
     "wave_size": ".wavefront_size",
     "sgprs": ".sgpr_count",
@@ -65,10 +67,14 @@ def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
     build = GpuBuilder(entry.entry, words)
     gpu = Gpu(kernel, build, storage)
     gpu.enter()
-    ScalarLowering(build, gpu, SHARED_BY_THREADS | SHARED_BY_GROUP).function(kernel.function)
+    ScalarLowering(build, gpu, _CONCURRENT).function(kernel.function)
     entry.reorder()
     block = f"byref([{PREAMBLE.size + abi.slot_offsets(request.signature)[-1]} x i8]) align 16"
     pieces = [print_function(check_lowered(kernel, entry), "protected amdgpu_kernel", "#0", [block])]
+    pieces += [
+        print_function(_lower_subroutine(view, storage, gpu.reports), suffix="noinline #0")
+        for view in list(kernel.views())[1:]
+    ]
     pieces += [
         print_function(check_lowered(kernel, recorder(fatal)), suffix="noinline cold #0")
         for fatal in sorted(gpu.reports)
@@ -82,12 +88,25 @@ def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
 
 
 def _minds_groups(kernel: Kernel) -> bool:
-    accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
+    accesses = [instr for instr in kernel.instructions() if instr.op in ACCESSES]
     # A work-item that waits for another one needs it to be in another wave.
     may_wait = kernel.uses("poll") and not all(each.attr.is_plain for each in accesses)
     shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
     is_fixed = kernel.signature.required_local_size is not None
     return may_wait or shares or is_fixed or kernel.uses("barrier", "local_id", "group_id")
+
+
+def _lower_subroutine(view: Kernel, storage: Storage, reports: set[bool]) -> Function:
+    source = view.function
+    params = [ARGUMENTS, ENVIRONMENT, *source.params]
+    lowered = Function(source.name, params, [linkage.returned_type(source.results)])
+    build = GpuBuilder(lowered.entry, view.words)
+    gpu = Gpu(view, build, storage)
+    gpu.enter_subroutine()
+    ScalarLowering(build, gpu, _CONCURRENT).subroutine(source)
+    reports |= gpu.reports
+    lowered.reorder()
+    return check_lowered(view, lowered)
 
 
 def _lower_callee(kernel: Kernel, source: Function, storage: Storage) -> Function:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from clq.compiler.amdgpu import code
-from clq.compiler.amdgpu.storage import ARGUMENTS, GLOBAL, PRIVATE, GpuBuilder, Storage
+from clq.compiler.amdgpu.storage import ARGUMENTS, ENVIRONMENT, GLOBAL, GpuBuilder, Storage
 from clq.compiler.ir.kernel import IDS, Kernel, object_size
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.values import Block, Instr, Value, const
+from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import hardware_atomic
 
 # The stop flag is across the PCI bus, so only every so many polls look at it.
@@ -46,16 +47,15 @@ class Gpu:
         self._kernel, self._build, self._storage = kernel, build, storage
         self.reports: set[bool] = set()  # for each kind that the code makes: whether it is fatal
         self._stopped = Block()
-        self._polls: Value | None = None
+        self._environment: Value = ENVIRONMENT  # starts with the count of polls
         # If part of a group left, the rest would go on with stale local memory. That is safe only if checked.
-        self._may_stop = kernel.options.checked or not kernel.uses("barrier")
+        self._may_stop = kernel.options.checked or not _has_barriers(kernel.whole or kernel)
 
     def enter(self) -> None:
         """The kernel's prologue."""
         build, done = self._build, Block()
-        self._storage.reserve_stack(build, self._kernel)
-        self._polls = build.emit("alloca", PRIVATE, (), 4)
-        build.emit("write", "void", (const("i32", 0), self._polls), Raw(4))
+        self._environment = self._storage.enter_kernel(build, self._kernel)
+        build.emit("write", "void", (const("i32", 0), self._environment), Raw(4))
         gate = build.emit("read", "i32", (build.argument(code.REPORT, GLOBAL),), Raw(4))
         foreign = build.compare("ne", gate, build.argument(code.NUMBER, "i32"))
         build.leave_if(build.binary("and", build.compare("ne", gate, 0), foreign), done)
@@ -64,6 +64,14 @@ class Gpu:
         leaving = GpuBuilder(self._stopped, share=False)
         set_flag(leaving, code.STOPPED)
         close_gate(leaving)
+
+    def enter_subroutine(self) -> None:
+        self._storage.enter_subroutine(self._build, self._kernel)
+        self._stopped.operands = [linkage.stopped(self._kernel.function.results)]
+
+    def invoke(self, name: str, args: Sequence[Value]) -> Sequence[Value]:
+        operands, results = [ARGUMENTS, self._environment, *args], self._kernel.subroutines[name].results
+        return linkage.emit_call(self._build, name, operands, results, self._stopped)[1]
 
     def address(self, target: MemoryObject, offset: Value) -> Value:
         return self._storage.address(self._build, target, offset)
@@ -110,9 +118,8 @@ class Gpu:
 
     def _poll(self) -> None:
         build = self._build
-        assert self._polls is not None
-        count = build.binary("add", build.emit("read", "i32", (self._polls,), Raw(4)), 1)
-        build.emit("write", "void", (count, self._polls), Raw(4))
+        count = build.binary("add", build.emit("read", "i32", (self._environment,), Raw(4)), 1)
+        build.emit("write", "void", (count, self._environment), Raw(4))
 
         def look() -> list[Value]:
             flag = build.advance(build.argument(code.SELF, GLOBAL), code.STOP)
@@ -121,6 +128,10 @@ class Gpu:
         is_due = build.compare("eq", build.binary("urem", count, _POLLS_PER_LOOK), 0)
         (stop,) = build.either(is_due, look, lambda: [const("i32", 0)], likely=False)
         build.leave_if(build.compare("ne", stop, 0), self._stopped)
+
+
+def _has_barriers(kernel: Kernel) -> bool:
+    return any(instr.op == "barrier" for instr in kernel.function.instructions())
 
 
 def recorder_name(fatal: bool) -> str:

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from attrs import evolve
+
 from clq.compiler import abi
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
 from clq.compiler.amdgpu.code import PREAMBLE
 from clq.compiler.ir.arithmetic import DIVISIONS, safe_divisor
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import MemoryObject, Raw, Space
+from clq.compiler.ir.memory import SHARED_BY_GROUP, MemoryObject, Raw, Space
 from clq.compiler.ir.printer import constant_bytes
 from clq.compiler.ir.values import Instr, Literal, Value
 from clq.errors import BuildError
 
 GLOBAL, LOCAL, CONSTANT, PRIVATE = (f"ptr addrspace({number})" for number in (1, 3, 4, 5))
 ARGUMENTS = Literal(CONSTANT, "%arguments")
+ENVIRONMENT = Literal(PRIVATE, "%environment")
 _LOCAL_ARGUMENTS = Literal(LOCAL, "@local.arguments")
 _ALIGNMENT = 16  # that of the widest instruction
 _GROUP_SCRATCH_BYTES = 8 * MAX_WORK_GROUP_SIZE + 64
@@ -42,21 +45,44 @@ class GpuBuilder(Builder):
 class Storage:
     def __init__(self) -> None:
         self._globals: dict[MemoryObject, Literal] = {}
-        self._on_stack: dict[MemoryObject, Value] = {}
+        self._bases: dict[MemoryObject, Value] = {}  # that the function being lowered has at hand
+        self._slots: dict[MemoryObject, tuple[int, str]] = {}  # offset and type, in the environment
 
-    def reserve_stack(self, build: Builder, kernel: Kernel) -> None:
-        for target in kernel.objects():
-            if target.space is Space.PRIVATE:
-                self._on_stack[target] = build.emit("alloca", PRIVATE, (), target.size)
+    def enter_kernel(self, build: GpuBuilder, kernel: Kernel) -> Value:
+        """Returns its environment, which subroutines share: the count of polls, and then addresses.
+
+        Those are of the private objects that are lent, and of local memory, which LLVM gives only to kernels.
+        """
+        needed = {target: None for view in list(kernel.views())[1:] for target in view.objects()}
+        passed = [target for target in needed if target.is_lent or target.space in SHARED_BY_GROUP]
+        self._reserve_stack(build, [*evolve(kernel, subroutines={}).objects(), *passed])
+        environment = build.emit("alloca", PRIVATE, (), 4 + 4 * len(passed))
+        for index, target in enumerate(passed, 1):
+            base = self._base(build, target)
+            build.emit("write", "void", (base, build.advance(environment, 4 * index)), Raw(4))
+            self._slots[target] = 4 * index, base.type
+        return environment
+
+    def enter_subroutine(self, build: GpuBuilder, view: Kernel) -> None:
+        self._bases = {}
+        for target in filter(self._slots.__contains__, view.objects()):
+            offset, type = self._slots[target]
+            self._bases[target] = build.emit("read", type, (build.advance(ENVIRONMENT, offset),), Raw(4))
+        self._reserve_stack(build, view.objects())
+
+    def _reserve_stack(self, build: Builder, targets: list[MemoryObject]) -> None:
+        for target in targets:
+            if target.space is Space.PRIVATE and target not in self._bases:
+                self._bases[target] = build.emit("alloca", PRIVATE, (), target.size)
 
     def address(self, build: GpuBuilder, target: MemoryObject, offset: Value) -> Value:
         base = self._base(build, target)
         return build.advance(base, build.resize(offset, "i32") if base.type in (LOCAL, PRIVATE) else offset)
 
     def _base(self, build: GpuBuilder, target: MemoryObject) -> Value:
+        if target in self._bases:
+            return self._bases[target]
         match target.space:
-            case Space.PRIVATE:
-                return self._on_stack[target]
             case Space.BUFFER:
                 return build.argument(PREAMBLE.size + target.position, GLOBAL)
             case Space.VARIABLE:

@@ -21,7 +21,6 @@ from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
-from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
@@ -70,7 +69,7 @@ def lower(
     except OverBudget:
         plan, obstacle = scalar, "too many paths are open at once among its branches"
         text = (module := CpuModule(kernel, plan, target)).emit(_one_at_a_time)
-    notes = tuple(_notes(module.chunk, analysis.loops, obstacle))
+    notes = tuple(_notes(module.chunk, analysis, obstacle))
     effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
     if thorough:
         effort = Effort.VECTORIZE_LOOPS if plan.width == 1 or plan.serial_loops else Effort.THOROUGH
@@ -90,10 +89,10 @@ def _widened(analysis: Analysis, chunk: Chunk) -> None:
 
 def _refuse_private_memory(kernel: Kernel, needed: int) -> Callable[[Chunk], None]:
     """Empties the kernel, which then only faults, at the last use of its largest array."""
-    accesses = [instr for instr in kernel.function.instructions() if instr.op in ACCESSES]
+    accesses = [instr for instr in kernel.instructions() if instr.op in ACCESSES]
     private = (access for access in reversed(accesses) if target_of(access).space is Space.PRIVATE)
     largest = max(private, key=lambda access: target_of(access).size or 0)
-    kernel.function = Function(kernel.function.name)
+    kernel.function, kernel.subroutines = Function(kernel.function.name), {}
     return lambda chunk: chunk.slow.fault(Site(Action.ALLOCATE, largest.attr.place, needed))
 
 
@@ -117,11 +116,12 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
     )
 
 
-def _notes(chunk: Chunk, loops: Loops, obstacle: str | None) -> Iterator[str]:
+def _notes(chunk: Chunk, analysis: Analysis, obstacle: str | None) -> Iterator[str]:
     if obstacle:
         yield f"{chunk.kernel.signature.name}: note: runs one work-item at a time, since {obstacle}"
-    for header in filter(chunk.plan.serial_loops.__contains__, chunk.kernel.function.blocks):
-        instrs = instructions_in(loops.by_header[header].blocks)
+    loops = (loop for each in (analysis, *analysis.of_subroutines) for loop in each.loops.all())
+    for loop in (loop for loop in loops if loop.header in chunk.plan.serial_loops):
+        instrs = instructions_in(loop.blocks)
         place = next(instr.attr.place for instr in instrs if instr.op in ACCESSES)
         yield f"{place}: note: the loop round this access takes the work-items in turn, which is faster"
     verbs = {access.attr.place: "gathers" if access.op == "load" else "scatters" for access in chunk.gathers}

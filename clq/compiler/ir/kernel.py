@@ -1,6 +1,6 @@
 """A kernel in the IR."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 from attrs import Factory, define, evolve
 
@@ -20,7 +20,7 @@ from clq.compiler.ir.memory import (
     target_of,
 )
 from clq.compiler.ir.operations import Stage
-from clq.compiler.ir.values import Block, Function, Value, const, size_of
+from clq.compiler.ir.values import Block, Function, Instr, Value, const, size_of
 from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Signature
 
@@ -30,13 +30,17 @@ NOWHERE = Place("<unknown>", 0, 0)
 
 @define
 class Kernel:
-    """One build of a kernel: its function, the pure functions that it calls, and the facts of a launch."""
+    """One build of a kernel: its function, the functions that it calls, and the facts of a launch.
+
+    A pass works on `function`. For a subroutine it gets one of the kernel's `views`.
+    """
 
     signature: Signature
     options: CodeOptions
     function: Function
     words: dict[int, int]  # what is known of the launch block, by offset
-    functions: dict[str, Function] = Factory(dict)  # callees come before their callers
+    functions: dict[str, Function] = Factory(dict)  # pure built-ins, callees before their callers
+    subroutines: dict[str, Function] = Factory(dict)  # the program's own, callers before their callees
     variables: list[MemoryObject] = Factory(list)  # all of the program's
     constants: list[MemoryObject] = Factory(list)  # all of the program's, if it has variables
     escaped: list[MemoryObject] = Factory(list)  # whose addresses may be in memory when it starts
@@ -46,14 +50,33 @@ class Kernel:
     stage: Stage = Stage.READ
     settings: Settings = Factory(Settings)
     fuel: Fuel = Factory(Fuel)
+    whole: "Kernel | None" = None  # of which this is a view
+    _written_by_all: frozenset[MemoryObject] = frozenset()  # in a view
     _sites: dict[Site, int] = Factory(dict)
     _blamed: dict[int, ObjectInfo] = Factory(dict)
 
     def builder(self, block: Block, *, share: bool = False) -> Builder:
         return Builder(block, self.words, share=share)
 
+    def views(self) -> Iterator["Kernel"]:
+        """The kernel itself, and then one with each subroutine as its `function`, callers first."""
+        yield self
+        written = frozenset(self.written() if self.subroutines and self.stage is Stage.NEUTRAL else ())
+        for function in list(self.subroutines.values()):
+            yield evolve(self, function=function, whole=self, written_by_all=written)
+
+    def bodies(self) -> list[Function]:
+        """Its function and its subroutines. A view has only its function."""
+        return [self.function] if self.whole else [self.function, *self.subroutines.values()]
+
+    def instructions(self) -> Iterator[Instr]:
+        return (instr for function in self.bodies() for block in function.blocks for instr in block.instrs)
+
+    def size(self) -> int:
+        return sum(function.size() for function in self.bodies())
+
     def uses(self, *ops: str) -> bool:
-        return any(instr.op in ops for instr in self.function.instructions())
+        return any(instr.op in ops for instr in self.instructions())
 
     def is_grouped(self) -> bool:
         """Whether it can tell its work-groups apart."""
@@ -62,14 +85,16 @@ class Kernel:
 
     def objects(self) -> list[MemoryObject]:
         """Those that it accesses."""
-        functions = (self.function, *self.functions.values())
+        functions = (*self.bodies(), *self.functions.values())
         accesses = (
             instr for function in functions for instr in function.instructions() if instr.op in ACCESSES
         )
         return list(dict.fromkeys(map(target_of, accesses)))
 
     def written(self) -> set[MemoryObject]:
-        return {target_of(instr) for instr in self.function.instructions() if instr.op in ("store", "atomic")}
+        """By any function, in a view too."""
+        writes = (instr for instr in self.instructions() if instr.op in ("store", "atomic"))
+        return {*map(target_of, writes), *self._written_by_all}
 
     def may_overlap(self, a: MemoryObject, b: MemoryObject) -> bool:
         """Assumes that no access leaves its object, so that only two buffers can share a byte."""

@@ -58,6 +58,7 @@ class MemoryObject(Value):
         self.element_size = element_size or 1
         self.constant = constant
         self.trusted = False  # clq's own, and never accessed outside
+        self.is_lent = False  # private, and accessed by another function than the one that declares it
         self.number = 0
         self.parameter: int | None = None
         self.place: Place | None = None

@@ -98,6 +98,10 @@ _intrinsics("is.fpclass", "F -> B", str)
 _declare("rsqrt_estimate recip_estimate", "F -> F", _SOURCE)
 # Of the pure function `attr`, in `Kernel.functions`.
 _declare("call", "... -> X", _SOURCE | Stage.LOWERED, attr=str)
+# Of the subroutine `attr`, in `Kernel.subroutines`, which may do all that a kernel may but wait at a barrier.
+# It is used only by its `result`s, which follow it in its block; `attr` numbers those.
+_declare("invoke", "... -> i1", _SOURCE, Effect.WRITES, str)
+_declare("result", "i1 -> T", _SOURCE, Effect.PINNED, int)
 _declare("phi", "*T -> T", _SOURCE | Stage.LOWERED, Effect.PINNED)
 
 # Along the axis `attr`. The global index lacks the global offset.

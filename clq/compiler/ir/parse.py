@@ -19,7 +19,7 @@ from clq.compiler.signature import Signature
 _STRING = r"""b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # Outside strings, a space parts two items unless it follows a comma or a colon.
 _ITEM = re.compile(rf"(?:{_STRING}|[,:] |\S)+")
-_FUNCTION = re.compile(rf"function ({_STRING})\((.*)\) \{{")
+_FUNCTION = re.compile(rf"(?:function|subroutine) ({_STRING})\(([^)]*)\)(?: -> \((.*)\))? \{{")
 _INSTRUCTION = re.compile(r"(?:(%\w+) = (\S+) (\w+)|(\S+)) ?([^\[]*?) ?(?:\[(.*)\])?")
 _CONVERTERS: dict[str, Callable[[Any], object]] = {
     "order": Order,
@@ -74,6 +74,7 @@ class _Parser:
         self._objects: dict[str, MemoryObject] = {"@null": NULL}
         self._references: dict[MemoryObject, list[str]] = {}
         self._functions: list[Function] = []
+        self._subroutines: dict[str, Function] = {}
         self._values: dict[str, Value] = {}
         self._blocks: dict[str, Block] = {}
         self._labelled: list[Block] = []
@@ -89,7 +90,11 @@ class _Parser:
             params = {name: Value(type) for type, name in re.findall(r"(\w+) (%\w+)", header[2])}
             for name, param in params.items():
                 self._define(name, param)
-            self._functions.append(Function(ast.literal_eval(header[1]), list(params.values())))
+            results = re.findall(r"\w+", header[3] or "")
+            function = Function(ast.literal_eval(header[1]), list(params.values()), results)
+            self._functions.append(function)
+            if word == "subroutine":
+                self._subroutines[function.name] = function
         elif line == "}":
             self._end_function()
         elif word[-1] == ":":
@@ -169,7 +174,8 @@ class _Parser:
             given = {key: fields.pop(key) for key in KERNEL_FIELDS if key in fields}
             given |= {key: [self._objects[name] for name in fields.pop(key, ())] for key in OBJECT_LISTS}
             given["stage"] = Stage[fields.pop("stage", "neutral").upper()]
-            given["functions"] = {callee.name: callee for callee in callees}
+            given["functions"] = {each.name: each for each in callees if each.name not in self._subroutines}
+            given["subroutines"] = self._subroutines
             words = given.pop("words", {})
             return Kernel(Signature(self._name, ()), CodeOptions(**fields), function, words, **given)
         except (LookupError, TypeError, ValueError) as error:

@@ -86,14 +86,13 @@ def print_function(
     """`prefix` and `suffix` are its linkage and attributes; `params` are its parameters' attributes."""
     names = _Names()
     labels = {block: f"b{index}" for index, block in enumerate(function.blocks)}
-    results = next((block.operands for block in function.blocks if not block.succs), [])
+    returned = next((block.operands for block in function.blocks if not block.succs), [])
+    (result,) = function.results or [value.type for value in returned] or ["void"]
     declared = ", ".join(
         f"{param.type} {params[index] if params else ''} {names[param]}"
         for index, param in enumerate(function.params)
     )
-    lines = [
-        f'define {prefix} {results[0].type if results else "void"} @"{function.name}"({declared}) {suffix} {{'
-    ]
+    lines = [f'define {prefix} {result} @"{function.name}"({declared}) {suffix} {{']
     for block in function.blocks:
         lines.append(f"{labels[block]}:")
         for phi in block.phis:

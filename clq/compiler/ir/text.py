@@ -10,6 +10,8 @@
       return
     }
 
+A subroutine starts as in `subroutine 'f'(i32 %0) -> (float, i32) {`.
+
 A constant is its type and its bits, signed for an integer. Attributes are Python literals in brackets,
 without those that have their defaults. A comment is a line that starts with a semicolon.
 """
@@ -26,19 +28,23 @@ from clq.compiler.ir.memory import NULL, MemoryObject, Space
 from clq.compiler.ir.values import Block, Const, Function, Literal, Phi, Value, is_integer
 
 _PLAIN_OBJECT = MemoryObject(Space.PRIVATE, "", None)
-OBJECT_FIELDS = ("size", "element_size", "position", "constant", "trusted", "number", "parameter", "data")
+OBJECT_FIELDS = (
+    *("size", "element_size", "position", "constant", "trusted", "is_lent"),
+    *("number", "parameter", "data"),
+)
 KERNEL_FIELDS = {"words": {}, "prints": False, "disjoint": False, "xz_swapped": False}
 OBJECT_LISTS = ("variables", "constants", "escaped")
 HINTS = {True: " likely", False: " unlikely", None: ""}
 
 
 def format_kernel(kernel: Kernel) -> str:
+    kernel = kernel.whole or kernel
     functions = [
-        kernel.function,
+        *kernel.bodies(),
         *(each for each in kernel.functions.values() if each is not kernel.function),
     ]
     formatter = Formatter(functions)
-    bodies = [formatter.function(function) for function in functions]
+    bodies = [formatter.function(each, is_subroutine=each.name in kernel.subroutines) for each in functions]
     head = [f"kernel {kernel.signature.name!r} stage={str(kernel.stage.name).lower()!r}"]
     head += [
         f"{key}={getattr(kernel, key)!r}"
@@ -98,9 +104,11 @@ class Formatter:
             lines.append(" ".join(words))
         return lines
 
-    def function(self, function: Function) -> str:
+    def function(self, function: Function, *, is_subroutine: bool = False) -> str:
         params = ", ".join(f"{param.type} {self.name(param)}" for param in function.params)
-        lines = [f"function {function.name!r}({params}) {{"]
+        head = f"{function.name!r}({params})"
+        results = ", ".join(function.results)
+        lines = [f"subroutine {head} -> ({results}) {{" if is_subroutine else f"function {head} {{"]
         for block in function.blocks:
             lines += [f"{self.name(block)}:", *(f"  {self.line(value)}" for value in block.values())]
             lines.append(f"  {self._terminator(block)}")

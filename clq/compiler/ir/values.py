@@ -157,8 +157,9 @@ class Block:
 
 
 class Function:
-    def __init__(self, name: str, params: Sequence[Value] = ()) -> None:
+    def __init__(self, name: str, params: Sequence[Value] = (), results: Sequence[str] = ()) -> None:
         self.name, self.params = name, list(params)
+        self.results = list(results)  # the types of a subroutine's, which may never return
         self.entry = Block()
         self.blocks = [self.entry]
 

@@ -6,6 +6,7 @@ Each function returns the first problem that it finds, or None.
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.fold import NEGATED
@@ -57,7 +58,11 @@ _HAS_MORE_RULES = ACCESSES | IDS | {*_TESTS, "copy", "fill", "part", "call", "ba
 
 
 def verify_kernel(kernel: Kernel) -> str | None:
-    return _first(kernel.function, _problems(kernel.function, kernel.stage, kernel))
+    found = (
+        _first(function, chain(_problems(function, kernel.stage, kernel), _calls(function, kernel)))
+        for function in kernel.bodies()
+    )
+    return next(filter(None, found), None)
 
 
 def verify_lowered(function: Function) -> str | None:
@@ -83,6 +88,29 @@ def _problems(function: Function, stage: Stage, kernel: Kernel | None) -> Iterat
             )
             if problem or (op in _HAS_MORE_RULES and (problem := _more_rules(instr, kernel))):
                 yield instr, problem
+
+
+def _calls(function: Function, kernel: Kernel) -> Iterator[Problem]:
+    """The rules of `invoke` and `result`, and those that a subroutine's own code must keep."""
+    subroutines = kernel.subroutines
+    is_subroutine = function.name in subroutines
+    callable_ = set(list(subroutines)[list(subroutines).index(function.name) + 1 if is_subroutine else 0 :])
+    for block in function.blocks if subroutines or kernel.uses("invoke", "result") else ():
+        if is_subroutine and not block.succs and [each.type for each in block.operands] != function.results:
+            yield block, "does not return the subroutine's results"
+        for instr in block.instrs:
+            if instr.op == "invoke":
+                if instr.attr not in callable_:
+                    yield instr, "does not name a subroutine that comes after its caller"
+                if [each.type for each in subroutines[instr.attr].params] != [arg.type for arg in instr.args]:
+                    yield instr, "does not fit the subroutine's parameters"
+            elif instr.op == "result":
+                call = instr.args[0]
+                types = subroutines[call.attr].results if call.op == "invoke" and call in block.instrs else []
+                if not 0 <= instr.attr < len(types) or types[instr.attr] != instr.type:
+                    yield instr, "is not a result of a call in its block"
+            elif is_subroutine and instr.op == "barrier":
+                yield instr, "does not belong in a subroutine"
 
 
 def _control_flow(function: Function) -> Iterator[Problem]:
@@ -130,6 +158,8 @@ def _dominance(function: Function, stage: Stage) -> Iterator[Problem]:
             return None if is_target else "uses an object as a number"
         if operand not in available:
             return "uses a value whose definition does not dominate it"
+        if operand.op == "invoke" and not (user and user.op == "result"):
+            return "uses a call instead of one of its results"
         is_whole = operand.op == "load" and operand.attr.count > 1
         return "uses a load of several elements" if is_whole and not (user and user.op == "part") else None
 
@@ -138,7 +168,7 @@ def _dominance(function: Function, stage: Stage) -> Iterator[Problem]:
             available.popitem()
         for value in block.values():
             for operand in value.args:
-                is_plain = operand in available and operand.op != "load"
+                is_plain = operand in available and operand.op not in ("load", "invoke")
                 if not is_plain and (problem := unusable(operand, value)):
                     yield value, problem
             if value in defined or value.replacement is not None:

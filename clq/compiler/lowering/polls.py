@@ -12,6 +12,8 @@ MAX_UNPOLLED = 50_000  # instructions of one work-item
 def insert_polls(kernel: Kernel) -> bool:
     """Every cycle gets a poll, but for a loop whose trips are bounded, with those of the loops inside it.
 
+    So does the start of a subroutine, since nested calls may run long without any loop.
+
     Assumes that the pure functions, which are the library's, end soon.
     """
     function = kernel.function
@@ -33,4 +35,6 @@ def insert_polls(kernel: Kernel) -> bool:
         block.instrs = [instr for instr in block.instrs if instr.op != "short"]
     for block in polled:
         block.instrs.append(Instr("poll", "void", ()))
-    return bool(polled)
+    if kernel.whole:
+        function.entry.instrs.insert(0, Instr("poll", "void", ()))
+    return bool(polled or kernel.whole)

@@ -48,7 +48,9 @@ def lower_printf(kernel: Kernel) -> bool:
         access = Access(instr.attr.place, checked=kernel.options.checked)
         return [_Call(build, buffer, access).emit(instr.attr.arguments, instr.args)]
 
-    kernel.prints = kernel.uses("printf") and rewrite(kernel.function, kernel.words, rule)
+    kernel.prints = kernel.uses("printf")
+    for function in kernel.bodies() if kernel.prints else ():
+        rewrite(function, kernel.words, rule)
     return kernel.prints
 
 

@@ -9,6 +9,7 @@ from clq.compiler.ir.kernel import IDS, access_bytes, accessible_bytes, offset_l
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, Space, accessed_type, target_of
 from clq.compiler.ir.operations import is_arithmetic, unhandled
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
+from clq.compiler.lowering import linkage
 
 _MACHINE_OPS = IDS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
 
@@ -23,6 +24,9 @@ class Machine(Protocol):
 
     def report(self, access: Instr, offset: Value) -> None:
         """Records an access outside its object, which has been skipped."""
+
+    def invoke(self, name: str, args: Sequence[Value]) -> Sequence[Value]:
+        """Calls a subroutine and gives its results, or returns if the launch has stopped in it."""
 
     def special(self, instr: Instr, args: Sequence[Value]) -> Value:
         """An id, `launch`, `barrier`, `fence`, estimate, or `poll` (return if the launch must stop)."""
@@ -67,6 +71,11 @@ class ScalarLowering:
         for block, results in self.function(source).items():
             block.operands = results
 
+    def subroutine(self, source: Function) -> None:
+        for block, results in self.function(source).items():
+            self.build.block = block
+            linkage.emit_return(self.build, results)
+
     def blocks(
         self, dominators: Dominators, blocks: Iterable[Block], outside: dict[Block, Block] | None = None
     ) -> dict[Block, Block]:
@@ -104,8 +113,10 @@ class ScalarLowering:
 
     def instruction(self, instr: Instr) -> None:
         args = list(map(self.value, instr.args))
-        if instr.op == "part":
+        if instr.op in ("part", "result"):
             self.values[instr] = self._loaded[instr.args[0]][instr.attr]
+        elif instr.op == "invoke":
+            self._loaded[instr] = self.machine.invoke(instr.attr, args)
         elif instr.op in ("load", "store", "atomic"):
             results = self._loaded[instr] = self.access(instr, args[1], args[2:])
             self.values[instr] = results[0] if results else instr

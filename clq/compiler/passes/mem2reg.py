@@ -56,6 +56,7 @@ def _promotable(function: Function) -> dict[Value, list[Instr]]:
     accesses: dict[Value, list[Instr]] = defaultdict(list)
     stuck: set[Value] = set()
     for block in function.blocks:
+        stuck.update(block.operands)
         for phi in block.phis:
             stuck.update(operands_of(phi))
         for instr in block.instrs:
@@ -65,6 +66,7 @@ def _promotable(function: Function) -> dict[Value, list[Instr]]:
                     continue
                 if (
                     isinstance(offset, Const)
+                    and not target.is_lent
                     and offset.value + access_bytes(instr) <= (target.size or 0) <= _MAX_BYTES
                 ):
                     accesses[target].append(instr)

@@ -50,7 +50,7 @@ def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
 
 
 class Inliner:
-    """One call. Each has private variables of its own, which is right since nothing is recursive."""
+    """One call, or a subroutine for all its calls. Its private variables are static: nothing is recursive."""
 
     def __init__(self, linker: Linker, body: Body, caller: Place) -> None:
         self.linker, self.body, self.caller = linker, body, caller

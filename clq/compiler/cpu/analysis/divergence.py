@@ -17,7 +17,7 @@ from clq.compiler.ir.values import Block, Instr, Phi, Value, operands_of
 
 X, Y, DATA = 1, 2, 4  # DATA: it comes from memory, at a place that differs by work-item
 # What is not pure, and yet is cheap under an empty mask.
-_MASKED_COSTS = {"load": 3, "store": 3, "part": 0, "unanimous": 1}
+_MASKED_COSTS = {"load": 3, "store": 3, "part": 0, "result": 0, "unanimous": 1}
 _SLOW_COSTS = {"call": inf, **dict.fromkeys((*DIVISIONS, "fdiv", "llvm.sqrt"), 8)}
 
 
@@ -35,6 +35,10 @@ class Analysis:
         self.kernel, self.function = kernel, kernel.function
         self.loops = Loops(self.function)
         self.dominators = self.loops.dominators
+
+    @cached_property
+    def of_subroutines(self) -> list["Analysis"]:
+        return list(map(Analysis, list(self.kernel.views())[1:]))
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -109,10 +113,11 @@ class Analysis:
 
     @cached_property
     def needs_a_lane(self) -> set[Block]:
-        """The blocks whose subtree of `tree` must not run under an empty mask: it has a loop or a barrier."""
+        """The blocks whose subtree of `tree` must not run under an empty mask: a loop, barrier or call."""
         found = set(self.loops.by_header)
         for block in reversed(self.function.blocks):
-            if any(instr.op == "barrier" for instr in block.instrs) or not found.isdisjoint(self.tree[block]):
+            has_own = any(instr.op in ("barrier", "invoke") for instr in block.instrs)
+            if has_own or not found.isdisjoint(self.tree[block]):
                 found.add(block)
         return found
 
@@ -179,5 +184,5 @@ def _cost(op: str) -> float:
 def _own_axes(value: Value) -> int:
     if value.op in ("global_index", "local_id"):
         return (X, Y, 0)[int(value.attr)]
-    is_own = value.op == "atomic" or (value.op in ACCESSES and target_of(value).space is Space.PRIVATE)
-    return X | Y if is_own else 0
+    is_private = value.op in ACCESSES and target_of(value).space is Space.PRIVATE
+    return X | Y if is_private or value.op in ("atomic", "result") else 0

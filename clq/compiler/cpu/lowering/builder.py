@@ -100,6 +100,10 @@ class CodeBuilder(Builder):
         yield
         self.block = resume
 
+    def read_once(self, type: str, address: Value, raw: Raw) -> Value:
+        """Of memory that does not change while the function runs."""
+        return self._in_prologue(Instr("read", type, (address,), raw))
+
     def stack(self, size: int) -> Value:
         return self._in_prologue(Instr("alloca", "ptr", (), size))
 

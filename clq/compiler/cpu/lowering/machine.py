@@ -1,11 +1,14 @@
 """What the code of one chunk can rely on, and its lowering for a single work-item."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from attrs import Factory, define
 
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.builder import CodeBuilder
+from clq.compiler.cpu.lowering.environment import Environment
 from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import REPORT, Storage
@@ -16,6 +19,7 @@ from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
+from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import hardware_atomic
 
 COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
@@ -33,11 +37,19 @@ class Chunk:
     build: CodeBuilder
     storage: Storage
     slow: SlowPath
-    exit: Block  # returns from the kernel
+    exit: Block  # returns from the kernel, or from a subroutine because the launch has stopped
     ids: dict[tuple[str, int], Value]  # of its first work-item
     # Per axis on which it may reach past its group or the range: its first position, and their size.
     edges: dict[int, tuple[Value, Value]]
     gathers: dict[Instr, None] = Factory(dict)  # the accesses that follow no pattern
+    environment: Environment | None = None  # if the kernel has subroutines
+    # By subroutine, what the code of all functions has noted of its calls. One that has none is not emitted.
+    calls: dict[str, list[Any]] = Factory(lambda: defaultdict(list))
+
+    def call(self, name: str, args: Sequence[Value], results: Sequence[str]) -> tuple[Instr, list[Value]]:
+        assert self.environment is not None
+        first = self.environment.arguments(self.build, self.ids)
+        return linkage.emit_call(self.build, name, [*first, *args], results, self.exit)
 
     def poll(self) -> None:
         stop = self.build.emit("read", "i32", (REPORT,), Raw(4, volatile=True))
@@ -104,6 +116,13 @@ class ScalarMachine:
         build = self._build
         lanes = build.binary("shl", const("i32", 1), build.resize(self._lane, "i32"))
         self._chunk.slow.run(access, self._pack, offset, (0,), lanes, moves=False)
+
+    def invoke(self, name: str, args: Sequence[Value]) -> Sequence[Value]:
+        chunk = self._chunk
+        assert chunk.plan.width == 1, "a widened kernel has only wide subroutines"
+        call, results = chunk.call(name, args, chunk.kernel.subroutines[name].results)
+        chunk.calls[name].append(call)
+        return results
 
     def special(self, instr: Instr, args: Sequence[Value]) -> Value:
         chunk, build = self._chunk, self._build

@@ -1,4 +1,4 @@
-"""Assembles a kernel's LLVM module: the entry point, the body, the pure functions and the tables."""
+"""Assembles a kernel's LLVM module: the entry point, the body, the functions that it calls and the tables."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,16 +10,19 @@ from clq.compiler.cpu.code import ENTRY, CpuTarget
 from clq.compiler.cpu.lowering import subnormals
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.dont_care import zero_dont_cares
+from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
 from clq.compiler.cpu.lowering.work_item_loops import END, FIRST, WorkItemLoops
 from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.wide import calls as wide_calls
 from clq.compiler.cpu.wide.blocks import WIDE_SUFFIX
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.printer import print_function
-from clq.compiler.ir.values import Block, Function, Value, vector_type
+from clq.compiler.ir.values import TRUE, Block, Function, Value, vector_type
+from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.simplify import remove_dead_code
@@ -36,7 +39,9 @@ class CpuModule:
     def __init__(self, kernel: Kernel, plan: Plan, target: CpuTarget) -> None:
         self._kernel, self._plan, self._target = kernel, plan, target
         self._tables, self._body = Tables(), Function("body")
-        self.chunk = self._chunk_of(kernel, plan, self._body)
+        chunk = self.chunk = self._chunk_of(kernel, plan, self._body)
+        if kernel.subroutines:
+            chunk.environment = Environment(kernel, chunk.build, chunk.storage, chunk.slow)
 
     def _chunk_of(self, kernel: Kernel, plan: Plan, lowered: Function) -> Chunk:
         build = CodeBuilder(lowered.entry, kernel.words, LAUNCH, flushes=kernel.options.flush_subnormals)
@@ -46,7 +51,15 @@ class CpuModule:
 
     def emit(self, emit_chunk: Callable[[Chunk], None]) -> str:
         WorkItemLoops(self.chunk, emit_chunk).emit()
-        pieces = [*self._entry_and_body(), *self._callees(), *self.chunk.slow.definitions(self._target)]
+        # All are lowered before any is printed, since a wide subroutine has the last word on its calls.
+        views = list(self._kernel.views())[1:]
+        subroutines = [self._subroutine(view) for view in views if view.function.name in self.chunk.calls]
+        pieces = [
+            *self._entry_and_body(),
+            *(print_function(_finished(self._kernel, each), suffix="noinline #0") for each in subroutines),
+            *self._callees([self._body, *subroutines]),
+            *self.chunk.slow.definitions(self._target),
+        ]
         attributes = _ATTRIBUTES
         if self._kernel.options.flush_subnormals:
             pieces.append(subnormals.flushing_entry(self._target))
@@ -70,16 +83,35 @@ class CpuModule:
             print_function(_finished(self._kernel, entry), "", "#0"),
         ]
 
-    def _callees(self) -> Iterator[str]:
+    def _subroutine(self, view: Kernel) -> Function:
+        """For a whole chunk, by the kernel's plan."""
+        source, plan, results = view.function, self._plan, view.function.results
+        if plan.width > 1:
+            results = wide_calls.result_types(source, plan.width, plan.pack_count)
+        lowered = Function(source.name, PARAMETERS, [linkage.returned_type(results)])
+        build = CodeBuilder(lowered.entry, view.words, LAUNCH, flushes=view.options.flush_subnormals)
+        assert self.chunk.environment is not None
+        storage, slow, ids = self.chunk.environment.enter(view, build)
+        chunk = evolve(
+            self.chunk, kernel=view, build=build, storage=storage, slow=slow, exit=Block(), ids=ids
+        )
+        chunk.exit.operands = [linkage.stopped(results)]
+        if plan.width > 1:
+            wide_calls.emit_subroutine(Widener(chunk, Analysis(view)), lowered)
+        else:
+            lowered.params += source.params
+            ScalarLowering(build, ScalarMachine(chunk)).subroutine(source)
+        return lowered
+
+    def _callees(self, callers: list[Function]) -> Iterator[str]:
         """Each pure function for one work-item or for a pack, as it is called."""
-        calls = _calls(self._body)
+        calls = sum(map(_calls, callers), Counter[str]())
         budget = 0 if self._plan.is_quick else _INLINE_BUDGET
         for source in reversed(self._kernel.functions.values()):
             for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
                 if name in calls:
-                    lowered = _finished(
-                        self._kernel, lower(evolve(self._kernel, function=source, functions={}))
-                    )
+                    pure = evolve(self._kernel, function=source, functions={}, subroutines={})
+                    lowered = _finished(self._kernel, lower(pure))
                     calls += _calls(lowered)
                     inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
                     attribute = "alwaysinline" if inlines else "noinline"
@@ -98,8 +130,10 @@ class CpuModule:
         )
         chunk = self._chunk_of(pure, Plan((width, 1)), lowered)
         loop_simplify(source)
-        result = Widener(chunk, Analysis(pure)).pure_function(lowered.params)
-        chunk.build.block.operands = [result]
+        # Assumes that it ends, and stays in its tables, for any arguments: all lanes run it.
+        widener = Widener(chunk, Analysis(pure))
+        ((result,),) = widener.function([(param,) for param in lowered.params], (TRUE,))
+        chunk.build.block.operands = [widener.lanes.vector(result)]
         return lowered
 
 

@@ -6,6 +6,7 @@ Keeping that work out of line keeps a check to one comparison and a short cold b
 import struct
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import copy
 from ctypes import Structure, c_int64, c_uint8, c_uint32, c_uint64, sizeof
 from enum import IntEnum
 
@@ -75,9 +76,16 @@ class SlowPath:
         self._kernel, self._plan, self._build, self._storage = kernel, plan, build, storage
         self._sites = bytearray()
         self._used: set[str] = set()
-        self._frame = build.stack(sizeof(Frame))
-        self.data = build.advance(self._frame, Frame.data.offset)  # a vector for each element of the access
+        self.frame = build.stack(sizeof(Frame))
+        self.data = build.advance(self.frame, Frame.data.offset)  # a vector for each element of the access
         self.x: Value = const("i64", 0)  # the global index of the running chunk
+
+    def seen_from(self, build: CodeBuilder, storage: Storage, frame: Value, x: Value) -> "SlowPath":
+        """For a subroutine, which shares the kernel's frame and adds to its table."""
+        seen = copy(self)
+        seen._build, seen._storage, seen.frame, seen.x = build, storage, frame, x
+        seen.data = build.advance(frame, Frame.data.offset)
+        return seen
 
     def start_kernel(self) -> None:
         for pointer, field in (REPORT, Frame.report), (LAUNCH, Frame.launch), (_TABLE, Frame.sites):
@@ -89,7 +97,7 @@ class SlowPath:
                 self._write(value, field.offset)
 
     def _write(self, value: Value, offset: int) -> None:
-        self._build.emit("write", "void", (value, self._build.advance(self._frame, offset)), Raw(8))
+        self._build.emit("write", "void", (value, self._build.advance(self.frame, offset)), Raw(8))
 
     def run(
         self,
@@ -140,7 +148,7 @@ class SlowPath:
         self._sites += bytes(record) + struct.pack(f"<{len(offsets)}q", *offsets)
         name = "write" if record.task == Task.STORE else "read"
         self._used.add(name)
-        self._build.emit("effect", "void", (self._frame, base, start, lanes, at, self.x), f"slow.{name}")
+        self._build.emit("effect", "void", (self.frame, base, start, lanes, at, self.x), f"slow.{name}")
 
     def definitions(self, target: CpuTarget) -> list[str]:
         # A vzeroupper on return would wipe the registers that it has just restored.

@@ -6,7 +6,8 @@ LLVM can turn them into registers.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from copy import copy
 
 from clq.compiler import abi
 from clq.compiler.cpu.analysis.known_bits import KnownBits
@@ -65,7 +66,7 @@ class Storage:
         # Work-groups that synchronize through memory rely on reads that `noalias` would let LLVM reuse.
         synchronizes = kernel.uses("fence") or any(
             (instr.op == "atomic" or instr.attr.ordered) and target_of(instr).space in SHARED_BY_THREADS
-            for instr in kernel.function.instructions()
+            for instr in kernel.instructions()
             if instr.op in ACCESSES
         )
         self._noalias = kernel.disjoint and not synchronizes
@@ -77,7 +78,19 @@ class Storage:
         start = pack * self._pack_bytes(target) if target.space is Space.PRIVATE else 0
         if target in self._in_chunk:
             return self._build.advance(self.chunk_memory, self._in_chunk[target] + start)
+        if target.space is Space.CONSTANT:
+            return self._tables[target]
         return self._build.advance(self._bases[target], start)
+
+    def fixed_bases(self, targets: Iterable[MemoryObject]) -> dict[MemoryObject, Value]:
+        """The addresses that only the kernel's function knows, and that are the same for all its chunks."""
+        return {target: self._bases[target] for target in targets if target in self._bases}
+
+    def seen_from(self, build: CodeBuilder, bases: dict[MemoryObject, Value], chunk: Value) -> "Storage":
+        """For a subroutine, which has been told the `fixed_bases` and where the chunk's memory is."""
+        seen = copy(self)
+        seen._build, seen._bases, seen.chunk_memory = build, bases, chunk
+        return seen
 
     def granule(self, target: MemoryObject) -> int:
         """A pack's private arrays are interleaved: this many bytes of each lane in turn. Else 0."""
@@ -101,7 +114,7 @@ class Storage:
         if space is Space.PRIVATE and self.suspends and isinstance(size, Const):
             self._in_chunk[target] = self.reserve_in_chunk(size.value)
         elif space is Space.CONSTANT:
-            self._bases[target] = self._tables[target]
+            return
         elif space in (Space.BY_VALUE, Space.NULL):
             self._bases[target] = self._build.advance(LAUNCH, position)
         elif space is Space.BUFFER:
@@ -151,7 +164,7 @@ def _granules(kernel: Kernel) -> dict[MemoryObject, int]:
     """The widest scalar of each private array, or the whole array if a scalar might straddle two granules."""
     found: dict[MemoryObject, int] = defaultdict(int)
     known_bits = KnownBits()
-    for instr in kernel.function.instructions():
+    for instr in kernel.instructions():
         if instr.op in ACCESSES and (target := target_of(instr)).space is Space.PRIVATE:
             size = size_of(accessed_type(instr))
             is_aligned = size.bit_count() == 1 and 1 << known_bits.trailing_zeros(instr.args[1]) >= size

@@ -27,29 +27,37 @@ _MAX_SCALARIZED_GATHERS, _MAX_UNROLLED_ATOMICS = 48, 8
 
 
 def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
-    if not analysis.loops.reducible:
+    analyses = [analysis, *analysis.of_subroutines]
+    if not all(each.loops.reducible for each in analyses):
         return "a goto or switch enters a loop in its middle"
     if private_bytes(kernel) > MAX_WIDE_PRIVATE_BYTES:
         return f"it has more than {MAX_WIDE_PRIVATE_BYTES >> 10} KiB of private memory"
-    if kernel.function.size() > MAX_WIDE_INSTRUCTIONS:
+    if kernel.size() > MAX_WIDE_INSTRUCTIONS:
         return f"it has more than {MAX_WIDE_INSTRUCTIONS} instructions"
-    if any(may_spin(analysis, loop) for loop in analysis.loops.all()):
+    if any(may_spin(each, loop) for each in analyses for loop in each.loops.all()):
         return "a loop may spin until another work-item acts"
     return None
 
 
 def is_huge(kernel: Kernel) -> bool:
-    accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.function.instructions())
-    branches = sum(len(block.succs) == 2 for block in kernel.function.blocks)
-    return kernel.function.size() + _CHECK_SIZE * accesses + _BRANCH_SIZE * branches > _HUGE_SIZE
+    accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.instructions())
+    branches = sum(len(block.succs) == 2 for function in kernel.bodies() for block in function.blocks)
+    return kernel.size() + _CHECK_SIZE * accesses + _BRANCH_SIZE * branches > _HUGE_SIZE
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
     kernel = analysis.kernel
-    serial = frozenset(loop.header for loop in analysis.loops.all() if _should_scalarize(analysis, loop))
+    serial = frozenset(
+        loop.header
+        for each in (analysis, *analysis.of_subroutines)
+        for loop in each.loops.all()
+        if _should_scalarize(each, loop)
+    )
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
     if not thorough:
         return evolve(plan, is_huge=is_huge(kernel))
+    if kernel.subroutines:  # the cost models see one function, and more packs would multiply long code
+        return _plan_with_subroutines(kernel, plan)
     target = evolve(target, width=choose_width(analysis, serial, target.width))
     if target.width == 1:
         return Plan(grouped=plan.grouped, is_quick=False)
@@ -71,6 +79,13 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))
     return plan if serial else interleaver.interleave((x, y))
+
+
+def _plan_with_subroutines(kernel: Kernel, plan: Plan) -> Plan:
+    columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
+    if (columns, rows, layers) == (1, 1, 1):
+        return Plan(grouped=plan.grouped, is_quick=False)
+    return evolve(plan, lanes=_lanes(kernel, plan.width, columns, rows), is_quick=False)
 
 
 def _lanes(kernel: Kernel, width: int, columns: int | None, rows: int | None) -> tuple[int, int]:
@@ -101,11 +116,11 @@ def _should_scalarize(analysis: Analysis, loop: Loop) -> bool:
 
     Unless it jumps about, as a search does: then one lane alone would mostly wait and mispredict.
     """
-    if not loop.exits():
+    instrs = instructions_in(loop.blocks)
+    if not loop.exits() or any(instr.op == "invoke" for instr in instrs):
         return False
     if is_cas_loop(loop):
         return True
-    instrs = instructions_in(loop.blocks)
     ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
     if not ends_by_data or any(instr.op in ("barrier", "call") for instr in instrs):
         return False

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
+from clq.compiler.cpu.wide.calls import emit_call
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.memory import Request
 from clq.compiler.cpu.wide.packs import Wide
@@ -104,8 +105,10 @@ class BlockWidener:
         self._waiting.remove(instr)
         widener, chunk, op = self._widener, self._widener.chunk, instr.op
         args = [widener.value(arg) for arg in instr.args]
-        if op == "part":
+        if op in ("part", "result"):
             self._values[instr] = widener.loaded[instr.args[0]][instr.attr]
+        elif op == "invoke":
+            widener.loaded[instr] = emit_call(widener, instr, args, self._mask)
         elif op in IDS:
             first = chunk.ids[op, instr.attr]
             self._values[instr] = (first,) if op == "group_id" else widener.spread(first, instr.attr)

@@ -27,7 +27,7 @@ from clq.compiler.ir.values import FALSE, TRUE, Block, Instr, Value, const
 _SKIP_FROM_COST = 5
 _CASES_PER_SKIP = 4  # a test to skip the rest of a switch costs more than a case's comparison
 _MAX_SKIPPED_FLOWS = 16  # each needs phis after the branch that skips its region
-_RETURN, _RESULT = Block(), Value("")
+_RETURN = Block()
 
 
 class Widener:
@@ -43,6 +43,8 @@ class Widener:
         self.memory = Memory(chunk, self.packs)
         self._loops = LoopWidener(self)
         self.loaded: dict[Value, list[Wide]] = {}
+        returns = (block for block in analysis.function.blocks if not block.succs)
+        self._results = [Value(each.type) for each in next(returns, _RETURN).operands]  # keys in its flow
         self._present: Wide = (TRUE,)  # the lanes that are work-items
 
     def kernel(self) -> None:
@@ -67,12 +69,15 @@ class Widener:
         self.region(self.analysis.function.entry, Flow(TRUE, present, {}))
         return {}
 
-    def pure_function(self, params: list[Value]) -> Value:
-        """Assumes that the function ends, and stays in its tables, for any arguments: all lanes run it."""
+    def function(self, args: list[Wide], mask: Wide) -> list[Wide]:
+        """The results of a function that is called. Assumes that some lane is on."""
         function = self.analysis.function
-        self.values |= {param: (given,) for param, given in zip(function.params, params, strict=True)}
-        (result,) = self.region(function.entry, Flow(TRUE, (TRUE,), {}))[_RETURN].values[_RESULT]
-        return self.lanes.vector(result)
+        self.values.update(zip(function.params, args, strict=True))
+        self.packs.assume_nonempty(mask)
+        returned = self.region(function.entry, Flow(TRUE, mask, {})).get(_RETURN)
+        if returned is None:  # it ends only if the launch stops
+            return [(const(type, 0),) for type in function.results]
+        return [returned.values[key] for key in self._results]
 
     def value(self, source: Value) -> Wide:
         if isinstance(source, MemoryObject):
@@ -143,9 +148,8 @@ class Widener:
     def _block(self, block: Block, mask: Wide) -> Flows:
         BlockWidener(self, block, mask).emit()
         if not block.succs:
-            return {
-                _RETURN: Flow(TRUE, mask, dict(zip([_RESULT], map(self.value, block.operands), strict=False)))
-            }
+            results = dict(zip(self._results, map(self.value, block.operands), strict=True))
+            return {_RETURN: Flow(TRUE, mask, results)}
         if len(block.succs) == 1:
             return {block.succs[0]: self.edge(block, block.succs[0], mask)}
         condition = self.value(block.operands[0])
