@@ -16,14 +16,18 @@ class Schedule:
         self.clear()
 
     def clear(self) -> None:
-        self._ready: list[Event] = []
-        self._offered: set[Event] = set()
+        self._ready: list[int] = []  # the numbers of events, of which some may have been withdrawn
+        self._offered: dict[int, Event] = {}
         self._running: list[Event] = []
 
     def offer(self, event: Event) -> None:
-        if event not in self._offered:
-            self._offered.add(event)
-            self._ready.append(event)
+        if event._number not in self._offered:
+            self._offered[event._number] = event
+            self._ready.append(event._number)
+
+    def withdraw(self, event: Event) -> None:
+        """For one that has failed without its turn."""
+        self._offered.pop(event._number, None)
 
     def choose(self) -> Event | None:
         """The command to start now, if any."""
@@ -33,9 +37,9 @@ class Schedule:
         if not (waits.watches or waits.conditions) or any(e not in waits.blocked for e in self._running):
             return None
         while self._ready:
-            event = self._ready.pop(self._random.randrange(len(self._ready)) if self._random else 0)
-            self._offered.remove(event)
-            if event._status > COMPLETE:
+            number = self._ready.pop(self._random.randrange(len(self._ready)) if self._random else 0)
+            event = self._offered.pop(number, None)
+            if event and event._status > COMPLETE:
                 self._running.append(event)
                 return event
         return None

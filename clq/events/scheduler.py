@@ -452,6 +452,8 @@ class Scheduler(Supervisor):
         event._ended, event._propagated_at, event._result = monotonic_ns(), 0, None
         event._status = SKIPPED if event._error is None else event._error.code
         self._record_failure(event)
+        if self.schedule:
+            self.schedule.withdraw(event)
         if self.failures.listener and event._error:
             self.after_change(partial(self.failures.listener, event._queue, event, event._error))
         for dependency in list(event._after):

@@ -24,7 +24,9 @@ from hypothesis.stateful import (
 )
 
 import clq
+from clq.events.command import Command as ClqCommand
 from tests.manual import MIX, ManualDevice, manual_device
+from tests.model.reachable import reachable
 from tests.model.reference import BUFFERS, CELLS, Command, Judge, Range, implicit_edges
 
 SETUPS = {
@@ -227,6 +229,29 @@ class Machine(RuleBasedStateMachine):
         self.finishes.append((next(self.clock), number, task, raised))
         if raised:
             self._saw(raised, task, raised=True)
+
+    @rule()
+    def see_everything_and_find_nothing_kept(self):
+        for gate in self._unset_gates():
+            gate.event.complete()
+        for _ in range(2):  # One task's seeing can be what another's failure waited for.
+            for task, queue in np.ndindex(TASKS, len(self.queues)):
+                self.finish(task, queue)
+                while self.finishes[-1][-1]:
+                    self.finish(task, queue)
+        for gate in (each for each in self.commands if each.kind == "gate"):
+            if self._call(0, gate.event.exception):
+                self._saw(gate, 0, raised=True)
+
+        async def let_devices_give_back_what_was_cancelled():
+            await trio.testing.wait_all_tasks_blocked()
+            while any(runner.is_busy() for runner in self.ctx._state.scheduler.runners):
+                await trio.sleep(0.001)
+
+        self._error_of(0, let_devices_give_back_what_was_cancelled, automatic=True)
+        roots = [self.ctx, self.queues, self.buffers, self.kernel]
+        kept = [each for each in reachable(roots) if isinstance(each, clq.Event | ClqCommand)]
+        assert not kept, kept
 
     @invariant()
     def statuses_only_move_forward(self):

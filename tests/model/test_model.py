@@ -1,5 +1,10 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
+from tests.loops import LOOPS
 from tests.model.machine import SETUPS, check
 
 
@@ -10,3 +15,20 @@ def test_random_runs_obey_the_reference_model(setup):
 
 def test_so_do_runs_under_a_schedule():
     check(SETUPS["separate"], 20, schedule=7, shrink=False)
+
+
+def run_module(name, *args):
+    command = [sys.executable, "-m", f"tests.model.{name}", *map(str, args)]
+    ended = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert ended.returncode == 0, ended.stdout + ended.stderr[-5000:]
+
+
+@pytest.mark.parametrize("examples", [12, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("loop", LOOPS)
+def test_an_exception_at_any_line_leaves_a_context_that_closes(loop, examples):
+    run_module("interruptions", examples, examples, loop)
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(30, marks=pytest.mark.slow)])
+def test_a_signal_at_any_moment_ends_a_busy_process(count):
+    run_module("signals", count)

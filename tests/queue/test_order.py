@@ -1,6 +1,7 @@
 import anyio
 import numpy as np
 import pytest
+import trio
 from numpy import s_
 
 import clq
@@ -123,6 +124,29 @@ class TestRaces:
         for _ in range(40):
             await dataflow.enqueue_fill(x[2:], 1)
             await dataflow.enqueue_read(x[3:])
+
+    @pytest.mark.parametrize("pause", [0, 0.05])
+    async def test_a_race_with_a_replay_is_found_after_any_pause(self, ctx, queue, pause):
+        x, graph = ints(ctx), queue.record()
+        await graph.enqueue_fill(x, 1)
+        await graph.enqueue_host(int)
+        await queue.enqueue_graph(graph)
+        await anyio.sleep(pause)
+        assert_failed(await ctx.queue().enqueue_fill(x, 2), -9003)
+
+    @pytest.mark.parametrize("pause", [0, 0.05])
+    async def test_one_tasks_wait_does_not_order_anothers_command(self, ctx, pause):
+        x, events = ints(ctx), []
+
+        async def request(delay):
+            await trio.sleep(delay)
+            events.append(event := await ctx.queue().enqueue_fill(x, 1))
+            await clq.wait_any([event])
+
+        async with trio.open_nursery() as tasks:
+            tasks.start_soon(request, 0)
+            tasks.start_soon(request, pause)
+        assert [getattr(event.exception(), "code", 0) for event in events] == [0, -9003]
 
     async def test_a_race_within_a_graph_fails_its_replay(self, ctx):
         queue, x = ctx.queue(order="out_of_order"), ints(ctx)

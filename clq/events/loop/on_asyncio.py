@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import trio
 
-from clq.events.loop import guest
 from clq.events.loop.base import Caller, Loop, Service, Task, Wakers
+from clq.events.loop.guest import start_service
 from clq.events.loop.on_trio import TRIO
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class AsyncioLoop(Loop):
 
     def start_service(self, service: Service) -> Callable[[], bool]:
         _own_task()
-        return guest.start_service(service)
+        return start_service(service)
 
     def interrupt(
         self, task: Task | None, pending: Callable[[], BaseException | None], raise_it: Callable[[], None]

@@ -1,0 +1,111 @@
+"""clq calls the user's code while it works on the graph, and that code may raise or take long."""
+
+import contextlib
+import signal
+
+import anyio
+import numpy as np
+import pytest
+
+from tests.helpers import ints, kernel
+from tests.scripts import run_script
+
+
+class Hostile:
+    def __repr__(self):
+        raise ZeroDivisionError
+
+    __str__ = __index__ = __float__ = __array__ = __repr__
+
+
+@pytest.mark.every_loop
+@pytest.mark.parametrize("role", ["label", "size", "argument", "array"])
+async def test_an_operand_that_raises_enqueues_nothing(ctx, queue, role):
+    add, x = kernel(ctx, "add"), ints(ctx)
+    await queue.enqueue_nd_range(add, 4, args=(x, 1))
+    with pytest.raises(ZeroDivisionError):
+        if role == "array":
+            await queue.enqueue_write(x, Hostile())
+        size, by, label = (Hostile() if role == each else 4 for each in ("size", "argument", "label"))
+        await queue.enqueue_nd_range(add, size, args=(x, by), label=label)
+    assert (await queue.read(x)).tolist() == [1] * 4
+
+
+async def test_a_large_printf_lets_other_tasks_run(ctx, queue):
+    turns_at_writes, turns = [], 0
+
+    class Output:
+        def write(self, text):
+            turns_at_writes.append(turns)
+
+        def flush(self):
+            pass
+
+    say = ctx.program('kernel void k(global float *x) { printf("%f\\n", x[0]); }').kernel("k")
+    with contextlib.redirect_stdout(Output()):
+        event = await queue.enqueue_nd_range(say, 40_000, args=[ctx.zeros(1, np.float32)])
+        while not event.done:
+            turns += 1
+            await anyio.sleep(0)
+    assert event.status == 0 and len(set(turns_at_writes)) > 2
+
+
+def test_ctrl_c_from_inside_printf_comes_out_as_itself():
+    run_script(
+        """
+    import signal, sys, trio, clq
+
+    class Output:
+        def write(self, text):
+            signal.raise_signal(signal.SIGINT)
+
+        def flush(self):
+            pass
+
+    async def main():
+        async with clq.open_context() as ctx:
+            await ctx.queue().enqueue_nd_range(ctx.program('kernel void k() { printf("x"); }').kernel("k"), 1)
+            await trio.sleep_forever()
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.stdout = Output()
+    trio.run(main)
+    """,
+        -signal.SIGINT,
+    )
+
+
+@pytest.mark.slow
+def test_sys_exit_does_not_wait_for_an_endless_kernel():
+    _, errors = run_script(
+        """
+    import sys, numpy as np, clq
+
+    ctx = clq.blocking.open_context()
+    spin = ctx.program(KERNELS).kernel("spin")
+    ctx.queue().enqueue_nd_range(spin, 1, args=[ctx.zeros(2, np.int32)])
+    sys.exit("why")
+    """,
+        1,
+    )
+    assert "why" in errors and "cancelling" in errors
+
+
+def test_host_functions_run_after_the_end_of_a_script_although_no_thread_can_start():
+    output, _ = run_script("""
+    import _thread, atexit, os, threading, time, clq
+
+    def refuse(*_, **__):  # as Python 3.12.1 does
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    def forbid_threads():
+        threading.Thread.start = _thread.start_new_thread = refuse
+        gate.complete()
+
+    ctx = clq.blocking.open_context()
+    queue, gate = ctx.queue(order="out_of_order"), ctx.user_event()
+    for _ in range(6):
+        queue.enqueue_host(lambda: (time.sleep(0.01), os.write(1, b".")), wait_for=[gate])
+    atexit.register(forbid_threads)
+    """)
+    assert output == "......"
