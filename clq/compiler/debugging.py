@@ -34,7 +34,14 @@ OPTIMIZATIONS = (
     "version_loops",
     "if_convert",
 )
-LOWERINGS = ("expand_copies", "lower_printf", "trace_integers", "dispatch_accesses", "insert_polls")
+LOWERINGS = (
+    "expand_copies",
+    "lower_printf",
+    "trace_integers",
+    "name_pointers",
+    "dispatch_accesses",
+    "insert_polls",
+)
 # The reader's result, what a back end is given, what it makes of that, and the text that LLVM gets.
 STAGES = ("read", "neutral", "lowered", "llvm")
 PRINT_POINTS = ("all", *STAGES, *OPTIMIZATIONS, *LOWERINGS)

@@ -1,12 +1,13 @@
 """The report that a running kernel fills in, and its wording. All back ends share it."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 
 from attrs import frozen
 
 from clq.compiler.abi import split_pointer
+from clq.compiler.pointers import END_NUMBER, FIRST_PROGRAM_NUMBER, NAMES
 
 # The layout of `struct clq_report` in devices/cpu/native/report.h. A launch starts with a zero head.
 REPORT_HEAD = struct.Struct("<IIII")  # stop, faulted, reads, lock
@@ -54,9 +55,23 @@ class ObjectInfo:
 
 
 @frozen
+class Pointee:
+    """The buffer of a pointer that came from memory. One that is gone has no offset."""
+
+    info: ObjectInfo
+    offset: int | None = None
+    size: int = 0
+    is_writable: bool = True
+
+
+FindPointee = Callable[[int], Pointee | None]
+
+
+@frozen
 class Finding:
     place: Place
     message: str
+    is_fatal: bool = False  # even for a read
 
 
 @frozen
@@ -68,27 +83,32 @@ class Sites:
     objects: dict[int, ObjectInfo]
     xz_swapped: bool = False  # a report gives a global id as (z, y, x)
 
-    def fault(self, report: bytes) -> Finding | None:
+    def fault(self, report: bytes, find: FindPointee = lambda _: None) -> Finding | None:
         _, faulted, _, _ = REPORT_HEAD.unpack_from(report)
-        return self._explain(report, FAULT_OFFSET) if faulted else None
+        return self._explain(report, FAULT_OFFSET, find) if faulted else None
 
-    def stray_reads(self, report: bytes) -> Iterator[Finding]:
+    def stray_reads(self, report: bytes, find: FindPointee = lambda _: None) -> Iterator[Finding]:
         _, _, reads, _ = REPORT_HEAD.unpack_from(report)
         for index in range(min(reads, MAX_READS)):
-            yield self._explain(report, READS_OFFSET + index * RECORD.size)
+            yield self._explain(report, READS_OFFSET + index * RECORD.size, find)
 
-    def _explain(self, report: bytes, at: int) -> Finding:
+    def _explain(self, report: bytes, at: int, find: FindPointee) -> Finding:
         number, target, offset, size, *global_id = RECORD.unpack_from(report, at)
         site = self.sites[number]
         who = f"work-item {tuple(global_id[::-1] if self.xz_swapped else global_id)}"
+        is_gone = False
         if site.action is Action.BARRIER:
             what = f"only part of the work-group of {who} reached this barrier"
         elif site.action is Action.ALLOCATE:
             what = f"a work-item needs {site.size} bytes of private memory, and the limit is 16 MiB"
+        elif target in self.objects:
+            what = f"{who} {_access(site, self.objects[target], offset, size)}"
         else:
-            what = f"{who} {_access(site, self.objects.get(target), offset, size)}"
+            pointee = find(pointer := offset % 2**64)
+            is_gone = pointee.offset is None if pointee else NAMES.start <= pointer < NAMES.stop
+            what = f"{who} {_followed(site, pointer, pointee)}"
         place = site.place
-        return Finding(place, f"{self.kernel}: {place}: {what}")
+        return Finding(place, f"{self.kernel}: {place}: {what}", is_gone)
 
 
 def _pixel(image: ObjectInfo, offset: int) -> str:
@@ -98,6 +118,25 @@ def _pixel(image: ObjectInfo, offset: int) -> str:
         offset >> 60 & 3
     ]
     return f"{axis} = {coordinate} in {image.description}, whose {extent} is {size}"
+
+
+def _followed(site: Site, pointer: int, pointee: Pointee | None) -> str:
+    """An access through a pointer that has none of the launch's own objects."""
+    through = f"{'read' if site.action is Action.READ else 'wrote'} through a pointer to"
+    if pointee and pointee.offset is None:
+        return f"{through} a buffer that is gone: it was {pointee.info.description}, and has been released"
+    if pointee and pointee.offset is not None:
+        is_refused = site.action is Action.WRITE and not pointee.is_writable
+        if is_refused or not 0 <= pointee.offset <= pointee.size - site.size:
+            return _access(site, pointee.info, pointee.offset, pointee.size)
+        return (
+            f"{through} {pointee.info.description}, which belongs to another context or a concurrent launch"
+        )
+    if NAMES.start <= pointer < NAMES.stop:
+        return f"{through} a buffer that is gone, or through an invalid pointer"
+    if FIRST_PROGRAM_NUMBER <= split_pointer(pointer)[0] < END_NUMBER:
+        return f"{through} a variable or constant of another program or device, or through an invalid pointer"
+    return _access(site, None, 0, 0)
 
 
 def _access(site: Site, target: ObjectInfo | None, offset: int, size: int) -> str:

@@ -8,6 +8,7 @@ from clq.compiler import runner
 from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.lowering.copies import expand_copies
+from clq.compiler.lowering.escaping_pointers import name_pointers
 from clq.compiler.lowering.integer_pointers import trace_integers
 from clq.compiler.lowering.objects import dispatch_accesses
 from clq.compiler.lowering.polls import insert_polls
@@ -45,14 +46,20 @@ def prepare(
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
     runner.start(kernel, "specialized" if thorough else "quick")
-    optimize(kernel, thorough=thorough, reshape=reshape)
+    optimize(kernel, thorough=thorough, reshape=reshape, escape=request.pointers_escape)
     runner.show(kernel, "neutral")
     return kernel
 
 
-def optimize(kernel: Kernel, *, thorough: bool, reshape: Callable[[Kernel], bool] | None = None) -> None:
+def optimize(
+    kernel: Kernel,
+    *,
+    thorough: bool,
+    reshape: Callable[[Kernel], bool] | None = None,
+    escape: bool | None = None,
+) -> None:
     _promote_variables(kernel)
-    _lower_pointers(kernel)  # after promotion, which reveals most pointers' objects
+    _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
     if thorough:
         while _then_simplify(unroll, kernel):
             _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
@@ -92,10 +99,10 @@ def _promote_variables(kernel: Kernel) -> None:
             return
 
 
-def _lower_pointers(kernel: Kernel) -> None:
+def _lower_pointers(kernel: Kernel, escape: bool | None) -> None:
     run(lower_printf, kernel)  # its strings are read through ordinary, checked pointers
     run(trace_integers, kernel)
-    if run(dispatch_accesses, kernel) or kernel.prints:
+    if run(name_pointers, kernel, escape) | run(dispatch_accesses, kernel) or kernel.prints:
         run(simplify, kernel)
     for callee in kernel.functions.values():
         run(simplify, evolve(kernel, function=callee))

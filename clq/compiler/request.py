@@ -22,6 +22,8 @@ class CodegenRequest:
     ir: str  # clang's unoptimized text with line tables, linked, with the built-ins still undefined
     signature: Signature
     options: CodeOptions = CodeOptions()
+    # Whether its pointers escape, as the kernel's first build found. All builds must take the same launches.
+    pointers_escape: bool | None = None
 
     @property
     def has_variables(self) -> bool:

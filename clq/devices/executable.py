@@ -9,6 +9,8 @@ from attrs import Factory, define
 
 from clq.compiler import printf
 from clq.compiler.faults import Place, Sites
+from clq.compiler.pointers import PointerUse
+from clq.devices.pointers import find_pointee, new_tag
 from clq.errors import HostError, KernelFault, OutOfBoundsWarning
 
 T = TypeVar("T")
@@ -33,6 +35,7 @@ class ProgramState:
     eager: bool = False  # -clq-eager
     warned: set[Place] = Factory(set)
     variables: Any = None  # the device's own record of the program-scope variables
+    tag: int = Factory(new_tag)  # in the pointers to its variables and constants
 
     def warn(
         self, message: str, category: type[Warning] = RuntimeWarning, place: Place | None = None
@@ -56,6 +59,7 @@ class Executable:
         local_bytes: int = 0,
         private_bytes: int = 0,
         written: frozenset[int] = frozenset(),
+        pointers: PointerUse | None = None,
         can_fault: bool = True,
         notes: tuple[str, ...] = (),
         resources: dict[str, int] | None = None,
@@ -65,6 +69,7 @@ class Executable:
         self.local_bytes = local_bytes  # of the __local variables that the kernel declares
         self.private_bytes = private_bytes
         self.written = written  # parameters that it may write through, even if they are const
+        self.pointers = pointers  # if they escape the launch, whose block then needs a trailer
         self.can_fault = can_fault
         self.notes = notes  # for the build log
         self.resources = resources or {}  # what else it uses, such as registers
@@ -76,8 +81,10 @@ class Executable:
     def judge(self, sites: Sites, report: bytes) -> KernelFault | None:
         """Warns of a finished launch's stray reads, and returns the error that fails it, if any."""
         refused = None
-        for read in sites.stray_reads(report):
-            if read.place in self.program.warned:
+        for read in sites.stray_reads(report, find_pointee):
+            if read.is_fatal:
+                refused = refused or KernelFault(read.message)
+            if read.is_fatal or read.place in self.program.warned:
                 continue
             try:
                 self.program.warn(read.message, OutOfBoundsWarning, read.place)
@@ -87,7 +94,7 @@ class Executable:
                     refused.__cause__ = cause.with_traceback(None)
             else:
                 self.program.warned.add(read.place)
-        fault = sites.fault(report)
+        fault = sites.fault(report, find_pointee)
         return KernelFault(fault.message) if fault else refused
 
     def emit(self, printed: memoryview) -> HostError | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from clq.compiler.abi import Size3
 from clq.devices.executable import Executable
+from clq.devices.pointers import Table
 
 
 class Allocation:
@@ -38,6 +39,7 @@ class Launch:
 
     executable: Executable
     block: bytes
+    table: Table | None = None  # that the block's trailer refers to, in the host's memory
 
 
 @frozen(eq=False)

@@ -34,6 +34,7 @@ class Command:
     error: Error | None = None  # what was wrong with its arguments
     staged_bytes = 0  # of the copies that it holds
     fence: Fence | None = None
+    follows_pointers = False  # It may touch buffers that are not among its accesses.
 
     def __init__(self, name: str, result: Any = None) -> None:
         self.name, self.result = name, result
@@ -44,6 +45,13 @@ class Command:
 
     async def await_builds(self) -> None:
         """Starts them and waits, outside the graph."""
+
+    def for_replay(self) -> Command:
+        """Itself, or a copy if its work holds for one commit only."""
+        return self
+
+    def publish(self) -> None:
+        """Before any command of its batch is resolved: makes known what the others may need of it."""
 
     def resolve(self) -> None:
         """Sets `work`, once its builds are over. Raises the Error of one that failed."""

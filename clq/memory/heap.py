@@ -3,6 +3,7 @@
 from clq.devices.host import Heap
 from clq.devices.work import HostMemory
 from clq.memory.aliases import AliasIndex
+from clq.memory.names import Names
 from clq.memory.storage import Storage
 
 
@@ -13,6 +14,11 @@ class BufferHeap(Heap):
         super().__init__()
         self.layouts: dict[object, object] = {}  # one token for each dtype and shape that pointers tell apart
         self.aliases = AliasIndex()
+        self.names = Names()
+
+    def close(self) -> None:
+        super().close()
+        self.names.close()
 
     def borrow(self, memory: HostMemory) -> Storage:
         """A storage over the user's memory, which counts as the same as any other over those bytes."""

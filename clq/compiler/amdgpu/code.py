@@ -13,6 +13,7 @@ import struct
 from attrs import frozen
 
 from clq.compiler.faults import Sites
+from clq.compiler.pointers import PointerUse
 
 ENTRY = "clq_kernel"
 DESCRIPTOR = f"{ENTRY}.kd"
@@ -32,7 +33,9 @@ class AmdCode:
     resources: dict[str, int]  # wave_size, sgprs, vgprs, local_bytes, and a work-item's scratch_bytes
     argument_bytes: int
     local_slots: tuple[int, ...]  # where the launch block describes __local arguments
+    table_slot: int  # where its trailer, if it has one, describes the table of buffers
     sites: Sites
     written: frozenset[int]  # the parameters that it may write through, const or not
+    pointers: PointerUse | None
     prints: bool
     minds_groups: bool  # if not, the packet may have groups of any size

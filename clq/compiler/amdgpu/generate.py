@@ -17,6 +17,7 @@ from clq.compiler.ir.values import Function
 from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
+from clq.compiler.pointers import block_bytes, trailer
 from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm, check_lowered
 from clq.compiler.signature import Kind
@@ -47,8 +48,10 @@ def generate(request: CodegenRequest, chip: Chip) -> AmdCode:
         resources={name: elf.metadata(key) for name, key in _RESOURCES.items()},
         argument_bytes=elf.metadata(".kernarg_segment_size"),
         local_slots=tuple(slot for parameter, slot in slots if parameter.kind is Kind.LOCAL),
+        table_slot=trailer(signature).table,
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
+        pointers=kernel.pointers,
         prints=kernel.prints,
         minds_groups=_minds_groups(kernel),
     )
@@ -69,7 +72,7 @@ def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
     gpu.enter()
     ScalarLowering(build, gpu, _CONCURRENT).function(kernel.function)
     entry.reorder()
-    block = f"byref([{PREAMBLE.size + abi.slot_offsets(request.signature)[-1]} x i8]) align 16"
+    block = f"byref([{PREAMBLE.size + block_bytes(request.signature, kernel.pointers)} x i8]) align 16"
     pieces = [print_function(check_lowered(kernel, entry), "protected amdgpu_kernel", "#0", [block])]
     pieces += [
         print_function(_lower_subroutine(view, storage, gpu.reports), suffix="noinline #0")

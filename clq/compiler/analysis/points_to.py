@@ -37,7 +37,8 @@ class PointsTo:
     def __init__(self, kernel: Kernel, function: Function) -> None:
         packs = (instr for instr in function.instructions() if instr.op == "pointer.pack")
         self._traced: dict[Value, list[Value]] = {}
-        self.escaped = _objects([*self._sources([pack.args[0] for pack in packs]), *kernel.escaped])
+        escaped = _objects([*self._sources([pack.args[0] for pack in packs]), *kernel.escaped])
+        self.escaped = [each for each in escaped if not kernel.is_named(each)]
         self._known: dict[Value, list[MemoryObject]] = {}
 
     def of(self, selector: Value) -> list[MemoryObject]:
@@ -48,6 +49,11 @@ class PointsTo:
             found = _objects([*sources, *self.escaped] if is_unknown else sources)
             self._known[selector] = [*found, NULL] if is_unknown or NULL in sources else found
         return self._known[selector]
+
+    def is_unknown(self, selector: Value) -> bool:
+        """Whether it may come from an integer."""
+        self.of(selector)
+        return not all(isinstance(source, MemoryObject) for source in self._traced[selector])
 
     def _sources(self, selectors: list[Value]) -> list[Value]:
         """The values that reach these through phis and selects."""

@@ -13,7 +13,8 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import OFFSET_BITS
 from clq.compiler.ir.values import Const, Function, Value, bits, operands_of
 
-Origin = tuple[Value, str]  # the object, and the type in which its pointer was packed
+# The object, the type in which its pointer was packed, and whether that was in an initial value.
+Origin = tuple[Value, str, bool]
 
 _LOW_BITS = 1 << min(OFFSET_BITS.values()) - 1  # below any object's number
 _NO_ADDRESS = frozenset({"icmp", "pointer.object", "pointer.offset", "pointer.key", "load", "printf"})
@@ -51,9 +52,9 @@ def _roots(kernel: Kernel, values: list[Value]) -> Iterator[tuple[Value, Origin]
     numbered = {target.number: target for target in kernel.escaped if target.number}
     for value in values:
         if value.op == "pointer.pack":
-            yield value, (value.args[0], value.type)
+            yield value, (value.args[0], value.type, False)
         elif isinstance(value, Const) and (target := numbered.get(split_pointer(value.value)[0])):
-            yield value, (target, value.type)  # a folded load of a constant pointer
+            yield value, (target, value.type, True)  # a folded load of a constant pointer
 
 
 def _tainted(

@@ -4,6 +4,7 @@ from attrs import frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.faults import Sites
+from clq.compiler.pointers import PointerUse
 
 # void ENTRY(const void *launch_block, struct clq_report *report, void *scratch, uint64_t first, uint64_t end)
 # runs tasks [first, end). `scratch` is the thread's own, is aligned to 128 bytes, and may hold anything.
@@ -36,6 +37,7 @@ class CpuCode:
     scratch_bytes_per_chunk: int  # for each chunk of a group, after the __local arguments
     sites: Sites
     written: frozenset[int]  # the parameters that it may write through, const or not
+    pointers: PointerUse | None
     prints: bool
     width: int
     notes: tuple[str, ...]  # for the build log, such as why it was not widened

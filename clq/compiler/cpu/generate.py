@@ -110,6 +110,7 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
         scratch_bytes_per_chunk=chunk.storage.chunk_bytes,
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
+        pointers=kernel.pointers,
         prints=kernel.prints,
         width=plan.width,
         notes=notes,

@@ -1,6 +1,6 @@
 """A kernel in the IR."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 
 from attrs import Factory, define, evolve
 
@@ -21,8 +21,9 @@ from clq.compiler.ir.memory import (
 )
 from clq.compiler.ir.operations import Stage
 from clq.compiler.ir.values import Block, Function, Instr, Value, const, size_of
+from clq.compiler.pointers import PointerUse
 from clq.compiler.request import CodeOptions
-from clq.compiler.signature import Signature
+from clq.compiler.signature import Kind, Signature
 
 IDS = frozenset({"global_index", "local_id", "group_id"})
 NOWHERE = Place("<unknown>", 0, 0)
@@ -44,6 +45,8 @@ class Kernel:
     variables: list[MemoryObject] = Factory(list)  # all of the program's
     constants: list[MemoryObject] = Factory(list)  # all of the program's, if it has variables
     escaped: list[MemoryObject] = Factory(list)  # whose addresses may be in memory when it starts
+    read_constants: Callable[[], list[MemoryObject]] = list  # all of the program's
+    pointers: PointerUse | None = None  # if they escape the launch
     prints: bool = False
     disjoint: bool = False  # no buffer that it writes overlaps another
     xz_swapped: bool = False  # its ids and known sizes have x and z swapped
@@ -95,6 +98,12 @@ class Kernel:
         """By any function, in a view too."""
         writes = (instr for instr in self.instructions() if instr.op in ("store", "atomic"))
         return {*map(target_of, writes), *self._written_by_all}
+
+    def is_named(self, target: MemoryObject) -> bool:
+        """Whether a pointer to it, in memory, is found through the launch's table."""
+        if self.pointers is None or target.parameter is None:
+            return False
+        return self.signature.parameters[target.parameter].kind in (Kind.GLOBAL, Kind.CONSTANT)
 
     def may_overlap(self, a: MemoryObject, b: MemoryObject) -> bool:
         """Assumes that no access leaves its object, so that only two buffers can share a byte."""

@@ -137,7 +137,7 @@ _declare("image.field", "i32 I -> i32", Stage.READ)
 # Returns if the launch must stop.
 _declare("poll", "-> void", Stage.NEUTRAL, Effect.WRITES)
 # In a loop's header: it ends soon, and needs no `poll`. No back end sees it.
-_declare("short", "-> void", Stage.NEUTRAL, Effect.WRITES)
+_declare("short", "-> void", _SOURCE, Effect.WRITES)
 # The condition, or false if a neighbouring work-item's is.
 _declare("unanimous", "B -> B", Stage.NEUTRAL, Effect.PINNED)
 

@@ -20,6 +20,7 @@ from clq.compiler.ir.rewrite import load_elements, rewrite
 from clq.compiler.ir.values import Function, Instr, Value, bits, const
 from clq.compiler.lowering import pointer_bits
 from clq.compiler.lowering.constant_pool import ConstantPool
+from clq.compiler.pointers import FIRST_NUMBER
 from clq.compiler.reader.globals import MAX_GLOBALS
 from clq.errors import BuildError
 
@@ -32,7 +33,8 @@ def dispatch_accesses(kernel: Kernel) -> bool:
     """Assumes that `PointsTo` lists every object that a valid pointer may have. Any other acts as null."""
     analyses = {each: PointsTo(kernel, each) for each in (kernel.function, *kernel.functions.values())}
     # Those that escape come first, since a pointer of 32 bits has little room for a number.
-    free = _number_objects([*analyses[kernel.function].escaped, *chain(*map(mentioned, analyses))])
+    objects = [*analyses[kernel.function].escaped, *chain(*map(mentioned, analyses))]
+    free = _number_objects(objects, FIRST_NUMBER if kernel.pointers else 1)
     changed = False
     for function, points_to in analyses.items():
         dispatcher = _Dispatcher(function, points_to, free)
@@ -41,14 +43,14 @@ def dispatch_accesses(kernel: Kernel) -> bool:
     return changed
 
 
-def _number_objects(objects: list[MemoryObject]) -> int:
+def _number_objects(objects: list[MemoryObject], first: int) -> int:
     """Returns the first number that is free. Two more are, for a constant pool."""
     unnumbered = [target for target in dict.fromkeys(objects) if not target.number and target is not NULL]
     if len(unnumbered) + 2 >= MAX_GLOBALS:
         raise BuildError(f"error: the kernel has {MAX_GLOBALS - 2} or more arrays and buffers")
-    for number, target in enumerate(unnumbered, 1):
+    for number, target in enumerate(unnumbered, first):
         target.number = number
-    return len(unnumbered) + 1
+    return len(unnumbered) + first
 
 
 def _as_number(value: Value) -> Value:

@@ -42,8 +42,9 @@ def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, 
     name = program.module.kernels[signature.name].name
     linker.load_builtins(program, name)
     kernel.variables = linker.globals_of(program).variables()
+    kernel.read_constants = linker.globals_of(program).constants
     if kernel.variables:  # another kernel may have left any constant's address in one
-        kernel.constants = linker.globals_of(program).constants()
+        kernel.constants = kernel.read_constants()
     try:
         body = program.body(name)
     except Unsupported as error:

@@ -51,6 +51,7 @@ class AmdExecutable(Executable):
             local_bytes=used["local_bytes"],
             private_bytes=used["scratch_bytes"],
             written=code.written,
+            pointers=code.pointers,
             resources={name: count for name, count in used.items() if name != "local_bytes"},
             object_file=code.code_object,
         )

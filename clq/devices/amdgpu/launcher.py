@@ -4,6 +4,7 @@ import struct
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from attrs import frozen
@@ -15,6 +16,7 @@ from clq.devices.amdgpu.executable import AmdExecutable, Resident
 from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream, as_failure
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.backend import Halt
+from clq.devices.pointers import Table
 from clq.devices.work import Launch
 from clq.errors import Error
 
@@ -47,6 +49,7 @@ class Launcher:
         self._flights: deque[_InFlight] = deque()
         self._spare_pages: list[Shared] = []
         self._printed: Shared | None = None
+        self._tables: WeakKeyDictionary[Table, Resident] = WeakKeyDictionary()
         self._launches = 0
 
     def can_chain(self, launch: Launch) -> bool:
@@ -57,13 +60,14 @@ class Launcher:
             # There is one printf buffer, and printing can still fail a launch that is complete.
             and not (executable.code.prints or self._flights[-1].executable.code.prints)
             and all(resident.uploaded for resident in executable.residents())
+            and (launch.table is None or self._resident(launch.table).uploaded)
         )
 
     def start(self, launch: Launch, cancelled: Callable[[], bool]) -> None:
         executable = _executable(launch)
         assert executable.descriptor is not None
         grid, group = executable.geometry(launch.block)
-        arguments = self._pack(executable, launch.block, group)
+        arguments = self._pack(executable, launch, group)
         sizes = executable.private_bytes, executable.local_bytes_for(launch.block)
         self._stream.dispatch(Dispatch(group, grid, *sizes, executable.descriptor.address, arguments.address))
         self._flights.append(_InFlight(executable, arguments, cancelled))
@@ -90,13 +94,19 @@ class Launcher:
             self._spare_pages.append(flight.arguments)
         return landing
 
-    def _pack(self, executable: AmdExecutable, block: bytes, group: abi.Size3) -> Shared:
+    def _resident(self, table: Table) -> Resident:
+        return self._tables.setdefault(table, Resident(table.rows))
+
+    def _pack(self, executable: AmdExecutable, launch: Launch, group: abi.Size3) -> Shared:
         gpu, stream = self._gpu, self._stream
         nbytes = max(executable.code.argument_bytes, _PAGE)
         arguments = self._spare_pages.pop() if self._spare_pages and nbytes == _PAGE else gpu.share(nbytes)
         self._launches += 1
         addresses = self._report.address(gpu, stream), executable.seen.address(gpu, stream), arguments.address
-        data = bytearray(PREAMBLE.pack(*addresses, self._launches % 0xFFFF_FFFF + 1, *group) + block)
+        data = bytearray(PREAMBLE.pack(*addresses, self._launches % 0xFFFF_FFFF + 1, *group) + launch.block)
+        if launch.table is not None:
+            table = self._resident(launch.table).address(gpu, stream)
+            struct.pack_into("<Q", data, PREAMBLE.size + executable.code.table_slot, table)
         if (variables := executable.program.variables) is not None:
             struct.pack_into("<Q", data, PREAMBLE.size + abi.VARIABLES, variables.address(gpu, stream))
         if executable.code.prints:

@@ -7,10 +7,13 @@ from contextlib import suppress
 from functools import partial
 from weakref import WeakValueDictionary
 
-from clq.compiler import abi, printf
+from attrs import evolve
+
+from clq.compiler import printf
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.faults import REPORT_BYTES
+from clq.compiler.pointers import block_bytes
 from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
@@ -57,13 +60,14 @@ class CpuExecutable(Executable):
             local_bytes=code.local_bytes,
             private_bytes=code.private_bytes,
             written=code.written,
+            pointers=code.pointers,
             notes=code.notes,
             resources={"width": code.width},
             object_file=code.object_file,
         )
-        self._request, self._target = request, target
+        self._request, self._target = evolve(request, pointers_escape=code.pointers is not None), target
         self._tuner = Tuner(request.signature)
-        self._block_bytes = abi.slot_offsets(request.signature)[-1]
+        self._block_bytes = block_bytes(request.signature, code.pointers)
         variables = program.variables.address if program.variables else 0
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
         self._record = encoding.kernel(request.signature, code.written, variables, printf_bytes)
@@ -104,7 +108,8 @@ class CpuExecutable(Executable):
             printed = (ctypes.c_char * printf.BUFFER_BYTES).from_address(note.printed)
             unprinted = yield from self.print_in_steps(memoryview(printed))
         error = self.judge(variant.sites, report)
-        if self.program.warned:
+        # Where pointers are followed, a place that has read outside may next read a buffer that is gone.
+        if self.program.warned and not (self.pointers and self.pointers.follows):
             for number, site in enumerate(variant.sites.sites):
                 variant.tolerated[number] = site.place in self.program.warned
         return error or unprinted

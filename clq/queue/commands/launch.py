@@ -22,6 +22,7 @@ from clq.program import Kernel
 from clq.program.step import BuildStep
 from clq.queue.arguments.geometry import Geometry
 from clq.queue.arguments.packer import Packer
+from clq.queue.arguments.trailer import TrailerPacker
 from clq.queue.commands.refused import Refused
 from clq.queue.runners.device import DeviceRunner
 
@@ -51,6 +52,7 @@ class Launcher:
         self.executable: Executable | None = None
         self._latest: work.Launch | None = None  # None until it is built, and if launches have more to check
         self._unforeseen_writes: list[int] = []  # the slots of const pointers that the code writes through
+        self.trailer: TrailerPacker | None = None  # if its pointers escape
         self._build: BuildStep[None] | None = None
         self._build_event: ref[Event] | None = None
 
@@ -140,8 +142,12 @@ class Launcher:
         if self.runner.context.placement:
             parameters, slots = self.signature.parameters, abi.slot_offsets(self.signature)
             self._unforeseen_writes = [slots[n] for n in executable.written if not parameters[n].writable]
+        if executable.pointers:
+            names = self.runner.context.heap.names
+            self.trailer = TrailerPacker(self.signature, executable.pointers, names, self.runner.space)
         self.executable = executable
-        if executable.local_bytes <= self.runner.device.local_mem_size and not self._unforeseen_writes:
+        has_more_to_do = self._unforeseen_writes or self.trailer
+        if executable.local_bytes <= self.runner.device.local_mem_size and not has_more_to_do:
             self._latest = work.Launch(executable, block)
 
 
@@ -157,6 +163,13 @@ class PendingLaunch(Command):
         self._launcher, self._kernel, self._block, self._local_bytes = launcher, kernel, block, local_bytes
         self._awaited = False
 
+    @property
+    def follows_pointers(self) -> bool:  # type: ignore[override]
+        executable = self._launcher.executable
+        if executable is None:
+            return False
+        return executable.pointers is not None and executable.pointers.follows
+
     def builds(self) -> list[Event]:
         if not self._awaited:
             self._build = self._launcher.build(self._kernel, self._block)
@@ -169,6 +182,13 @@ class PendingLaunch(Command):
             await self._build.result()
         self._awaited = True
 
+    def for_replay(self) -> Command:
+        return self if self._launcher.executable and not self._launcher.trailer else copy(self)
+
+    def publish(self) -> None:
+        if self._launcher.trailer:
+            self._launcher.trailer.name_arguments(self._block, self.accesses)
+
     def resolve(self) -> None:
         launcher = self._launcher
         if launcher.executable is None:
@@ -176,8 +196,15 @@ class PendingLaunch(Command):
                 self._build.error or Error(ErrorCode.CANCELLED, f"the build of {self.name} was cancelled")
             )
         launcher.check_local_memory(self._local_bytes)
-        self.accesses += launcher.unforeseen_writes(self._block, self.accesses)
-        self.work = work.Launch(launcher.executable, self._block)
+        self.accesses = self.accesses + launcher.unforeseen_writes(self._block, self.accesses)
+        if launcher.trailer is None:
+            self.work = work.Launch(launcher.executable, self._block)
+            return
+        # Only now, since the commands that it waits for have named their buffers by now.
+        launch = launcher.trailer.launch(launcher.executable, self._block, self.accesses)
+        if launcher.runner.context.placement:
+            self.accesses += launcher.trailer.reached()
+        self.work = launch
 
 
 class _AwaitBuild(TaskCommand):

@@ -58,6 +58,7 @@ class Recording:
         self._plan(commands)
         replay = self._command(commands)
         replay.accesses = accesses
+        replay.follows_pointers = any(command.follows_pointers for command in commands)
         replay.staged_bytes = sum(commands[slot].staged_bytes for slot in self._requests)
         return replay
 
@@ -72,7 +73,9 @@ class Recording:
         for slot in self._requests:
             if commands[slot].result is not None:
                 results[self._distinct[slot]] = commands[slot].result
-        replay = BatchReplay(runner, commands, self._steps, len(self._nodes), results)
+        replay = BatchReplay(
+            runner, [each.for_replay() for each in commands], self._steps, len(self._nodes), results
+        )
         if not self._requests and replay.work is not None:
             self._fixed = replay
         return replay

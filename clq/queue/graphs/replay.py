@@ -40,6 +40,15 @@ class BatchReplay(Command):
         replay.result = results
         return replay
 
+    def for_replay(self) -> Command:
+        commands = [command.for_replay() for command in self._commands]
+        replay = copy(self)
+        replay._commands, replay._pending = (
+            commands,
+            [each for each in commands if each.runner and each.work is None],
+        )
+        return replay if replay._pending else self
+
     def builds(self) -> list[Event]:
         return [build for command in self._pending for build in command.builds()]
 
@@ -48,6 +57,8 @@ class BatchReplay(Command):
             await command.await_builds()
 
     def resolve(self) -> None:
+        for command in self._pending:
+            command.publish()
         for command in self._pending:
             if command.work is None:
                 command.resolve()
@@ -76,8 +87,9 @@ class UnrolledReplay(TaskCommand):
         queue, task = QueueState(scheduler), loop.current_task()
         events: list[Event] = []
         try:
-            for node, command, parents in zip(self._nodes, self._commands, self._edges, strict=True):
+            for node, recorded, parents in zip(self._nodes, self._commands, self._edges, strict=True):
                 await scheduler.waits.pace()
+                command = recorded.for_replay()
                 if scheduler.schedule and command.work is None:
                     await command.await_builds()
                 wait_for = [events[parent] for parent in parents]

@@ -50,7 +50,10 @@ class OutOfOrder(Order):
 
 
 class Dataflow(OutOfOrder):
-    """Each command also follows those that touch the same bytes, if either writes them."""
+    """Each command also follows those that touch the same bytes, if either writes them.
+
+    A kernel that follows pointers in memory may touch any, and so is a barrier too.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,6 +61,10 @@ class Dataflow(OutOfOrder):
 
     def place(self, node: Any, command: Command, wait_for: Sequence[Any]) -> Iterable[Any]:
         earlier, accesses = dict.fromkeys(super().place(node, command, wait_for)), list(command.accesses)
+        if command.follows_pointers:
+            earlier |= self._unfenced
+            del earlier[node]
+            self._barrier, self._unfenced = {node: None}, {node: None}
         for access in accesses:
             for other, _ in self._ranges.conflicts(access):
                 earlier[other] = None

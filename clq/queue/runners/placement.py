@@ -18,6 +18,7 @@ from clq.events.event import COMPLETE, EXPLICIT, PREREQUISITE, Event
 from clq.events.queue_state import QueueState
 from clq.events.runner import Runner
 from clq.events.tasks import TaskCommand, TaskRunner
+from clq.memory.names import Names
 from clq.memory.storage import Access, Residency, Space, Storage
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Placement:
     def __init__(self, context: ContextState, movers: Mapping[Space, Runner]) -> None:
         self._scheduler, self._movers, self._on_host = context.scheduler, movers, context.mappings
         self._aliases = context.heap.aliases
+        self._names = context.heap.names
 
     def admit(self, event: Event, command: Command, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it gets what to wait for. Raises Error."""
@@ -56,8 +58,9 @@ class Placement:
         if not self._aliases or queries.is_done(writer):
             return
         borrowed = [each._replace(writes=False) for each in command.accesses if _writes_borrowed(each)]
-        if borrowed:
-            follower = MakeHostCurrent("write-back", self._on_host, borrowed)
+        if borrowed or command.follows_pointers:
+            names = self._names if command.follows_pointers else None
+            follower = _WriteBack(self._on_host, borrowed, names)
             self._scheduler.change(self._scheduler.add_internal, follower, queue, [writer])
 
     def _prepare(
@@ -118,12 +121,26 @@ class MakeHostCurrent(TaskCommand):
         return
 
 
+class _WriteBack(MakeHostCurrent):
+    """With `names`, also of the arrays that pointers reach, which are known only when it starts."""
+
+    def __init__(self, runner: MappingRunner, accesses: Sequence[Access], names: Names | None) -> None:
+        super().__init__("write-back", runner, accesses)
+        self._names = names
+
+    def resolve(self) -> None:
+        if self._names:
+            reached = (each for each in self._names.accesses(writes=False) if each.storage.borrowed)
+            self.accesses, self._names = [*self.accesses, *reached], None
+
+
 class MappingRunner(TaskRunner):
     """For tasks that need their buffers on the host."""
 
     placement: Placement | None = None
 
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> Any:
+        command.resolve()
         if self.placement and not self.placement.admit(event, command, None):
             return None
         return super().submit(event, command, after)

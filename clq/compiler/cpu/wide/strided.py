@@ -74,7 +74,7 @@ class StridedBatch:
         inside = first.inside(build.binary("add", self._root, low), high - low + size_of(first.type))
         # Once all lanes are known to be inside, a load needs no mask.
         tests = any(member.checked for member in self._members) or inside is TRUE
-        tests |= first.loads and not known and self._windows(first.mask).cost > 2
+        tests |= first.loads and not (known or first.target.trusted) and self._windows(first.mask).cost > 2
         mask = TRUE if first.loads and tests and not known else first.mask
         condition = build.binary("and", guard, inside if tests else TRUE)
         is_small = isinstance(first.size, Const) and first.size.value <= _SMALL_BYTES
