@@ -30,8 +30,6 @@ def part_checks(name, mirror, fields, start):
 
 def test_work_and_reports():
     header = "global_size[3] local_size[3] global_offset[3] dimensions printf_buffer printf_bytes variables"
-    variant = "entry tile[3] chunk[3] fixed_scratch_bytes scratch_bytes_per_chunk tolerated"
-    variant += " needs_disjoint fact_count"
     copy = "copy.dst copy.src copy.dst_pitch[2] copy.src_pitch[2] copy.extent[3]"
     body = encoding._WORK_HEAD.size
     offsets = {
@@ -50,7 +48,7 @@ def test_work_and_reports():
     checks = [
         *struct_checks("header", abi.HEADER, header),
         *struct_checks("fact", encoding._FACT, "offset value"),
-        *struct_checks("variant", encoding._VARIANT_HEAD, variant),
+        *struct_checks("variant", encoding.VariantHead),
         *struct_checks("slot", encoding._SLOT, "offset kind"),
         *struct_checks("kernel", encoding.KernelHead),
         *part_checks("work", encoding._WORK_HEAD, "kind bytes", 0),
@@ -63,7 +61,7 @@ def test_work_and_reports():
         *(f"offsetof(struct {field}) == {offset}" for field, offset in offsets.items()),
         *constant_checks(**{name: getattr(encoding, f"_{name}") for name in kinds}),
         *constant_checks(MAX_VARIANTS=encoding.MAX_VARIANTS, CLQ_MAX_READS=faults.MAX_READS),
-        *constant_checks(SCRATCH_ALIGNMENT=abi.LOCAL_ALIGNMENT),
+        *constant_checks(SCRATCH_ALIGNMENT=abi.LOCAL_ALIGNMENT, CLQ_UPGRADED_SITE=encoding._UPGRADED_SITE),
     ]
     assert_in_c(CPU / "work.h", checks)
 

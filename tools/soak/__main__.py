@@ -13,6 +13,8 @@ from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from attrs import evolve
+
 from tools.soak import csmith, subject
 from tools.soak.case import Case
 from tools.soak.generator import random_case
@@ -31,6 +33,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--count", type=int, help="stop after this many kernels")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="of the first kernel")
     parser.add_argument("--csmith", action="store_true", help="take csmith's programs as the kernels")
+    parser.add_argument(
+        "--fast", action="store_true", help="3 kernels in 4 skip LLVM's machine optimizations"
+    )
     parser.add_argument("--failures", type=int, default=5, help="stop after this many (default: 5)")
     parser.add_argument("--shrink", type=float, default=120, help="seconds for each failure (default: 120)")
     parser.add_argument("--save", type=Path, default=Path("build/soak"), help="the folder for failures")
@@ -94,7 +99,11 @@ def soak(judge: Judge, options: argparse.Namespace) -> int:
 def trials(
     judge: Judge, options: argparse.Namespace, wanted: Callable[[], int]
 ) -> Iterator[tuple[int, Case, Failed | None]]:
-    make, seeds = csmith.random_case if options.csmith else random_case, count(options.seed)
+    def make(seed: int) -> Case:
+        case = (csmith.random_case if options.csmith else random_case)(seed)
+        return evolve(case, build=evolve(case.build, fast_codegen=options.fast and seed % 4 != 1))
+
+    seeds = count(options.seed)
     most = 1 if options.csmith else _BATCH  # A pointer from memory may point to any variable of its program.
     while cases := {seed: make(seed) for seed in islice(seeds, min(wanted(), most))}:
         for shared in dict.fromkeys(case.build.options for case in cases.values()):
@@ -103,7 +112,7 @@ def trials(
 
 
 def report(judge: Judge, options: argparse.Namespace, seed: int, case: Case, failure: Failed) -> None:
-    builds = tuple(build for build in subject.BUILDS if build in failure.kind) or subject.BUILDS
+    builds = tuple(build for build in subject.BUILDS[:2] if build in failure.kind) or subject.BUILDS
 
     def fails(candidate: Case) -> bool:
         nonlocal failure
@@ -119,10 +128,9 @@ def report(judge: Judge, options: argparse.Namespace, seed: int, case: Case, fai
     case.save(path)
     blame = "The generator's fault, since the oracle refuses it: " * isinstance(failure, Undefined)
     print(f"{path.read_text()}\n{blame}{failure}")
+    flags = " --csmith" * options.csmith + " --fast" * options.fast
     print(f"To run it again: python -m tools.soak {shlex.quote(str(path))}")
-    print(
-        f"As it was generated: python -m tools.soak{' --csmith' * options.csmith} --seed {seed} --count 1\n"
-    )
+    print(f"As it was generated: python -m tools.soak{flags} --seed {seed} --count 1\n")
     sys.stdout.flush()
 
 

@@ -96,6 +96,8 @@ class Build:
     fast_gathers: bool = False
     skipped: str = ""  # a pass that is left out, so that the others meet code that it would have changed
     known: float = 1.0  # the share of the launch's facts that the specialized build is told
+    general: bool = False  # it is told no size or scalar
+    fast_codegen: bool = False  # after its passes, LLVM selects instructions and registers without optimizing
 
 
 def random_build(seed: int, options: str) -> Build:
@@ -109,6 +111,7 @@ def random_build(seed: int, options: str) -> Build:
         fast_gathers=rng.random() < 0.5,
         skipped=rng.choice(_SKIPPABLE) if rng.random() < 0.1 else "",
         known=rng.choice([1, 1, 1, 1, 0.9, 0.7]),
+        general=rng.random() < 0.25,
     )
 
 

@@ -18,20 +18,26 @@ import trio
 import clq
 from clq.compiler import debugging
 from clq.compiler.abi import Facts
-from clq.compiler.cpu.code import CpuTarget
+from clq.compiler.cpu import llvm
+from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.cpu.generate import warm_up
 from clq.compiler.frontend import Unit, compile_source
 from clq.compiler.request import CodegenRequest
+from clq.devices.cpu import encoding, history, library
 from clq.devices.cpu.device import CpuDevice
+from clq.devices.cpu.executable import CpuExecutable, Variant
+from clq.devices.cpu.variants import Tuner
 from clq.devices.executable import Executable, ProgramState
 from clq.program.origins import FromLink
 from clq.system import cache
 from tools.soak.case import Build, Case
 from tools.soak.worker import Failed
 
-BUILDS = ("quick", "specialized")
+# A mixed launch starts on one of the other two builds, and moves to the other.
+BUILDS = ("quick", "specialized", "mixed")
 # The x86 features that a CPU lacks if its vectors have this width.
 _LACKED = {4: "avx|fma|f16c|amx|evex|vaes|vpclmul|sha512|sm3|sm4", 8: "avx512|avx10|amx|evex"}
+_MACHINE = llvm._machine
 
 _generated: dict[tuple[Any, ...], Any] = {}  # for one case: an eager program needs the quick build too
 
@@ -69,7 +75,10 @@ async def _check(unit: Unit, name: str, case: Case, builds: tuple[str, ...], wan
     async with clq.open_context([device]) as ctx:
         queue, executor = ctx.queue(), ctx.program("")._executor
         for build in builds:
-            program = clq.Program(executor, {device: FromLink(attrs.evolve(unit, eager=build != "quick"))})
+            device.build[:] = [build]
+            program = clq.Program(
+                executor, {device: FromLink(attrs.evolve(unit, eager=build == "specialized"))}
+            )
             arrays = launch.arrays()
             buffers = {id(array): ctx.buffer(array, copy=False) for array in arrays}
             args = [buffers[id(array)] for array in arrays]
@@ -110,6 +119,7 @@ class _Device(CpuDevice):
     """The CPU, with the target and the facts that a case asks for."""
 
     case: Case
+    build: list[str] = attrs.Factory(list)  # the one that the next program gets
 
     @classmethod
     def of(cls, case: Case) -> "_Device":
@@ -121,8 +131,25 @@ class _Device(CpuDevice):
         return _target_for(self.case.build, await super()._target())
 
     async def _load(self, request: CodegenRequest, program: ProgramState) -> Executable:
-        program.generate, program.generate_later = partial(_generate, self.case), _never
-        return await super()._load(request, program)
+        program.generate = partial(_generate, self.case)
+        executable = await super()._load(request, program)
+        if self.build == ["mixed"]:
+            assert isinstance(executable, CpuExecutable)
+            _mix(executable, backwards=self.case.launch.seed % 4 == 0)
+        return executable
+
+    def _history(self, request: CodegenRequest, target: CpuTarget) -> history.History:
+        return _Forgetful("", request.signature)
+
+
+def _mix(executable: CpuExecutable, *, backwards: bool) -> None:
+    """Backwards, a launch leaves a build whose tasks may go in any order, as it leaves a general one."""
+    codes = [code for code in _generated.values() if isinstance(code, CpuCode)]
+    for index, code in enumerate(codes[::-1] if backwards else codes):
+        variant = Variant(history.Build(code, Facts()), sample_ns=1 << 62)
+        executable._variants[variant.address] = variant
+        library.load().clq_set_variant(executable._address, index, variant.address)
+    encoding.KernelHead.from_buffer(executable._record).starts_quick = True
 
 
 def _target_for(build: Build, host: CpuTarget) -> CpuTarget:
@@ -133,24 +160,33 @@ def _target_for(build: Build, host: CpuTarget) -> CpuTarget:
 
 
 async def _generate(case: Case, function: Callable[..., Any], *args: Any) -> Any:
-    args = tuple(_some_of(arg, case) if isinstance(arg, Facts) else arg for arg in args)
+    args = tuple(_some_of(arg, case, args[0]) if isinstance(arg, Facts) else arg for arg in args)
     key = (function, *(arg for arg in args if isinstance(arg, Facts)))
     if key not in _generated:
         settings = debugging.current()
         settings = attrs.evolve(settings, verify=True, skip=(*settings.skip, *case.build.skipped.split()))
         try:
-            _generated[key] = debugging.call_with(settings, function, args)
+            with mock.patch.object(llvm, "_machine", _unoptimizing if case.build.fast_codegen else _MACHINE):
+                _generated[key] = debugging.call_with(settings, function, args)
         except Exception as error:
             raise clq.BuildError("".join(traceback.format_exception(error, limit=-6))) from None
     return _generated[key]
 
 
-def _some_of(facts: Facts, case: Case) -> Facts:
+def _unoptimizing(triple: str, cpu: str, features: str, level: int) -> Any:
+    return _MACHINE(triple, cpu, features, 0)
+
+
+def _some_of(facts: Facts, case: Case, request: CodegenRequest) -> Facts:
+    if case.build.general:
+        facts = Tuner(request.signature).for_any_size(facts)
     rng, known = Random(case.launch.seed), case.build.known
     words = tuple(word for word in facts.words if rng.random() < known)
     return attrs.evolve(facts, words=words, disjoint=facts.disjoint and rng.random() < known)
 
 
-async def _never(function: Callable[..., Any], *args: Any) -> Any:
+class _Forgetful(history.History):
     """A slow first launch must not start a build of its own."""
-    await trio.sleep_forever()
+
+    def observe(self, facts: Facts, ns: int) -> None:
+        return None

@@ -30,6 +30,7 @@ class CpuCode:
     object_file: bytes
     # A task is a tile of this many work-items, or one work-group if there is no tile.
     tile: Size3 | None
+    task_axes: Size3  # along which successive tasks go, the fastest first
     local_bytes: int  # of the __local variables that the kernel declares
     private_bytes: int  # of one work-item's arrays
     chunk: Size3  # the work-items that run together

@@ -100,9 +100,11 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
     kernel, plan = chunk.kernel, chunk.plan
     x, y, z = plan.chunk
     shape = (z, y, x) if kernel.xz_swapped else (x, y, z)
+    axes = (1, 0, 2) if plan.column_major else (0, 1, 2)
     return CpuCode(
         object_file=b"",
         tile=None if plan.grouped else shape,
+        task_axes=(2 - axes[0], 2 - axes[1], 0) if kernel.xz_swapped else axes,
         local_bytes=sum(each.size or 0 for each in kernel.objects() if each.space is Space.LOCAL),
         private_bytes=private,
         chunk=shape,

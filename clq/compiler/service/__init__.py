@@ -45,6 +45,18 @@ def call(
     return cast(T, pickle.loads(cache.load(key) or pool.gate.run(key, build, stopper)))
 
 
+def key_of(function: Callable[..., Any], arguments: Sequence[Any]) -> str:
+    """Names a call's result in the build cache."""
+    request = _request(debugging.call_with, (debugging.current(), function, tuple(arguments)))
+    return cache.key_of([fingerprint(), request])
+
+
+def cached(function: Callable[..., T], arguments: Sequence[Any]) -> T | None:
+    """What `call` would return, if the cache has it."""
+    result = cache.load(key_of(function, arguments))
+    return None if result is None else cast(T, pickle.loads(result))
+
+
 def _request(function: Callable[..., Any], arguments: Sequence[Any]) -> bytes:
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream)

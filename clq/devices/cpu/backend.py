@@ -1,7 +1,6 @@
 """The host's side of the native ring."""
 
 import ctypes
-import math
 import os
 import struct
 import weakref
@@ -9,14 +8,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from io import FileIO
 from typing import NamedTuple
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary
 
 import trio
 
-from clq.compiler.abi import Facts
 from clq.devices.backend import Backend, Halt, Report
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.executable import EXECUTABLES, CpuExecutable
+from clq.devices.cpu.optimizer import Optimizer
 from clq.devices.work import Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.failures import add_notes
@@ -67,9 +66,7 @@ class CpuBackend(Backend):
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
         self._collecting = self._is_streaming = self._is_running = False
         self._in_trio = trio_entry()
-        self._want_variant, self._wanted = trio.open_memory_channel[tuple[ref[CpuExecutable], Facts]](
-            math.inf
-        )
+        self._optimizer = Optimizer()
         try:
             self._start()
         except Error:
@@ -110,7 +107,7 @@ class CpuBackend(Backend):
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._build_variants)
+            nursery.start_soon(self._optimizer.serve)
             while True:
                 await self._collect_in_batches()
                 await trio.lowlevel.checkpoint()  # Those who waited go first.
@@ -127,6 +124,7 @@ class CpuBackend(Backend):
 
     def close(self) -> None:
         self.abort()
+        self._optimizer.close()
         self._alarm_writer.close()
         self._alarm.close()
 
@@ -151,12 +149,6 @@ class CpuBackend(Backend):
         self._native.clq_set_alarm(self._ring, alarm)
         await trio.lowlevel.wait_readable(self._alarm)
         self._alarm.read(64)
-
-    async def _build_variants(self) -> None:
-        async for kernel, facts in self._wanted:
-            if executable := kernel():
-                await executable.improve(facts)
-            del executable
 
     def _gather(self, collect: Callable[..., int]) -> int:
         """Reports one batch of completions, and returns their number."""
@@ -192,8 +184,8 @@ class CpuBackend(Backend):
             executable = EXECUTABLES[note.kernel]
             if note.report:
                 self._reviews.append(_Review(note.ticket, note.job, executable.review_in_steps(note)))
-            elif facts := executable.sample(note):
-                self._in_trio(self._want_variant.send_nowait, (ref(executable), facts))
+            elif optimization := executable.sample(note):
+                self._in_trio(self._optimizer.add, optimization)
 
     def _review(self) -> None:
         """Works on the reviews, in order, until one takes more than a step: the loop must not stall."""

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
@@ -13,7 +13,8 @@ from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.cpu import library
 from clq.devices.cpu.backend import CpuBackend
-from clq.devices.cpu.executable import CpuExecutable, load_variant
+from clq.devices.cpu.executable import CpuExecutable
+from clq.devices.cpu.history import Build, History, history_of
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.host import aligned
@@ -41,7 +42,16 @@ class CpuDevice(Device):
         code = await program.generate(tasks.cpu_code, request, target, None)
         if program.variables is None and request.has_variables:
             await _make_variables(request, program)
-        return CpuExecutable(program, request, target, code, await load_variant(code, Facts()))
+        request = evolve(request, pointers_escape=code.pointers is not None)  # as later builds must agree
+        quick, history = await in_thread(
+            "loading a kernel", lambda: (Build(code, Facts()), self._history(request, target))
+        )
+        executable = CpuExecutable(program, request, target, quick, history)
+        await executable.catch_up()
+        return executable
+
+    def _history(self, request: CodegenRequest, target: CpuTarget) -> History:
+        return history_of(request, target)
 
     async def _assembly(self, request: CodegenRequest, program: ProgramState) -> str:
         target = await self._target()

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from ctypes import c_double, c_uint64
 from itertools import accumulate, starmap
 
-from clq.compiler import abi
+from clq.compiler import abi, faults
 from clq.compiler.cpu.code import CpuCode
 from clq.compiler.signature import Kind, Signature
 from clq.devices.work import Copy, Fill
 
-MAX_VARIANTS = 9
+MAX_VARIANTS = 10
+_UPGRADED_SITE = 1 << 30
 _NOTHING, _LAUNCH, _COPY, _FILL = range(4)
 _READ_POINTER, _WRITTEN_POINTER, _LOCAL_MEMORY = range(3)
 # Each has a line in tests/devices/test_layouts.py, which names its fields and checks them against C.
 _SLOT = _FACT = _WORK_HEAD = struct.Struct("2Q")
-_VARIANT_HEAD = struct.Struct("Q3Q3Q2QQ2Q")
 _LAUNCH_HEAD = struct.Struct("2QQ")
 _COPY_BODY = struct.Struct("2Q2Q2Q3Q")
 _FILL_BODY = struct.Struct("3Q")
@@ -29,20 +29,33 @@ class KernelHead(ctypes.Structure):
 
     _fields_ = (
         ("variants", c_uint64 * MAX_VARIANTS),
+        ("generation", c_uint64),
+        ("starts_quick", c_uint64),
         ("variables", c_uint64),
         ("printf_bytes", c_uint64),
         ("ns_per_item", c_double),
-        ("unsampled_ns", c_uint64),
         ("slot_count", c_uint64),
+    )
+
+
+class VariantHead(ctypes.Structure):
+    """`struct variant`, up to its facts."""
+
+    _fields_ = (
+        ("entry", c_uint64),
+        *((name, c_uint64 * 3) for name in ("tile", "axes", "chunk")),
+        *((name, c_uint64) for name in ("fixed_scratch_bytes", "scratch_bytes_per_chunk", "tolerated")),
+        *((name, c_uint64) for name in ("last_used", "sample_ns", "unsampled_ns", "runs")),
+        *((name, c_uint64) for name in ("needs_disjoint", "fact_count")),
     )
 
 
 class Note(ctypes.Structure):
     """A launch that the host must see: one that waits for a verdict, or a sample of a hot kernel."""
 
-    _fields_ = tuple(
-        (name, c_uint64)
-        for name in ("ticket", "job", "kernel", "variant", "report", "printed", "block", "sampled_ns")
+    _fields_ = (
+        *((name, c_uint64) for name in ("ticket", "job", "kernel", "variant", "upgraded", "report")),
+        *((name, c_uint64) for name in ("printed", "block", "sampled_ns", "is_running")),
     )
 
 
@@ -62,10 +75,28 @@ def kernel(signature: Signature, written: frozenset[int], variables: int, printf
     return array("Q", b"".join([bytes(head), *slots]))
 
 
-def variant(entry: int, code: CpuCode, facts: abi.Facts, tolerated: "array[int]") -> "array[int]":
-    shape = (*(code.tile or (0, 0, 0)), *code.chunk, code.fixed_scratch_bytes, code.scratch_bytes_per_chunk)
-    head = _VARIANT_HEAD.pack(entry, *shape, address_of(tolerated), facts.disjoint, len(facts.words))
-    return array("Q", b"".join([head, *starmap(_FACT.pack, facts.words)]))
+def variant(code: CpuCode, facts: abi.Facts, **fields: int) -> "array[int]":
+    head = VariantHead(
+        tile=code.tile or (0, 0, 0),
+        axes=code.task_axes,
+        chunk=code.chunk,
+        fixed_scratch_bytes=code.fixed_scratch_bytes,
+        scratch_bytes_per_chunk=code.scratch_bytes_per_chunk,
+        needs_disjoint=facts.disjoint,
+        fact_count=len(facts.words),
+        **fields,
+    )
+    return array("Q", b"".join([bytes(head), *starmap(_FACT.pack, facts.words)]))
+
+
+def report_part(report: bytes, *, upgraded: bool) -> bytes:
+    """What one variant has reported of a launch that moved to another."""
+    stop, faulted, reads, _ = faults.REPORT_HEAD.unpack_from(report)
+    fault, *records = faults.RECORD.iter_unpack(report[faults.FAULT_OFFSET :])
+    mark = _UPGRADED_SITE * upgraded
+    own = [record for record in records[:reads] if record[0] & _UPGRADED_SITE == mark]
+    head = faults.REPORT_HEAD.pack(stop, faulted and fault[0] & _UPGRADED_SITE == mark, len(own), 0)
+    return head + b"".join(faults.RECORD.pack(site & ~mark, *rest) for site, *rest in [fault, *own])
 
 
 def launch_head(kernel_address: int, block_bytes: int) -> bytes:

@@ -3,58 +3,66 @@
 import ctypes
 from array import array
 from collections.abc import Generator
-from contextlib import suppress
 from functools import partial
-from weakref import WeakValueDictionary
+from itertools import chain, count
+from weakref import WeakMethod, WeakValueDictionary
 
-from attrs import evolve
+import trio
 
 from clq.compiler import printf
 from clq.compiler.abi import Facts
-from clq.compiler.cpu.code import CpuCode, CpuTarget
+from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.faults import REPORT_BYTES
 from clq.compiler.pointers import block_bytes
 from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
-from clq.devices.cpu.variants import Tuner
-from clq.devices.executable import Executable, Generate, ProgramState
+from clq.devices.cpu.history import Build, History
+from clq.devices.cpu.optimizer import Optimization
+from clq.devices.executable import Executable, ProgramState
 from clq.devices.offload import in_thread
-from clq.errors import BuildError, Error
-from clq.system.process import is_transient
+from clq.errors import Error
 
+# The running time that one sample stands for. Each may wake the host, which optimized code would feel.
+_QUICK_SAMPLE_NS, _SAMPLE_NS = 250_000, 10_000_000
+_MAX_UNFINISHED, _CATCH_UP_SECONDS = 2, 3
 # By the address of their native records.
 EXECUTABLES: "WeakValueDictionary[int, CpuExecutable]" = WeakValueDictionary()
 
 
 class Variant:
-    """One loaded build of a kernel, which serves the launches for which its facts hold."""
+    """A build as one program's kernel has it. It serves the launches for which its facts hold."""
 
-    def __init__(self, code: CpuCode, facts: Facts) -> None:
-        from clq.devices.cpu.loader import LoadedCode
-
-        self.sites = code.sites
-        self.tolerated = array("B", bytes(len(code.sites.sites) + 1))
-        self._loaded = LoadedCode(code.object_file)
-        self._record = encoding.variant(self._loaded.entry, code, facts, self.tolerated)
+    def __init__(self, build: Build, sample_ns: int) -> None:
+        self.build, self.sites = build, build.code.sites
+        self.tolerated = array("B", bytes(len(self.sites.sites) + 1))
+        self._record = encoding.variant(
+            build.code,
+            build.facts,
+            entry=build.loaded.entry,
+            tolerated=encoding.address_of(self.tolerated),
+            last_used=encoding.address_of(build.last_used),
+            sample_ns=sample_ns,
+        )
         self.address = encoding.address_of(self._record)
 
-
-async def load_variant(code: CpuCode, facts: Facts) -> Variant:
-    return await in_thread("loading a kernel", partial(Variant, code, facts))
+    @property
+    def is_running(self) -> bool:
+        return bool(encoding.VariantHead.from_buffer(self._record).runs)
 
 
 class CpuExecutable(Executable):
-    """A kernel's native record and its variants. The first serves every launch; none is ever removed."""
+    """A kernel's native record and its variants. The first is the quick build, which serves every launch."""
 
     def __init__(
         self,
         program: ProgramState,
         request: CodegenRequest,
         target: CpuTarget,
-        code: CpuCode,
-        generic: Variant,
+        quick: Build,
+        history: History,
     ) -> None:
+        code = quick.code
         super().__init__(
             program,
             local_bytes=code.local_bytes,
@@ -65,40 +73,44 @@ class CpuExecutable(Executable):
             resources={"width": code.width},
             object_file=code.object_file,
         )
-        self._request, self._target = evolve(request, pointers_escape=code.pointers is not None), target
-        self._tuner = Tuner(request.signature)
+        self._request, self._target = request, target
+        self._quick, self._history = quick, history
+        self._eager: Build | None = None
         self._block_bytes = block_bytes(request.signature, code.pointers)
         variables = program.variables.address if program.variables else 0
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
         self._record = encoding.kernel(request.signature, code.written, variables, printf_bytes)
         self._address = encoding.address_of(self._record)
-        self._variants: dict[int, Variant] = {}
-        self._add(generic)
-        self._has_warned = False
+        self._variants: dict[int, Variant] = {}  # by address; also replaced ones, which may still run
+        self._adopt()
         self.head = encoding.launch_head(self._address, self._block_bytes)
         EXECUTABLES[self._address] = self
 
+    async def catch_up(self) -> None:
+        """Makes the builds that contexts have twice been too short-lived for, if that does not take long."""
+        with trio.move_on_after(_CATCH_UP_SECONDS):
+            for facts, attempts in list(self._history.unfinished.items()):
+                if attempts == _MAX_UNFINISHED and self._history.claim(facts):
+                    await self._optimization(facts, is_awaited=True).run()
+
     async def specialize(self, block: bytes) -> None:
-        if self._free_index() == 1:
+        if self._eager is None:
             facts = self._facts_of(block)
-            await self._build(self.program.generate, facts)
-            self._tuner.plan(facts)
+            code = await self.program.generate(tasks.cpu_code, self._request, self._target, facts)
+            self._eager = await in_thread("loading a kernel", partial(Build, code, facts))
+            self._adopt()
 
-    def sample(self, note: encoding.Note) -> Facts | None:
-        """Returns the facts of a variant that has become worth building."""
+    def sample(self, note: encoding.Note) -> Optimization | None:
+        """Returns a build that has become worth making."""
+        # The ring's lock has been taken since these were replaced, so no launch is about to start on them.
+        for address in self._variants.keys() - self._installed():
+            if not self._variants[address].is_running:
+                del self._variants[address]
+        if self._adopted is not self._history.builds:  # through another program
+            self._adopt()
         facts = self._facts_of(ctypes.string_at(note.block, self._block_bytes))
-        return self._tuner.observe(facts, note.sampled_ns)
-
-    async def improve(self, facts: Facts) -> None:
-        """Builds a variant in the background. If that fails, the code that it has is right, only slower."""
-        try:
-            await self._build(self.program.generate_later, facts)
-        except BaseException as error:
-            if not isinstance(error, Error) or is_transient(error):
-                self._tuner.withdraw(facts)
-            if not isinstance(error, Exception):
-                raise
-            self._report_failure(error)
+        wanted = self._history.observe(facts, note.sampled_ns)
+        return None if wanted is None else self._optimization(wanted, is_awaited=bool(note.is_running))
 
     def review_in_steps(self, note: encoding.Note) -> Generator[None, None, Error | None]:
         """Passes on what a launch printed and read astray. Returns the error that fails it, if any."""
@@ -107,42 +119,50 @@ class CpuExecutable(Executable):
         if note.printed:
             printed = (ctypes.c_char * printf.BUFFER_BYTES).from_address(note.printed)
             unprinted = yield from self.print_in_steps(memoryview(printed))
+        if not note.upgraded:
+            return self._judge_for(variant, report) or unprinted
+        early = self._judge_for(variant, encoding.report_part(report, upgraded=False))
+        late = self._judge_for(self._variants[note.upgraded], encoding.report_part(report, upgraded=True))
+        return early or late or unprinted
+
+    def _judge_for(self, variant: Variant, report: bytes) -> Error | None:
         error = self.judge(variant.sites, report)
         # Where pointers are followed, a place that has read outside may next read a buffer that is gone.
         if self.program.warned and not (self.pointers and self.pointers.follows):
             for number, site in enumerate(variant.sites.sites):
                 variant.tolerated[number] = site.place in self.program.warned
-        return error or unprinted
+        return error
 
     def _facts_of(self, block: bytes) -> Facts:
-        return self._tuner.facts_of(block, library.load().clq_disjoint(self._address, block))
+        return self._history.tuner.facts_of(block, library.load().clq_disjoint(self._address, block))
 
-    async def _build(self, generate: Generate, facts: Facts) -> None:
-        code = await generate(tasks.cpu_code, self._request, self._target, facts)
-        self._add(await load_variant(code, facts))
+    def _optimization(self, facts: Facts, *, is_awaited: bool) -> Optimization:
+        adopt = WeakMethod(self._adopt)
 
-    def _report_failure(self, error: Exception) -> None:
-        cause = (
-            error.log
-            if isinstance(error, BuildError)
-            else str(error)
-            if isinstance(error, Error)
-            else repr(error)
+        def on_end() -> None:
+            if alive := adopt():
+                alive()
+
+        return Optimization(
+            self._history, self._request, self._target, facts, self.program, on_end, is_awaited
         )
-        problem = f"{self._request.signature.name}: the specialized build failed, so slower code runs"
-        self.notes = tuple(dict.fromkeys([*self.notes, f"{problem}:\n{cause}"]))
-        if not self._has_warned:
-            self._has_warned = True
-            summary = cause.partition("\n")[0]
-            with suppress(Exception):  # A filter may make it an error, but no command has failed.
-                self.program.warn(f"{problem}; see the build log: {summary}")
 
-    def _free_index(self) -> int:
-        """By the native record, which is right however `_add` was interrupted."""
-        return sum(map(bool, self._record[: encoding.MAX_VARIANTS]))
+    def _installed(self) -> list[int]:
+        """By the native record, which is right however `_adopt` was interrupted."""
+        return list(filter(None, self._record[: encoding.MAX_VARIANTS]))
 
-    def _add(self, variant: Variant) -> None:
-        index = self._free_index()
-        if index < encoding.MAX_VARIANTS:
+    def _adopt(self) -> None:
+        """Installs the history's new builds, in the places of those that it has dropped."""
+        builds = self._history.builds
+        wanted = [self._quick, *builds, *filter(None, [self._eager])]
+        installed = [self._variants[address].build for address in self._installed()]
+        free = chain((at for at, build in enumerate(installed) if build not in wanted), count(len(installed)))
+        for build, index in zip((each for each in wanted if each not in installed), free, strict=False):
+            is_final = self._history.tuner.is_exact(build.facts)
+            variant = Variant(
+                build, _QUICK_SAMPLE_NS if build is self._quick else 0 if is_final else _SAMPLE_NS
+            )
             self._variants[variant.address] = variant
-            library.load().clq_add_variant(self._address, index, variant.address)
+            library.load().clq_set_variant(self._address, index, variant.address)
+        self.notes = (*self._quick.code.notes, *self._history.failures)
+        self._adopted = builds

@@ -19,7 +19,7 @@ _FUNCTIONS = {
     "clq_next_note": (c_bool, c_void_p, c_void_p),
     "clq_give_verdict": (None, c_void_p, c_void_p, c_bool),
     "clq_disjoint": (c_bool, c_void_p, c_char_p),
-    "clq_add_variant": (None, c_void_p, c_int, c_void_p),
+    "clq_set_variant": (None, c_void_p, c_int, c_void_p),
     "clq_stop": (None, c_void_p),
     "clq_free": (None, c_void_p),
     # These are called for each wait. With no declared arguments, ctypes takes half as long.

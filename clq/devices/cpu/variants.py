@@ -1,77 +1,140 @@
 """When a kernel is worth building again, and for which launches.
 
-The ring shows the host samples of the launches that no variant serves. Once they add up, a variant
-is built for the words of the launch block that stay the same.
+The ring shows the host samples of the launches whose variant does not know all of their launch block.
+
+- Time on the quick build calls for a way off it: a *specialized* variant if the kernel has had only one
+  shape, else a *general* one for the words that have never changed. If one of those changes too, the next
+  general variant knows no size or scalar at all.
+- Time on a general variant calls for a specialized one, if one shape takes much of that time or if more
+  words have stayed the same of late. Each such build doubles the time that the next must wait for.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 
 from clq.compiler import abi
 from clq.compiler.abi import Facts
 from clq.compiler.signature import Kind, Signature
 
-MAX_BUILDS = 8
-MAX_SHAPES = 3  # a kernel that alternates between this many launch blocks gets a variant for each
-HOT_NS = 10_000_000  # over two launches or more
+HOT_NS = 10_000_000  # on the quick build, over two launches or more
 VERY_HOT_NS = 50_000_000
+STEADY_NS = 100_000_000  # on general variants
+_MAX_SIZELESS = 2  # general variants that know only stable words; the next knows nothing
+_MAX_DOUBLINGS, _MIN_SAMPLES = 5, 4
+
+
+def covers(wide: Facts, narrow: Facts) -> bool:
+    """Whether a variant for `wide` serves every launch that one for `narrow` does."""
+    return wide.disjoint <= narrow.disjoint and set(narrow.words).issuperset(wide.words)
+
+
+class _Window:
+    """The samples since the last decision."""
+
+    def __init__(self, debt_ns: int = 0) -> None:
+        self.ns = -debt_ns
+        self.shapes: Counter[Facts] = Counter()
+
+    def add(self, facts: Facts, ns: int) -> None:
+        self.ns += ns
+        if self.ns > 0:
+            self.shapes[facts] += 1
 
 
 class Tuner:
-    """One kernel's policy of specialization. It plans at most MAX_BUILDS variants, none of them twice."""
+    """One kernel's policy of specialization. It plans no variant that it has, or that is being built."""
 
     def __init__(self, signature: Signature) -> None:
-        self._offsets = _fact_offsets(signature)
-        self._planned: list[Facts] = []
+        self._offsets, self._stable = _fact_offsets(signature), _stable_offsets(signature)
+        self._planned: dict[Facts, bool] = {}  # with whether it is built
         self._invariant: Facts | None = None  # what has held for every sample so far
-        self._shapes: Counter[Facts] = Counter()  # of the samples since the last plan
-        self._ns = 0
-        self._back_off_ns = HOT_NS
+        self._quick, self._general = _Window(), _Window()
+        self._back_off_ns, self._doublings = HOT_NS, 0
 
     def facts_of(self, block: bytes, disjoint: bool) -> Facts:
         words = memoryview(block).cast("Q")
         return Facts(tuple((offset, words[offset // 8]) for offset in self._offsets), disjoint)
 
+    def is_exact(self, facts: Facts) -> bool:
+        return len(facts.words) == len(self._offsets)
+
+    def for_any_size(self, facts: Facts) -> Facts:
+        return Facts(tuple(filter(self._outlasts_sizes, facts.words)), facts.disjoint)
+
+    def serving(self, facts: Facts) -> list[Facts]:
+        """The variants, built or only planned, that serve such launches."""
+        return [each for each in self._planned if covers(each, facts)]
+
+    def has_fallback(self, facts: Facts) -> bool:
+        """Whether its launches would keep off the quick build without their variant."""
+        return any(self._planned[each] and each != facts for each in self.serving(facts))
+
     def observe(self, facts: Facts, ns: int) -> Facts | None:
         """Takes a sample that stands for `ns` of running. Returns what to build now, if anything."""
-        self._invariant = _common(self._invariant or facts, facts)
-        if any(_common(planned, facts) == planned for planned in self._planned):
+        self._invariant = _common([self._invariant or facts, facts])
+        serving = self.serving(facts)
+        if any(self.is_exact(each) or not self._planned[each] for each in serving):
             return None
-        self._ns += ns
-        if len(self._shapes) <= MAX_SHAPES or facts in self._shapes:
-            self._shapes[facts] += 1
-        if self._ns < (HOT_NS if self._shapes.total() > 1 else VERY_HOT_NS):
-            return None
-        choice = self._choose(self._invariant)
+        choice = self._refine(facts, ns) if serving else self._leave_quick(facts, ns, self._invariant)
         if choice is not None:
             self.plan(choice)
         return choice
 
-    def plan(self, facts: Facts) -> None:
-        self._planned.append(facts)
-        self._shapes.clear()
-        self._ns = 0
+    def plan(self, facts: Facts, *, is_built: bool = False) -> None:
+        self._planned[facts] = is_built
+        self._invariant = _common([self._invariant or facts, facts])
+
+    def forget(self, facts: Facts) -> None:
+        self._planned.pop(facts, None)
 
     def withdraw(self, facts: Facts) -> None:
         """A planned build may succeed another time. Each try waits four times as long as the last."""
-        self._planned = [planned for planned in self._planned if planned != facts]
+        self.forget(facts)
         self._back_off_ns *= 4
-        self._ns = -self._back_off_ns
+        self._quick, self._general = _Window(self._back_off_ns), _Window(self._back_off_ns)
 
-    def _choose(self, invariant: Facts) -> Facts | None:
-        if len(self._planned) >= MAX_BUILDS - 1:
-            return Facts()
-        if len(self._shapes) > MAX_SHAPES or len(self._planned) > MAX_SHAPES:
-            return invariant
-        ((commonest, times),) = self._shapes.most_common(1)
-        if times > 1 or not (self._planned or len(self._shapes) > 1):
+    def _leave_quick(self, facts: Facts, ns: int, invariant: Facts) -> Facts | None:
+        window = self._quick
+        window.add(facts, ns)
+        if window.ns < (HOT_NS if window.shapes.total() > 1 else VERY_HOT_NS):
+            return None
+        self._quick = _Window()
+        ((commonest, times),) = window.shapes.most_common(1)
+        if not self._planned and 4 * times >= 3 * window.shapes.total():
             return commonest
-        # So far every sample differs. A few more will tell an alternation from a counter.
-        return None
+        if all(map(self.is_exact, self._planned)):
+            return invariant
+        if sum(all(map(self._outlasts_sizes, each.words)) for each in self._planned) >= _MAX_SIZELESS:
+            return Facts()
+        return self.for_any_size(invariant)
+
+    def _outlasts_sizes(self, word: tuple[int, int]) -> bool:
+        offset, value = word
+        return offset in self._stable or (offset < abi.LOCAL_SIZE and value == 1)  # an unused axis
+
+    def _refine(self, facts: Facts, ns: int) -> Facts | None:
+        if not all(self._planned.values()):
+            return None  # One at a time, and none after a build has failed.
+        window = self._general
+        window.add(facts, ns)
+        if window.ns < STEADY_NS << self._doublings or window.shapes.total() < _MIN_SAMPLES:
+            return None
+        self._general = _Window()
+        ((choice, times),) = window.shapes.most_common(1)
+        if times == 1 or 4 * times < window.shapes.total():
+            choice = _common(window.shapes)
+        if any(each.words == choice.words for each in self.serving(choice)):
+            return None
+        if not self.has_fallback(choice):  # The samples are from variants that have little in common.
+            return None
+        self._doublings = min(self._doublings + 1, _MAX_DOUBLINGS)
+        return choice
 
 
-def _common(a: Facts, b: Facts) -> Facts:
-    others = set(b.words)
-    return Facts(tuple(word for word in a.words if word in others), a.disjoint and b.disjoint)
+def _common(shapes: Iterable[Facts]) -> Facts:
+    first, *others = shapes
+    shared = set(first.words).intersection(*(each.words for each in others))
+    return Facts(tuple(sorted(shared)), first.disjoint and all(each.disjoint for each in others))
 
 
 def _fact_offsets(signature: Signature) -> list[int]:
@@ -80,4 +143,15 @@ def _fact_offsets(signature: Signature) -> list[int]:
     for parameter, start in zip(signature.parameters, abi.slot_offsets(signature), strict=False):
         address_bytes = 8 if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.IMAGE) else 0
         offsets += range(start + address_bytes, start + abi.slot_size(parameter), 8)
+    return offsets
+
+
+def _stable_offsets(signature: Signature) -> set[int]:
+    """Of the words that seldom follow the size of the data: groups, local memory, samplers and formats."""
+    offsets = set(range(abi.LOCAL_SIZE, abi.PRINTF_BUFFER, 8))
+    for parameter, start in zip(signature.parameters, abi.slot_offsets(signature), strict=False):
+        if parameter.kind in (Kind.LOCAL, Kind.SAMPLER):
+            offsets.update(range(start, start + abi.slot_size(parameter), 8))
+        elif parameter.kind is Kind.IMAGE:  # its depth and channels, and their type and order
+            offsets.update((start + abi.POINTER.size + 8, start + abi.POINTER.size + 16))
     return offsets

@@ -1,5 +1,7 @@
 import errno
+import struct
 import warnings
+from collections import Counter
 from itertools import cycle, islice
 
 import numpy as np
@@ -7,10 +9,13 @@ import pytest
 import trio
 
 import clq
+from clq.compiler import abi
 from clq.compiler.abi import Facts
 from clq.compiler.signature import DataType, Kind, Parameter, Signature
 from clq.devices.cpu import variants
-from clq.devices.cpu.variants import MAX_BUILDS, Tuner
+from clq.devices.cpu.device import CpuDevice
+from clq.devices.cpu.history import History
+from clq.devices.cpu.variants import Tuner
 from clq.system.shortage import Shortage
 from tests.helpers import KERNELS, ints
 
@@ -19,13 +24,27 @@ INT = DataType("int", 4, "i4")
 SIGNATURE = Signature("k", (Parameter("x", "", Kind.GLOBAL, INT), Parameter("n", "", Kind.VALUE, INT)))
 
 
-def shape(*values, disjoint=True):
-    return Facts(tuple((8 * n, value) for n, value in enumerate(values)), disjoint)
+def shape(size, n=0, group=16, disjoint=True):
+    block = abi.HEADER.pack(size, 1, 1, group, 1, 1, 0, 0, 0, 1, 0, 0, 0) + struct.pack(
+        "4Q", 0, *[4 * size] * 2, n
+    )
+    return Tuner(SIGNATURE).facts_of(block, disjoint)
+
+
+def without(facts, *offsets):
+    return Facts(tuple(word for word in facts.words if word[0] not in offsets), facts.disjoint)
+
+
+SIZES, N = (0, 112, 120), 128
 
 
 def builds(samples, ns=MS):
-    tuner = Tuner(SIGNATURE)
-    return [facts for sample in samples if (facts := tuner.observe(sample, ns))]
+    tuner, built = Tuner(SIGNATURE), []
+    for sample in samples:
+        if facts := tuner.observe(sample, ns):
+            tuner.plan(facts, is_built=True)
+            built.append(facts)
+    return built
 
 
 def test_addresses_are_never_facts():
@@ -34,25 +53,50 @@ def test_addresses_are_never_facts():
 
 
 def test_only_a_hot_kernel_is_built_again():
-    assert builds([shape(1)] * 9) == builds([shape(1)], 40 * MS) == []
-    assert builds([shape(1)] * 99) == builds([shape(1)], 50 * MS) == [shape(1)]
+    assert builds([shape(2)] * 9) == builds([shape(2)], 40 * MS) == []
+    assert builds([shape(2)] * 999) == builds([shape(2)], 50 * MS) == [shape(2)]
 
 
 @pytest.mark.parametrize("ns", [MS, 20 * MS])
-def test_alternating_shapes_get_a_variant_each(ns):
-    shapes = [shape(1, 5), shape(2, 5), shape(3, 5, disjoint=False)]
-    assert set(builds(islice(cycle(shapes), 200), ns)) == set(shapes)
+def test_alternating_shapes_get_a_general_variant_and_then_one_each(ns):
+    shapes = [shape(2), shape(3), shape(4)]
+    general, *others = builds(islice(cycle(shapes), 3000), ns)
+    assert general == without(shape(2), *SIZES) and Counter(others) == Counter(shapes)
+
+
+def test_fifty_sizes_in_turn_share_one_variant():
+    assert builds(shape(2 + n % 50, 7) for n in range(3000)) == [without(shape(2, 7), *SIZES)]
 
 
 def test_a_word_that_keeps_changing_is_dropped():
-    assert builds(shape(7, n) for n in range(10_000)) == [shape(7)]
+    assert builds(shape(7, n) for n in range(3000)) == [without(shape(7), N)]
 
 
-def test_builds_are_bounded_and_the_last_serves_all():
-    phases = [shape(*[1] * n, *[0] * (30 - n)) for n in range(30)]
-    built = builds(each for each in phases for _ in range(20))
-    assert len(built) == MAX_BUILDS
-    assert built[-1] == Facts()
+def test_a_new_size_falls_back_on_a_variant_for_any_size_and_then_gets_its_own():
+    built = builds(shape(size, n) for size in (2, 3, 4) for n in range(500))
+    assert built == [
+        without(shape(2), N),
+        without(shape(2), N, *SIZES),
+        *(without(shape(n), N) for n in (3, 4)),
+    ]
+
+
+def test_a_kernel_leaves_its_quick_build_for_good_after_a_few_changes():
+    changes = [(2,), (3,), (3, 1), (3, 1, 8), (3, 1, 8, False), (4, 2, 4, False), (5, 3, 2)]
+    built = builds(shape(*each) for each in changes for _ in range(10))
+    assert len(built) == 5 and built[-1] == Facts()
+
+
+def test_ever_new_shapes_are_built_ever_more_seldom():
+    assert len(builds((shape(2 + n // 20) for n in range(2000)), 10 * MS)) < 15
+
+
+@pytest.fixture(autouse=True)
+def no_history(monkeypatch):
+    """Each kernel starts as if it had never run."""
+    monkeypatch.setattr(
+        CpuDevice, "_history", lambda self, request, target: History("0" * 64, request.signature)
+    )
 
 
 def executable_of(kernel, queue):

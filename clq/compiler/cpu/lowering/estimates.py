@@ -4,7 +4,7 @@ from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.target import has_feature, is_x86
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.printer import constant_vector
-from clq.compiler.ir.values import Value, const, is_vector, lane_count, undefined, vector_type
+from clq.compiler.ir.values import Value, const, is_vector, lane_count, vector_type
 
 ESTIMATES = ("rsqrt_estimate", "recip_estimate")
 _ONE = const("float", 0x3F800000)
@@ -19,8 +19,8 @@ def estimate(build: Builder, target: CpuTarget, op: str, value: Value) -> Value:
         )
     name = "rsqrt" if op == "rsqrt_estimate" else "rcp"
     if count == 1:
-        four, first = vector_type(4, "float"), const("i32", 0)
-        padded = build.emit("insert", four, (undefined(four), value, first))
+        first = const("i32", 0)
+        padded = build.emit("insert", vector_type(4, "float"), (constant_vector([_ONE] * 4), value, first))
         return build.emit("extract", "float", (estimate(build, target, op, padded), first))
     if has_feature(target, "avx512vl"):
         everything = const(f"i{max(count, 8)}", -1)

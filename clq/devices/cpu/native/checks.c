@@ -27,6 +27,8 @@ struct frame {
     char data[16 * 16 * 8];  // for each element of the access, a vector of the lanes' values
 };
 
+_Thread_local uint32_t clq_site_mark;
+
 static uint64_t resolve(const struct frame *frame, int64_t size) {
     return size < 0 ? frame->launch[-size / 8] : (uint64_t)size;
 }
@@ -41,6 +43,7 @@ static bool is_reported(const struct clq_report *report, uint32_t site, bool is_
 
 static void record(struct frame *frame, const struct site *site, uint32_t number, int64_t offset, uint64_t x, int lane) {
     struct clq_report *report = frame->report;
+    number |= clq_site_mark;
     if (is_reported(report, number, site->is_fatal)) return;
     const uint64_t *origin = frame->launch + GLOBAL_OFFSET_WORD;
     struct clq_record found = {number, site->object, offset, resolve(frame, site->size), {

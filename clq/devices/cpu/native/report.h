@@ -3,7 +3,10 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum { CLQ_MAX_READS = 64 };
+enum { CLQ_MAX_READS = 64, CLQ_UPGRADED_SITE = 1 << 30 };
+
+// Each variant numbers its sites anew, so those of the one that a launch has moved to are marked.
+extern _Thread_local uint32_t clq_site_mark;
 
 struct clq_record {
     uint32_t site, object;

@@ -88,6 +88,9 @@ void notify_host(struct ring *ring, enum alarm at_least) {
 }
 
 void post_note(struct ring *ring, struct job *job) {
+    if (job->noted) return;  // as a sample, while it ran
+    job->noted = true;
+    job->next_note = NULL;
     *ring->last_note = job;
     ring->last_note = &job->next_note;
     ring->has_completions = true;
@@ -306,11 +309,11 @@ int clq_spin_wait(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
 struct note {
     struct job *ticket, *job;
     const struct kernel *kernel;
-    const struct variant *variant;
+    const struct variant *variant, *upgraded;
     const struct clq_report *report;  // NULL for a sample
     const char *printed;
     const struct header *block;
-    uint64_t sampled_ns;
+    uint64_t sampled_ns, is_running;
 };
 
 // Such a job is in no other list, so that `clq_stop` finds it even if the host has lost it.
@@ -326,9 +329,12 @@ bool clq_next_note(struct ring *ring, struct note *out) {
         if (!(ring->notes = job->next_note)) ring->last_note = &ring->notes;
         *out = (struct note){job->root, job, job->work->launch.kernel, .block = &job->work->launch.header,
                              .sampled_ns = job->sampled_ns};
-        if (job->run) {
+        job->noted = false;
+        out->is_running = !job->ended;
+        if (job->run && job->ended) {
             hold_for_verdict(ring, job);
             out->variant = job->run->plan.variant;
+            if (job->run->is_upgraded) out->upgraded = job->run->upgrade.plan.variant;
             out->report = &job->run->report;
             out->printed = job->run->printed;
         }

@@ -5,7 +5,7 @@
 #pragma once
 #include <pthread.h>
 
-#include "work.h"
+#include "upgrade.h"
 
 // How long a thread that has nothing to do spins before it sleeps. A host takes longer to send the next
 // job if it has to be woken first, or has a stream's completions to see to.
@@ -30,7 +30,7 @@ struct job {
     uint64_t started, ended, sampled_ns;
     uint32_t unfinished;  // predecessors
     enum outcome outcome;
-    bool finished, cancelled;
+    bool finished, cancelled, noted;
 };
 
 struct jobs {
@@ -52,7 +52,11 @@ struct run {
     uint64_t started;
     uint32_t threads, most_threads, share_count;
     bool open;  // to further threads
+    _Atomic uint64_t generation;  // of the kernel's variants, when they were last looked at
+    _Atomic uint64_t sampled_ns;  // how long it had run when it was last thought of as a sample
+    _Atomic bool is_upgraded;
     _Atomic bool out_of_memory;
+    struct upgrade upgrade;
     _Alignas(128) struct clq_report report;
     struct share shares[];
 };

@@ -4,10 +4,6 @@
 
 enum { PIECE_BYTES = 64 << 10, FILL_BLOCK_BYTES = 4096, COPY_BYTES_PER_NS = 16 };
 
-static uint64_t parts(uint64_t whole, uint64_t part) { return whole <= part ? 1 : (whole - 1) / part + 1; }
-
-static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
-
 static uint64_t tiles(const uint64_t size[3], const uint64_t tile[3]) {
     return parts(size[0], tile[0]) * parts(size[1], tile[1]) * parts(size[2], tile[2]);
 }
@@ -34,8 +30,9 @@ bool clq_disjoint(const struct kernel *kernel, const void *block) {
 }
 
 // Workers may be choosing a variant meanwhile.
-void clq_add_variant(struct kernel *kernel, int index, const struct variant *variant) {
+void clq_set_variant(struct kernel *kernel, int index, struct variant *variant) {
     kernel->variants[index] = variant;
+    kernel->generation++;
 }
 
 static bool serves(const struct variant *variant, const struct kernel *kernel, const void *block) {
@@ -44,11 +41,14 @@ static bool serves(const struct variant *variant, const struct kernel *kernel, c
     return !variant->needs_disjoint || clq_disjoint(kernel, block);
 }
 
+static uint64_t rank(const struct variant *variant) { return variant->fact_count + variant->needs_disjoint; }
+
 // Chosen only when the launch starts, so that launches already in the ring gain from a new variant.
-static const struct variant *best_variant(const struct kernel *kernel, const void *block) {
-    const struct variant *best = kernel->variants[0], *next;
+struct variant *best_variant(const struct work *work) {
+    const struct kernel *kernel = work->launch.kernel;
+    struct variant *best = kernel->variants[0], *next;
     for (int i = 1; i < MAX_VARIANTS && (next = kernel->variants[i]); i++)
-        if (next->fact_count >= best->fact_count && serves(next, kernel, block)) best = next;
+        if (rank(next) >= rank(best) && serves(next, kernel, &work->launch.header)) best = next;
     return best;
 }
 
@@ -61,8 +61,9 @@ static uint64_t local_argument_bytes(const struct kernel *kernel, const void *bl
     return 0;
 }
 
-static struct plan plan_launch(const struct kernel *kernel, const struct header *header) {
-    const struct variant *variant = best_variant(kernel, header);
+struct plan plan_launch(const struct work *work, struct variant *variant) {
+    const struct kernel *kernel = work->launch.kernel;
+    const struct header *header = &work->launch.header;
     bool tiled = variant->tile[0];
     uint64_t chunks = tiled ? 1 : tiles(header->local_size, variant->chunk);
     double items = (double)header->global_size[0] * header->global_size[1] * header->global_size[2];
@@ -81,7 +82,10 @@ static uint64_t fill_piece(const struct work *work) {
 }
 
 struct plan plan_work(const struct work *work) {
-    if (work->kind == LAUNCH) return plan_launch(work->launch.kernel, &work->launch.header);
+    if (work->kind == LAUNCH) {
+        const struct kernel *kernel = work->launch.kernel;
+        return plan_launch(work, kernel->starts_quick ? kernel->variants[0] : best_variant(work));
+    }
     if (work->kind == FILL)
         return (struct plan){.tasks = parts(work->fill.bytes, fill_piece(work)),
                              .expected_ns = work->fill.bytes / COPY_BYTES_PER_NS};

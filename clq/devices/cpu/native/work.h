@@ -5,7 +5,11 @@
 
 #include "report.h"
 
-enum { MAX_VARIANTS = 9, SCRATCH_ALIGNMENT = 128 };
+enum { MAX_VARIANTS = 10, SCRATCH_ALIGNMENT = 128 };
+
+static inline uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+static inline uint64_t parts(uint64_t whole, uint64_t part) { return whole <= part ? 1 : (whole - 1) / part + 1; }
 
 // The start of a launch block. See compiler/abi.py.
 struct header {
@@ -21,8 +25,13 @@ struct fact {
 struct variant {
     void (*entry)(const void *block, struct clq_report *, void *scratch, uint64_t first, uint64_t end);
     uint64_t tile[3];  // zeros if a task is a work-group
+    uint64_t axes[3];  // along which successive tasks go, the fastest first
     uint64_t chunk[3], fixed_scratch_bytes, scratch_bytes_per_chunk;
     uint8_t *tolerated;  // by site: whether its stray reads have been warned of
+    _Atomic uint64_t *last_used;  // a time
+    uint64_t sample_ns;           // the host sees one launch for this much running; 0 if it cannot do better
+    // The ring's lock guards these two.
+    uint64_t unsampled_ns, runs;
     uint64_t needs_disjoint, fact_count;
     struct fact facts[];
 };
@@ -34,12 +43,12 @@ struct slot {
 };
 
 struct kernel {
-    // The first has no facts and serves what no other does. Entries are added, and never changed.
-    const struct variant *_Atomic variants[MAX_VARIANTS];
+    // The first has no facts and serves what no other does. The others are added or replaced.
+    struct variant *_Atomic variants[MAX_VARIANTS];
+    _Atomic uint64_t generation;  // counts those changes
+    uint64_t starts_quick;        // for tests: each launch starts on the first variant, and then moves on
     uint64_t variables, printf_bytes;
-    // The ring's lock guards these two.
-    double ns_per_item;     // in the last launch; 0 before the first
-    uint64_t unsampled_ns;  // spent in the first variant since a launch was last shown to the host
+    double ns_per_item;  // in the last launch, or 0. The ring's lock guards it.
     uint64_t slot_count;
     struct slot slots[];
 };
@@ -66,11 +75,13 @@ struct work {
 };
 
 struct plan {
-    const struct variant *variant;  // of a launch
+    struct variant *variant;  // of a launch
     uint64_t tasks, scratch_bytes;
     double items, expected_ns;  // the latter is infinite if unknown
 };
 
 struct plan plan_work(const struct work *);
+struct plan plan_launch(const struct work *, struct variant *);
+struct variant *best_variant(const struct work *);
 void run_tasks(const struct work *, const struct plan *, struct clq_report *, void *scratch, uint64_t first,
                uint64_t end);

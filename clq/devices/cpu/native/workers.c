@@ -13,7 +13,8 @@ enum {
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
     GRAIN_NS = 1000000,         // how long a thread aims to go between two looks at the ring
     WORTH_A_VARIANT_NS = 2000,  // a shorter launch costs what it takes to start it, whatever its code
-    SAMPLE_NS = 250000,
+    LONG_LAUNCH_NS = 50000000,  // how often a launch that is still running may be shown to the host,
+    WORTH_A_BUILD_NS = 300000000,  // if it has this long to go
 };
 
 struct worker {
@@ -23,8 +24,6 @@ struct worker {
     void *scratch;
     uint64_t scratch_bytes, clock;
 };
-
-static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 
 // Zeros, whose pages cost nothing until they are touched.
 static void *fresh_pages(uint64_t bytes) {
@@ -73,6 +72,8 @@ static void close_run(struct ring *ring, struct run *run) {
 
 void recycle_run(struct ring *ring, struct job *job) {
     struct run *run = job->run;
+    if (run->plan.variant) run->plan.variant->runs--;
+    if (run->is_upgraded) run->upgrade.plan.variant->runs--;
     if (run->printed) munmap(run->printed, job->work->launch.header.printf_bytes);
     run->next = ring->spare_runs;
     ring->spare_runs = run;
@@ -95,6 +96,11 @@ static void complete_header(struct run *run, const struct kernel *kernel, struct
     if (!run->printed) run->out_of_memory = run->report.stop = 1;
 }
 
+static void use_variant(struct variant *variant, uint64_t now) {
+    variant->runs++;
+    atomic_store_explicit(variant->last_used, now, memory_order_relaxed);
+}
+
 static struct run *begin_run(struct ring *ring, struct job *job) {
     struct run *run = job->run = new_run(ring);
     if (!run) return NULL;
@@ -103,8 +109,12 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
     run->job = job;
     run->next = ring->runs;
     ring->runs = run;
+    if (job->work->kind == LAUNCH) {
+        const struct kernel *kernel = job->work->launch.kernel;
+        atomic_store_explicit(&run->generation, kernel->generation - kernel->starts_quick, memory_order_relaxed);
+        complete_header(run, kernel, &job->work->launch.header);
+    }
     run->plan = plan_work(job->work);
-    if (job->work->kind == LAUNCH) complete_header(run, job->work->launch.kernel, &job->work->launch.header);
     uint64_t tasks = run->plan.tasks;
     uint32_t shares = run->plan.expected_ns > WORTH_A_THREAD_NS ? least(tasks, ring->worker_count) : 1;
     for (uint64_t i = 0, next = 0; i < shares; i++) {
@@ -113,6 +123,7 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
     }
     run->share_count = shares;
     run->started = now_ns();
+    if (run->plan.variant) use_variant(run->plan.variant, run->started);
     if (!job->root->started) job->root->started = run->started;
     if (shares > 1) open_run(ring, run);
     return run;
@@ -120,8 +131,11 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
 
 static bool needs_verdict(const struct run *run) {
     if (run->report.faulted || run->printed) return true;
-    for (uint32_t i = 0; i < least(run->report.reads, CLQ_MAX_READS); i++)
-        if (!run->plan.variant->tolerated[run->report.read[i].site]) return true;
+    for (uint32_t i = 0; i < least(run->report.reads, CLQ_MAX_READS); i++) {
+        uint32_t site = run->report.read[i].site;
+        const struct plan *plan = site & CLQ_UPGRADED_SITE ? &run->upgrade.plan : &run->plan;
+        if (!plan->variant->tolerated[site & ~CLQ_UPGRADED_SITE]) return true;
+    }
     return false;
 }
 
@@ -129,11 +143,42 @@ static void measure(struct ring *ring, struct run *run, uint64_t ns) {
     struct job *job = run->job;
     struct kernel *kernel = job->work->launch.kernel;
     kernel->ns_per_item = (double)(ns + 1) * run->most_threads / run->plan.items;
-    if (run->plan.variant != kernel->variants[0] || ns < WORTH_A_VARIANT_NS) return;
-    if ((kernel->unsampled_ns += ns) < SAMPLE_NS) return;
-    job->sampled_ns = kernel->unsampled_ns;
-    kernel->unsampled_ns = 0;
+    struct variant *variant = run->plan.variant;
+    if (!variant->sample_ns || run->is_upgraded || ns < WORTH_A_VARIANT_NS) return;
+    if ((variant->unsampled_ns += ns) < variant->sample_ns) return;
+    job->sampled_ns = variant->unsampled_ns;
+    variant->unsampled_ns = 0;
     post_note(ring, job);
+}
+
+static bool has_long_to_go(const struct run *run, uint64_t ns) {
+    uint64_t left = 0;
+    for (uint32_t i = 0; i < run->share_count; i++) left += run->shares[i].end - run->shares[i].next;
+    return (double)ns * left > (double)WORTH_A_BUILD_NS * (run->plan.tasks - left);
+}
+
+// Between two claims, without the lock: moves a launch to a variant that has come since it started, or
+// shows a long one to the host, which may then build one. A launch moves at most once.
+static const struct upgrade *find_upgrade(struct ring *ring, struct run *run, uint64_t now) {
+    if (!run->plan.variant || !run->plan.variant->sample_ns) return NULL;
+    if (run->is_upgraded) return &run->upgrade;
+    struct job *job = run->job;
+    uint64_t generation = job->work->launch.kernel->generation, ns = now - run->started;
+    if (generation == run->generation && ns < run->sampled_ns + LONG_LAUNCH_NS) return NULL;
+    lock(ring);
+    if (run->is_upgraded) {
+        // Another thread was first.
+    } else if (generation != run->generation) {
+        run->generation = generation;
+        run->is_upgraded = plan_upgrade(&run->upgrade, job->work, &run->plan, ring->worker_count);
+        if (run->is_upgraded) use_variant(run->upgrade.plan.variant, now);
+    } else if (ns >= run->sampled_ns + LONG_LAUNCH_NS) {
+        job->sampled_ns = ns - run->sampled_ns;
+        run->sampled_ns = ns;
+        if (has_long_to_go(run, ns)) post_note(ring, job);
+    }
+    unlock(ring);
+    return run->is_upgraded ? &run->upgrade : NULL;
 }
 
 static void end_run(struct ring *ring, struct run *run, uint64_t now) {
@@ -153,20 +198,23 @@ static void end_run(struct ring *ring, struct run *run, uint64_t now) {
 }
 
 // Claims at most `most` tasks, and at most one `part` of those left, so that the threads end together.
-static uint64_t claim(struct share *share, uint64_t most, uint64_t part, uint64_t *first) {
+// After an upgrade, it goes on to the end of a slab.
+static uint64_t claim(struct share *share, uint64_t most, uint64_t part, const struct upgrade *upgrade,
+                      uint64_t *first) {
     uint64_t count;
     *first = atomic_load_explicit(&share->next, memory_order_relaxed);
     do {
         if (*first == share->end) return 0;
         count = least(most, (share->end - *first - 1) / part + 1);
+        if (upgrade) count = least(next_slab(upgrade, *first + count), share->end) - *first;
     } while (!atomic_compare_exchange_weak(&share->next, first, *first + count));
     return count;
 }
 
 // A guess that is too small costs a few calls, and one too large keeps the thread from other jobs.
-static uint64_t first_grain(const struct run *run, uint64_t parts) {
+static uint64_t first_grain(const struct run *run, uint64_t fewest) {
     double grains = run->plan.expected_ns / GRAIN_NS;
-    return (uint64_t)(run->plan.tasks / (grains > parts ? grains : parts)) + 1;
+    return (uint64_t)(run->plan.tasks / (grains > fewest ? grains : fewest)) + 1;
 }
 
 // Whether this thread should leave a long job to the others on it, and see to one that waits.
@@ -188,14 +236,18 @@ static bool work_on(struct worker *self, struct run *run) {
     uint64_t grain = first_grain(run, alone ? 4 : 32 * ring->worker_count), first, count;
     uint64_t joined = self->clock = alone ? run->started : now_ns();
     uint32_t others = 0;
+    const struct upgrade *upgrade = NULL;
     for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop;) {
-        if (!(count = claim(share, grain, alone ? 1 : 3 * ring->worker_count / run->share_count, &first))) {
+        if (!(count = claim(share, grain, alone ? 1 : 3 * ring->worker_count / run->share_count, upgrade, &first))) {
             // Lowest first: a kernel may spin until earlier groups have run.
             if (others == run->share_count) break;
             share = &run->shares[others++];
             continue;
         }
-        run_tasks(run->job->work, &run->plan, &run->report, self->scratch, first, first + count);
+        if (upgrade)
+            run_upgraded(upgrade, run->job->work, &run->plan, &run->report, self->scratch, first, first + count);
+        else
+            run_tasks(run->job->work, &run->plan, &run->report, self->scratch, first, first + count);
         uint64_t now = now_ns(), took = now - self->clock;
         self->clock = now;
         grain = took < GRAIN_NS / 2 ? least(2 * grain, run->plan.tasks) : took > GRAIN_NS ? grain / 2 + 1 : grain;
@@ -205,6 +257,8 @@ static bool work_on(struct worker *self, struct run *run) {
             open_run(ring, run);
             unlock(ring);
         }
+        if (!upgrade && (upgrade = find_upgrade(ring, run, now)))
+            if (!reserve_scratch(self, upgrade->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
         if (now - joined > GRAIN_NS && needed_elsewhere(ring, run)) return false;
     }
     if (self->scratch_bytes > KEPT_SCRATCH_BYTES) drop_scratch(self);
