@@ -141,6 +141,17 @@ class Fence:
 
 
 @frozen
+class Wait:
+    """The marks of a poll in a loop that only waits for other work-items, or at its end."""
+
+    place: Place
+    is_global: bool = False  # they may be of other groups
+    is_lock: bool = False  # they have started
+    is_barrier: bool = False  # nothing else can end it
+    has_ended: bool = False
+
+
+@frozen
 class Printf:
     """For each argument, the format first: "pointer", "number" or "struct", and how many operands it has."""
 

@@ -1,0 +1,374 @@
+"""Finds the loops in which a work-item may wait for another.
+
+OpenCL promises no progress to one that waits, but real kernels take locks and meet at barriers of their own.
+A loop *may spin* if it can ask memory the same question again and again, and only another work-item's write
+ends that. These are heuristics: a loop that they miss may hang, as on a GPU, and gives no wrong result.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from clq.compiler.analysis.dependence import Dependence
+from clq.compiler.analysis.fields import field_offset
+from clq.compiler.analysis.ranges import Ranges
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS, MemoryObject, Wait, target_of
+from clq.compiler.ir.values import Const, Instr, Phi, Value, operands_of
+
+_SHARED = SHARED_BY_THREADS | SHARED_BY_GROUP
+_CHOICES = ("phi", "select")
+_EXTREMES = ("min", "max", "umin", "umax", "fmin", "fmax")
+_NEUTRAL_OPERANDS = {"add": 0, "sub": 0, "or": 0, "xor": 0, "umax": 0, "max": 0, "and": -1, "umin": -1}
+_COMPARISONS = ("icmp", "fcmp")
+_MAX_WAYS = 64
+_MAX_STATE = 256  # phis and cells of a loop that only waits
+
+
+def is_cas(instr: Value) -> bool:
+    return instr.op == "atomic" and instr.attr.operation == "cmpxchg"
+
+
+class Spins:
+    """Of one function, whose loops are in normal form."""
+
+    def __init__(self, kernel: Kernel, loops: Loops) -> None:
+        self.kernel, self.loops = kernel, loops
+        self._polls: dict[Loop, _Polling | None] = {}
+
+    def may_spin(self, loop: Loop) -> bool:
+        """If so, a work-item in the same vector would never act. A barrier in the loop gives it its turn."""
+        return self._polling(loop) is not None and not any(each.op == "barrier" for each in _instrs(loop))
+
+    def wait(self, loop: Loop) -> Wait | None:
+        """For a loop that does nothing but wait for what the kernel itself writes."""
+        polling = self._polling(loop)
+        if polling is None or not polling.is_idle():
+            return None
+        signals = [each for each in polling.signals if each.op in ACCESSES and self._writers(each)]
+        if not signals:
+            return None
+        signal = max(signals, key=lambda each: target_of(each).space in SHARED_BY_THREADS)
+        is_lock = any(self._is_lock(each) for each in _with_parents(loop))
+        return Wait(
+            signal.attr.place,
+            is_global=target_of(signal).space in SHARED_BY_THREADS,
+            is_lock=is_lock,
+            is_barrier=not is_lock and any(self._awaits_groups(each, loop) for each in signals),
+        )
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.kernel, self.loops)
+
+    @cached_property
+    def writes(self) -> list[Instr]:
+        """Of the whole kernel, to memory that work-items share."""
+        instrs = (self.kernel.whole or self.kernel).instructions()
+        return [each for each in instrs if _changes(each) and target_of(each).space in _SHARED]
+
+    @cached_property
+    def _signalling(self) -> set[str]:
+        """The subroutines that may see what another work-item has done."""
+        found: set[str] = set()
+        for name, function in reversed(self.kernel.subroutines.items()):
+            instrs = list(function.instructions())
+            if any(_signals(instrs)) or any(each.op == "invoke" and each.attr in found for each in instrs):
+                found.add(name)
+        return found
+
+    def is_released(self, signal: Value) -> bool:
+        """Whether it takes something that another place gives back, as with a lock."""
+        return (
+            signal.op == "atomic"
+            and _changes(signal)
+            and any(
+                each.attr.place != signal.attr.place
+                and (isinstance(each.args[-1], Const) or each.attr.operation in ("and", "sub", "xor"))
+                for each in self._writers(signal)
+            )
+        )
+
+    def _polling(self, loop: Loop) -> "_Polling | None":
+        if loop not in self._polls:
+            instrs = _instrs(loop)
+            signals = [
+                *_signals(instrs),
+                *(i for i in instrs if i.op == "invoke" and i.attr in self._signalling),
+            ]
+            polling = _Polling(self, loop, signals) if signals else None
+            self._polls[loop] = polling if polling and polling.waits() else None
+        return self._polls[loop]
+
+    def _is_lock(self, loop: Loop) -> bool:
+        polling = self._polling(loop)
+        return polling is not None and any(map(self.is_released, polling.signals))
+
+    def _writers(self, signal: Value) -> list[Instr]:
+        """The writes to its object that may be to its place."""
+        target, offset = target_of(signal), signal.args[1]
+        field = field_offset(offset, target.element_size)
+        return [
+            each
+            for each in self.writes
+            if target_of(each) is target
+            and (
+                each.args[1] is offset or not (isinstance(offset, Const) and isinstance(each.args[1], Const))
+            )
+            and (field is None or field_offset(each.args[1], target.element_size) in (None, field))
+        ]
+
+    def _awaits_groups(self, signal: Value, loop: Loop) -> bool:
+        """Whether it is surely not the host for which it waits, though the kernel may write there too."""
+        offset, writers = signal.args[1], self._writers(signal)
+        if not isinstance(offset, Const):
+            if any(each.args[1] is not offset and not isinstance(each.args[1], Const) for each in writers):
+                return True
+        elif not any(each.args[1] is offset for each in writers):
+            return False
+        rank = self.loops.dominators.rank
+        later = {each for block in rank if rank[block] >= rank[loop.header] for each in block.instrs}
+        return any(
+            each.op == "atomic" or not isinstance(each.args[1], Const) for each in set(self.writes) - later
+        )
+
+
+class _Polling:
+    """One loop that looks at what other work-items write."""
+
+    def __init__(self, spins: Spins, loop: Loop, signals: list[Instr]) -> None:
+        self._spins, self._loop, self.signals = spins, loop, signals
+        self._dependence = Dependence(loop, spins.loops.dominators)
+        self._carried = set(loop.header.phis)
+        self._inside = {value: index for index, value in enumerate(self._dependence.values)}
+
+    def waits(self) -> bool:
+        spins, loop = self._spins, self._loop
+        always = [each for each in loop.blocks if spins.loops.dominators.dominates(each, loop.latches[0])]
+        if any(is_cas(each) and _expects_last_read(each) for block in always for each in block.instrs):
+            return False  # lock-free: it retries until it succeeds, and waits for no one
+        if not self._dependence.decide_exit(self.signals, lambda _: False):
+            return False
+        if self._dependence.decide_exit(
+            [each for each in self.signals if spins.is_released(each)], lambda _: False
+        ):
+            return True  # a lock, even if each try is for another, or if it gives up in the end
+        exits = (source.operands[0] for source, _ in loop.exits() if source in always)
+        if spins.ranges.trips(loop) or any(map(self._is_count, exits)):
+            return False
+        self.signals = [each for each in self.signals if self._may_change(each) and not self._is_data(each)]
+        return self._dependence.decide_exit(self.signals, self._asks_anew)
+
+    def is_idle(self) -> bool:
+        """Whether the work-item cannot bring about its end by going round, as a search does."""
+        dependence = self._dependence
+        if any(each.op == "invoke" for each in dependence.values):
+            return False
+        writes = [each for each in dependence.values if _changes(each) and each not in self.signals]
+        carried: list[Hashable] = [*self._loop.header.phis, *dict.fromkeys(map(dependence.cell, writes))]
+        if len(carried) > _MAX_STATE:
+            return False
+        state = [each for each in carried if each in dependence.from_data(each) and not self._is_flag(each)]
+        return not dependence.decide_exit(state, lambda _: False)
+
+    def _is_flag(self, node: Hashable) -> bool:
+        """A phi that only keeps its value or takes a constant, or what has been read."""
+        return isinstance(node, Phi) and all(
+            each not in self._inside or each is node or each in self.signals for each in self._choices(node)
+        )
+
+    def _may_change(self, signal: Instr) -> bool:
+        """By the kernel's own doing. The host and other launches act whatever this one's vectors do."""
+        if signal.op == "invoke":
+            return True
+        return any(self._spins.kernel.may_overlap(target_of(signal), each) for each in self._written)
+
+    @cached_property
+    def _written(self) -> set[MemoryObject]:
+        return set(map(target_of, self._spins.writes))
+
+    def _is_data(self, signal: Instr) -> bool:
+        """Whether it reads an array that the loop rewrites from itself, as a sort or a relaxation does."""
+        if signal.op != "load" or isinstance(signal.args[1], Const):
+            return False
+        return any(
+            target_of(write) is target_of(signal) and (write.args[1] is signal.args[1] or signal in sources)
+            for write, sources in self._rewrites
+        )
+
+    @cached_property
+    def _rewrites(self) -> list[tuple[Value, set[Value]]]:
+        writes = (
+            each
+            for each in self._dependence.values
+            if (each.op == "store" or _is_relaxation(each)) and target_of(each).space in _SHARED
+        )
+        sliced = (
+            (each, self._slice(each.args[2:])) for each in writes if not isinstance(each.args[1], Const)
+        )
+        return [
+            (write, sources)
+            for write, sources in sliced
+            if any(each.op == "load" and target_of(each) is target_of(write) for each in sources)
+        ]
+
+    def _asks_anew(self, node: Hashable) -> bool:
+        """A comparison of something that differs with each trip, such as the next slot of a hash table."""
+        if not isinstance(node, Value) or node.op not in _COMPARISONS:
+            return False
+        if node in self._moving:
+            return True
+        signals = self._slice([node]).intersection(self.signals)
+        places = self._slice(each.args[1] for each in signals if each.op != "invoke")
+        return self._one_advances([phi for phi in self._loop.header.phis if phi in places])
+
+    def _is_count(self, condition: Value) -> bool:
+        return condition in self._moving and self._slice([condition]).isdisjoint(self.signals)
+
+    @cached_property
+    def _moving(self) -> set[Value]:
+        """What may be taken to differ from each trip to the next."""
+        loop, inner = self._loop, self._spins.loops.by_header
+        moving: set[Value] = {phi for phi in loop.header.phis[:_MAX_STATE] if self._one_advances([phi])}
+        for block in loop.blocks:
+            if block is not loop.header and block in inner:
+                moving.update(phi for phi in block.phis if phi.incoming[inner[block].preheader] in moving)
+            for value in block.instrs if block in inner else block.values():
+                if self._moves(value, moving):
+                    moving.add(value)
+        return moving
+
+    def _moves(self, value: Value, moving: set[Value]) -> bool:
+        if value.op in _CHOICES:
+            return moving.issuperset(_arms(value).values())
+        if value.op in ACCESSES:
+            return value.args[1] in moving or (_is_ticket(value) and value not in self.signals)
+        if value.type == "i1" and value.op not in _COMPARISONS:
+            return value.op != "invoke" and all(
+                each in moving or isinstance(each, Const) for each in value.args
+            )
+        return not moving.isdisjoint(value.args)
+
+    def _one_advances(self, phis: list[Phi]) -> bool:
+        """Whether each way through a trip takes one of them further, as in a merge or a bisection."""
+        ways = [{phi: phi.incoming[self._loop.latches[0]] for phi in phis}]
+        for way in islice(ways, _MAX_WAYS):
+            if any(not self._is_choice(value) and self._is_step(phi, value) for phi, value in way.items()):
+                continue
+            choice = max(filter(self._is_choice, way.values()), key=self._inside.__getitem__, default=None)
+            if choice is None:
+                return False
+            ways += [
+                {
+                    phi: (_arms(value) if self._is_choice(value) else {}).get(arm, value)
+                    for phi, value in way.items()
+                }
+                for arm in _arms(choice)
+            ]
+        return len(ways) <= _MAX_WAYS
+
+    def _is_step(self, phi: Phi, following: Value) -> bool:
+        """Whether it is a new value that is computed from the last, whatever has been read."""
+        sources = self._slice([following])
+        if following is phi or phi not in sources:
+            return False
+        signals = sources.intersection(self.signals)
+        if any(each.op == "invoke" or phi not in self._slice(each.args[1:2]) for each in signals):
+            return False
+        if following.op in ("add", "sub") and phi in following.args:
+            step = following.args[following.args[0] is phi]
+            may_be_zero = step.op in _CHOICES or any(each.type == "i1" for each in step.args)
+            return not may_be_zero and self._slice([step]).isdisjoint(signals)
+        return True
+
+    def _is_choice(self, value: Value) -> bool:
+        return value.op in _CHOICES and value in self._inside and value not in self._carried
+
+    def _choices(self, phi: Phi) -> list[Value]:
+        """What a phi of the header may be in the next trip."""
+        pending, found = [phi.incoming[self._loop.latches[0]]], []
+        seen = set(pending)
+        for value in pending:
+            if self._is_choice(value):
+                new = [each for each in dict.fromkeys(_arms(value).values()) if each not in seen]
+                seen.update(new)
+                pending += new
+            else:
+                found.append(value)
+        return found
+
+    def _slice(self, roots: Iterable[Value]) -> set[Value]:
+        """The loop's values that these are computed from in one trip."""
+        found: set[Value] = set()
+        pending = list(roots)
+        while pending:
+            if (value := pending.pop()) in self._inside and value not in found:
+                found.add(value)
+                pending += () if value in self._carried else operands_of(value)
+        return found
+
+
+def _instrs(loop: Loop) -> list[Instr]:
+    return [instr for block in loop.blocks for instr in block.instrs]
+
+
+def _with_parents(loop: Loop | None) -> Iterator[Loop]:
+    while loop:
+        yield loop
+        loop = loop.parent
+
+
+def _arms(value: Value) -> dict[Hashable, Value]:
+    """Of a phi or a select. Those that choose alike have the same keys."""
+    if isinstance(value, Phi):
+        return {pred: arm for pred, arm in value.incoming.items()}
+    return {(value.args[0], side): value.args[side] for side in (1, 2)} if value.op == "select" else {}
+
+
+def _location(access: Value) -> tuple[Value, Value]:
+    return access.args[0], access.args[1]
+
+
+def _changes(instr: Value) -> bool:
+    """Whether it is a write, and not an atomic that is only there to read."""
+    if instr.op != "atomic":
+        return instr.op == "store"
+    if is_cas(instr):
+        return instr.args[2] is not instr.args[3]
+    operand = instr.args[2]
+    return not (isinstance(operand, Const) and operand.signed == _NEUTRAL_OPERANDS.get(instr.attr.operation))
+
+
+def _is_ticket(instr: Value) -> bool:
+    return instr.op == "atomic" and instr.attr.operation in ("add", "sub", "fadd", "fsub") and _changes(instr)
+
+
+def _is_relaxation(instr: Value) -> bool:
+    return instr.op == "atomic" and instr.attr.operation in _EXTREMES and not isinstance(instr.args[2], Const)
+
+
+def _signals(instrs: list[Instr]) -> Iterator[Instr]:
+    """The accesses that may see what another work-item has done."""
+    atomics = Counter(_location(instr) for instr in instrs if instr.op == "atomic")
+    for instr in instrs:
+        if (instr.op == "load" and not instr.attr.is_plain and target_of(instr).space in _SHARED) or (
+            instr.op == "atomic"
+            and not _is_relaxation(instr)
+            and (not _is_ticket(instr) or atomics[_location(instr)] > 1)
+        ):
+            yield instr
+
+
+def _expects_last_read(cas: Instr) -> bool:
+    seen: set[Value] = set()
+    pending = [cas.args[2]]
+    while pending:
+        value = pending.pop()
+        if value.op in ("load", "atomic") and _location(value) == _location(cas):
+            return True
+        if value.op in ("phi", "select", "bitcast") and value not in seen:
+            seen.add(value)
+            pending += operands_of(value)
+    return False
