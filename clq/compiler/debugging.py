@@ -40,7 +40,10 @@ LOWERINGS = (
     "trace_integers",
     "name_pointers",
     "dispatch_accesses",
+    "synchronize_warps",
     "insert_polls",
+    "flatten_groups",
+    "lower_sub_group_ids",
 )
 # The reader's result, what a back end is given, what it makes of that, and the text that LLVM gets.
 STAGES = ("read", "neutral", "lowered", "llvm")

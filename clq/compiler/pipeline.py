@@ -13,6 +13,7 @@ from clq.compiler.lowering.integer_pointers import trace_integers
 from clq.compiler.lowering.objects import dispatch_accesses
 from clq.compiler.lowering.polls import insert_polls
 from clq.compiler.lowering.printf import lower_printf
+from clq.compiler.lowering.warps import synchronize_warps
 from clq.compiler.passes.constant_copies import forward_constant_copies
 from clq.compiler.passes.if_convert import if_convert
 from clq.compiler.passes.licm import licm
@@ -60,6 +61,7 @@ def optimize(
 ) -> None:
     _promote_variables(kernel)
     _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
+    run(synchronize_warps, kernel)  # before the passes that take a kernel to be free of races
     if thorough:
         while _then_simplify(unroll, kernel):
             _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant

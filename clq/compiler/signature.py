@@ -4,6 +4,9 @@ from enum import Enum
 
 from attrs import frozen
 
+SUB_GROUP_SIZES = (4, 8, 16, 32, 64)
+WARP_SIZE = 32  # what code for GPUs assumes
+
 
 @frozen
 class Field:
@@ -50,3 +53,9 @@ class Signature:
     parameters: tuple[Parameter, ...]
     required_local_size: tuple[int, int, int] | None = None
     uniform_groups: bool = True  # whether the local size must divide the global size
+    required_sub_group_size: int | None = None
+
+    @property
+    def sub_group_size(self) -> int:
+        """A back end whose default is another size makes that the required one."""
+        return self.required_sub_group_size or WARP_SIZE

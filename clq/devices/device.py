@@ -37,6 +37,8 @@ class Device(ABC):
     extensions: tuple[str, ...]  # such as "cl_khr_fp64"
     features: tuple[str, ...] = ()  # of OpenCL C 3.0, such as "__opencl_c_images"
     opencl_c_versions: tuple[str, ...] = ("1.0", "1.1", "1.2", "3.0")
+    sub_group_size: int | None = None  # of a kernel that requires none; None if a driver decides
+    sub_group_sizes: tuple[int, ...] = ()  # that a kernel may require
     image_support: bool = False
     image2d_max_width: int = MAX_IMAGE_AXIS
     image2d_max_height: int = MAX_IMAGE_AXIS

@@ -149,6 +149,7 @@ def _kernel_record(signature: Signature, types: _TypeTable) -> dict[str, Any]:
         "name": signature.name,
         "required_local_size": signature.required_local_size,
         "uniform_groups": signature.uniform_groups,
+        "required_sub_group_size": signature.required_sub_group_size,
         "parameters": [
             {
                 "name": parameter.name,
@@ -187,4 +188,5 @@ def _read_kernel(record: dict[str, Any], types: list[DataType]) -> Signature:
         for each in record["parameters"]
     )
     size = record["required_local_size"]
-    return Signature(record["name"], parameters, size and tuple(size), record["uniform_groups"])
+    lanes = record.get("required_sub_group_size")  # Older binaries lack it.
+    return Signature(record["name"], parameters, size and tuple(size), record["uniform_groups"], lanes)

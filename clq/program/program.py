@@ -128,6 +128,7 @@ class KernelInfo:
     private_bytes: int  # of one work-item's arrays
     resources: Mapping[str, int]  # the device's own figures: a CPU's vector "width", a GPU's registers
     notes: tuple[str, ...]  # such as why it was not vectorized
+    sub_group_size: int | None = None  # the same in every launch; None if a driver decides
 
 
 class Kernel:
@@ -177,6 +178,7 @@ class Kernel:
             code.private_bytes,
             dict(code.resources),
             code.notes,
+            signature.required_sub_group_size or (device or self._program.devices[0]).sub_group_size,
         )
 
     async def assembly(self, device: Device | None = None) -> str:

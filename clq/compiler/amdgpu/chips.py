@@ -2,6 +2,8 @@
 
 from attrs import frozen
 
+from clq.compiler.signature import SUB_GROUP_SIZES
+
 MAX_WORK_GROUP_SIZE = 1024
 
 
@@ -15,6 +17,10 @@ class Chip:
     def private_bytes(self) -> int:
         """Of a work-item. A wave has just under 8 MiB of scratch, and some is left for spilled registers."""
         return (15 << 19) // self.wave_size
+
+    @property
+    def sub_group_sizes(self) -> tuple[int, ...]:
+        return tuple(size for size in SUB_GROUP_SIZES if size <= self.wave_size)
 
 
 _WAVE64 = "906 908 90a 942"

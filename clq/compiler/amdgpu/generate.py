@@ -2,6 +2,8 @@
 
 from math import prod
 
+from attrs import evolve
+
 from clq.compiler import abi
 from clq.compiler.amdgpu import llvm
 from clq.compiler.amdgpu.chips import MAX_WORK_GROUP_SIZE, Chip
@@ -10,6 +12,7 @@ from clq.compiler.amdgpu.elf import CodeObject
 from clq.compiler.amdgpu.machine import Gpu
 from clq.compiler.amdgpu.recorder import recorder
 from clq.compiler.amdgpu.storage import ARGUMENTS, ENVIRONMENT, GpuBuilder, Storage, check_limits
+from clq.compiler.amdgpu.sub_groups import SubGroup, lower_sub_group_ids
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS
 from clq.compiler.ir.printer import print_function
@@ -19,8 +22,9 @@ from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
 from clq.compiler.pointers import block_bytes, trailer
 from clq.compiler.request import CodegenRequest
-from clq.compiler.runner import check_llvm, check_lowered
+from clq.compiler.runner import check_llvm, check_lowered, run
 from clq.compiler.signature import Kind
+from clq.errors import BuildError
 
 # The launch block tells a kernel all that the runtime's hidden arguments would.
 _UNUSED_INPUTS = "implicitarg-ptr dispatch-ptr queue-ptr dispatch-id hostcall-ptr heap-ptr multigrid-sync-arg"
@@ -64,11 +68,18 @@ def assembly(request: CodegenRequest, chip: Chip) -> str:
 def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
     required = request.signature.required_local_size or ()
     words = {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
+    size = request.signature.required_sub_group_size or chip.wave_size
+    if size not in chip.sub_group_sizes:
+        problem = f"intel_reqd_sub_group_size takes one of {chip.sub_group_sizes} on {chip.name}, not {size}"
+        raise BuildError(f"{request.signature.name}: error: {problem}")
+    request = evolve(request, signature=evolve(request.signature, required_sub_group_size=size))
     kernel = prepare(request, words, fused=True, thorough=True)
     check_limits(kernel, chip)
+    run(lower_sub_group_ids, kernel)
     storage, entry = Storage(), Function(ENTRY, [ARGUMENTS])
     build = GpuBuilder(entry.entry, words)
     gpu = Gpu(kernel, build, storage)
+    gpu.sub_group = SubGroup(build, size, chip.wave_size)
     gpu.enter()
     ScalarLowering(build, gpu, _CONCURRENT).function(kernel.function)
     entry.reorder()
@@ -94,9 +105,8 @@ def _minds_groups(kernel: Kernel) -> bool:
     accesses = [instr for instr in kernel.instructions() if instr.op in ACCESSES]
     # A work-item that waits for another one needs it to be in another wave.
     may_wait = kernel.uses("poll") and not all(each.attr.is_plain for each in accesses)
-    shares = any(target.space in SHARED_BY_GROUP for target in kernel.objects())
     is_fixed = kernel.signature.required_local_size is not None
-    return may_wait or shares or is_fixed or kernel.uses("barrier", "local_id", "group_id")
+    return may_wait or is_fixed or kernel.is_grouped()
 
 
 def _lower_subroutine(view: Kernel, storage: Storage, reports: set[bool]) -> Function:

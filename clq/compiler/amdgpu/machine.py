@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from clq.compiler.amdgpu import code
 from clq.compiler.amdgpu.storage import ARGUMENTS, ENVIRONMENT, GLOBAL, GpuBuilder, Storage
+from clq.compiler.amdgpu.sub_groups import SubGroup
 from clq.compiler.ir.kernel import IDS, Kernel, object_size
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
+from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value, const
 from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import hardware_atomic
@@ -46,6 +48,7 @@ class Gpu:
     def __init__(self, kernel: Kernel, build: GpuBuilder, storage: Storage) -> None:
         self._kernel, self._build, self._storage = kernel, build, storage
         self.reports: set[bool] = set()  # for each kind that the code makes: whether it is fatal
+        self.sub_group: SubGroup | None = None  # in the kernel's own function
         self._stopped = Block()
         self._environment: Value = ENVIRONMENT  # starts with the count of polls
         # If part of a group left, the rest would go on with stale local memory. That is safe only if checked.
@@ -95,6 +98,14 @@ class Gpu:
 
     def special(self, instr: Instr, args: Sequence[Value]) -> Value:
         build = self._build
+        if instr.op == "sub_group.barrier":
+            self._fence("wavefront", "release")
+            build.emit("effect", "void", (), "llvm.amdgcn.wave.barrier")
+            self._fence("wavefront", "acquire")
+            return instr
+        if instr.op == "sub_group_local_id" or instr.op in SUB_GROUP_OPS:
+            assert self.sub_group is not None
+            return self.sub_group.perform(instr, args)
         if instr.op in IDS:
             return position(build, instr.op, instr.attr)
         if instr.op == "launch":

@@ -23,6 +23,7 @@ def id_interval(op: str, axis: int, words: dict[int, int]) -> Interval:
     whole = words.get(abi.GLOBAL_SIZE + 8 * axis, 1 << 63)
     group = words.get(abi.LOCAL_SIZE + 8 * axis)
     counts = {"global_index": whole, "local_id": group or 1 << 16, "group_id": -(-whole // (group or 1))}
+    counts |= {"sub_group_id": 1 << 16, "sub_group_local_id": 64}
     return 0, min(counts[op], 1 << 63) - 1
 
 

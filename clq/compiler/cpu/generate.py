@@ -14,9 +14,9 @@ from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.lowering.storage import aligned, private_bytes
+from clq.compiler.cpu.passes.flatten_groups import crosses_rows, flatten_groups
 from clq.compiler.cpu.passes.pipeline import improve_locality
-from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.planning.planner import choose_plan, is_huge, why_not_wide
+from clq.compiler.cpu.planning.planner import choose_plan, is_huge, scalar_plan, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
 from clq.compiler.cpu.wide.widener import Widener
@@ -27,7 +27,7 @@ from clq.compiler.ir.values import Block, Function
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
 from clq.compiler.request import CodegenRequest
-from clq.compiler.runner import check_llvm
+from clq.compiler.runner import check_llvm, run
 
 
 def generate(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
@@ -56,21 +56,27 @@ def lower(
     kernel = prepare(
         request, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes
     )
+    if kernel.has_sub_groups() and crosses_rows(kernel):
+        run(flatten_groups, kernel)
     private, analysis = private_bytes(kernel), Analysis(kernel)
-    scalar = Plan(grouped=kernel.is_grouped(), is_quick=not thorough)
     obstacle = why_not_wide(kernel, analysis)
     is_wide = target.width > 1 and not obstacle
-    plan = choose_plan(analysis, target, thorough=thorough) if is_wide else scalar
+    plan = (
+        choose_plan(analysis, target, thorough=thorough)
+        if is_wide
+        else scalar_plan(analysis, thorough=thorough)
+    )
     emit_chunk: Callable[[Chunk], None] = partial(_widened, analysis) if plan.width > 1 else _one_at_a_time
     if private > MAX_PRIVATE_BYTES:
         emit_chunk = _refuse_private_memory(kernel, private)
     try:
         text = (module := CpuModule(kernel, plan, target)).emit(emit_chunk)
     except OverBudget:
-        plan, obstacle = scalar, "too many paths are open at once among its branches"
+        plan = scalar_plan(analysis, thorough=thorough)
+        obstacle = "too many paths are open at once among its branches"
         text = (module := CpuModule(kernel, plan, target)).emit(_one_at_a_time)
     notes = tuple(_notes(module.chunk, analysis, obstacle))
-    effort = Effort.LEAST if is_huge(kernel) else Effort.QUICK
+    effort = Effort.LEAST if is_huge(kernel, plan.pack_count) else Effort.QUICK
     if thorough:
         effort = Effort.VECTORIZE_LOOPS if plan.width == 1 or plan.serial_loops else Effort.THOROUGH
     return check_llvm(kernel, text), effort, _describe(module.chunk, private, notes)

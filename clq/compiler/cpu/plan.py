@@ -1,10 +1,12 @@
 """How a kernel's work-items are laid over vectors."""
 
+from collections.abc import Mapping
+
 from attrs import frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.ir.memory import MemoryObject
-from clq.compiler.ir.values import Block, Value
+from clq.compiler.ir.values import Block, Instr, Value
 
 
 @frozen
@@ -15,6 +17,7 @@ class Plan:
     packs: tuple[int, int] = (1, 1)  # packs of a chunk, along x and y
     grouped: bool = True  # else the kernel cannot tell its groups, and chunks tile the whole range
     whole_group: bool = False  # one chunk is a whole group, so barriers need no code
+    flat: bool = False  # a group is one row, whose chunks may hold work-items of several of its real rows
     column_major: bool = False  # successive tasks go along y, where that reuses the cache
     versions_full_chunks: bool = False  # full chunks get code of their own, without masks
     is_quick: bool = True  # short code matters more than fast code
@@ -24,6 +27,8 @@ class Plan:
     streamed: frozenset[Value] = frozenset()  # outputs too large to keep in the cache
     broadcast: tuple[MemoryObject, ...] = ()  # __local arrays that are best left in memory
     serial_loops: frozenset[Block] = frozenset()  # the headers of loops that run a lane at a time
+    # If it has sub-groups and is not widened: the result of `meeting_places`.
+    meeting_places: Mapping[Instr, bool] | None = None
 
     @property
     def width(self) -> int:

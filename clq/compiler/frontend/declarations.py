@@ -44,7 +44,7 @@ class Declarations:
         """Such as "reqd_work_group_size(8,8,1)"."""
         found = [
             f"{name}({','.join(item.split()[1] for item in sizes)})"
-            for name in ("reqd_work_group_size", "work_group_size_hint")
+            for name in ("reqd_work_group_size", "work_group_size_hint", "intel_reqd_sub_group_size")
             if (sizes := self._attached(kernel, name))
         ]
         if (hint := self._attached(kernel, "vec_type_hint")) and (match := _HINTED_TYPE.match(hint[0])):

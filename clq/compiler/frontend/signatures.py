@@ -60,7 +60,9 @@ class Signatures(Mapping[str, Signature]):
             local_size = (x, y, z)
         parameters = tuple(self._parameter(*row) for row in rows)
         uniform_groups = '"uniform-work-group-size"="true"' in self._module.attributes(kernel)
-        return Signature(name, parameters, local_size, uniform_groups)
+        return Signature(
+            name, parameters, local_size, uniform_groups, required_sub_group_size(self._module, kernel)
+        )
 
     def _parameter(
         self, node: str, name: str, spelled: str, base: str, space: str, access: str, qualifiers: str
@@ -136,6 +138,11 @@ class Signatures(Mapping[str, Signature]):
         if next(islice(_all_fields(found), MAX_FIELDS, None), None):
             raise _too_complex()
         return found
+
+
+def required_sub_group_size(module: Module, kernel: Definition) -> int | None:
+    node = dict(_ATTACHMENT.findall(kernel.header)).get("intel_reqd_sub_group_size")
+    return int(module.metadata.items(node)[0].split()[1]) if node else None
 
 
 def _all_fields(type: DataType) -> Iterator[Field]:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from clq.compiler.frontend.signatures import required_sub_group_size
 from clq.compiler.library import is_builtin, substitutes
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
+from clq.compiler.signature import SUB_GROUP_SIZES
 
 _ASSEMBLY = re.compile(r' asm (?:\w+ )*"')
 _IMAGE_OF_EXTENSION = re.compile(r'!"(image2d_\w*(?:depth|msaa)_t)"')
@@ -25,6 +27,7 @@ def forbidden(module: Module) -> list[str]:
         *_recursion(module),
         *_without_signature(module),
         *_other_images(module),
+        *_other_sub_group_sizes(module),
         *_initialized_at_run_time(module),
     ]
 
@@ -97,6 +100,13 @@ def _other_images(module: Module) -> Iterator[str]:
             yield error_at(
                 module, kernel.start + 1, f"{name}: depth and multisample images are not supported"
             )
+
+
+def _other_sub_group_sizes(module: Module) -> Iterator[str]:
+    for kernel in module.kernels.values():
+        if (size := required_sub_group_size(module, kernel)) not in (None, *SUB_GROUP_SIZES):
+            problem = f"intel_reqd_sub_group_size takes one of {SUB_GROUP_SIZES}, not {size}"
+            yield error_at(module, kernel.start + 1, problem)
 
 
 def _recursion(module: Module) -> Iterator[str]:

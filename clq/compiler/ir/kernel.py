@@ -20,12 +20,14 @@ from clq.compiler.ir.memory import (
     target_of,
 )
 from clq.compiler.ir.operations import Stage
+from clq.compiler.ir.sub_groups import SUB_GROUP_IDS, SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Function, Instr, Value, const, size_of
 from clq.compiler.pointers import PointerUse
 from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Kind, Signature
 
-IDS = frozenset({"global_index", "local_id", "group_id"})
+OWN_IDS = frozenset({"global_index", "local_id", "sub_group_local_id"})  # neighbours differ in these
+IDS = OWN_IDS | {"group_id", "sub_group_id"}
 NOWHERE = Place("<unknown>", 0, 0)
 
 
@@ -84,7 +86,11 @@ class Kernel:
     def is_grouped(self) -> bool:
         """Whether it can tell its work-groups apart."""
         shares = any(target.space in SHARED_BY_GROUP for target in self.objects())
-        return shares or self.uses("barrier", "local_id", "group_id")
+        return shares or self.uses("barrier", "local_id", "group_id") or self.has_sub_groups()
+
+    def has_sub_groups(self) -> bool:
+        """Whether it can tell which work-items run in step."""
+        return self.uses(*SUB_GROUP_IDS, *SUB_GROUP_OPS)
 
     def objects(self) -> list[MemoryObject]:
         """Those that it accesses."""

@@ -106,6 +106,13 @@ _declare("phi", "*T -> T", _SOURCE | Stage.LOWERED, Effect.PINNED)
 
 # Along the axis `attr`. The global index lacks the global offset.
 _declare("global_index local_id group_id", "-> i64", _SOURCE, attr=int)
+_declare("sub_group_id sub_group_local_id", "-> i64", _SOURCE, attr=int)  # only along x
+# Among the lanes of a sub-group that are on. `sub_groups.py` has the rules, and the operations for `attr`.
+_declare("sub_group.barrier", "-> void", _SOURCE, Effect.WRITES)
+_declare("sub_group.ballot", "B -> i64", _SOURCE, Effect.PINNED)
+_declare("sub_group.shuffle", "T i32 -> T", _SOURCE, Effect.PINNED)  # gives 0 for a lane that is off
+_declare("sub_group.reduce", "T i32 -> T", _SOURCE, Effect.PINNED, str)  # in clusters of that many lanes
+_declare("sub_group.scan sub_group.exclusive_scan", "T -> T", _SOURCE, Effect.PINNED, str)
 # The bytes of the launch block at the offset `attr`.
 _declare("launch", "-> T", _SOURCE, attr=int)
 

@@ -22,6 +22,7 @@ _MODULES = (
     "math",
     "relational",
     "runtime",
+    "sub_group",
     "vectors",
     "work_group",
 )

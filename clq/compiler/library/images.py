@@ -4,8 +4,9 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from clq.compiler.library import sub_group
 from clq.compiler.library.family import Family
-from clq.compiler.library.types import SCALAR
+from clq.compiler.library.types import SCALAR, Type
 
 
 class _Kind(NamedTuple):
@@ -91,9 +92,38 @@ def _define_queries(kind: _Kind, image: str) -> None:
         _define(result, f"get_image_{name}", image, "", f"return {value};")
 
 
+def _define_blocks(kind: _Kind, image: str, access: str) -> None:
+    """Intel's: a column for each lane, from `at.x` in bytes. Outside, reads clamp and writes do nothing."""
+    helpers = _HELPERS + sub_group.HEADER
+    for suffix, element, widths in sub_group.BLOCKS:
+        start = f"""{_describe(kind)}
+        #define ROW(y) (pixels.data + (long)(y) * pixels.row_pitch * bytes)
+        #define ELEMENT(x, y) *(__global {element} *)(ROW(y) + (x))
+        int bytes = channel_bytes(pixels) * pixels.channels;
+        int x = at.x + LANE * sizeof({element}), last = pixels.extent.x * bytes - sizeof({element});
+        """
+        for type in (Type(element, width) for width in widths):
+            name = f"intel_sub_group_block_{{}}{suffix}{type.suffix}"
+            rows = (f"clamp(at.y + {row}, 0, pixels.extent.y - 1)" for row in range(type.width))
+            read = f"return ({type})({', '.join(f'ELEMENT(max(min(x, last), 0), {y})' for y in rows)});"
+            write = "".join(
+                f"if (x >= 0 & x <= last & (uint)at.y + {row} < pixels.extent.y)"
+                f" ELEMENT(x, at.y + {row}) = value{lane};"
+                for row, lane in enumerate(type.lanes)
+            )
+            if access != "write_only":
+                _define(str(type), name.format("read"), image, ", int2 at", start + read, helpers)
+            if access != "read_only":
+                _define(
+                    "void", name.format("write"), image, f", int2 at, {type} value", start + write, helpers
+                )
+
+
 for kind, access in product(_KINDS, ("read_only", "write_only", "read_write")):
     image = f"{access} {kind.name}"
     _define_queries(kind, image)
+    if kind.name == "image2d_t":
+        _define_blocks(kind, image, access)
     if access != "read_only":
         _define_writes(kind, image)
     if access != "write_only":

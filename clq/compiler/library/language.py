@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 PRELUDE = Path(__file__).with_name("prelude.h")
+INTEL_HEADER = PRELUDE.with_name("intel_sub_group.h")
 
 FEATURES = (
     "__opencl_c_3d_image_writes",
@@ -26,6 +27,7 @@ FEATURES = (
     "__opencl_c_integer_dot_product_input_4x8bit_packed",
     "__opencl_c_program_scope_global_variables",
     "__opencl_c_read_write_images",
+    "__opencl_c_subgroups",
     "__opencl_c_work_group_collective_functions",
 )
 
@@ -34,6 +36,12 @@ EXTENSIONS = (
     "cl_amd_media_ops",
     "cl_amd_media_ops2",
     "cl_ext_float_atomics",
+    "cl_intel_required_subgroup_size",
+    "cl_intel_subgroup_local_block_io",
+    "cl_intel_subgroups",
+    "cl_intel_subgroups_char",
+    "cl_intel_subgroups_long",
+    "cl_intel_subgroups_short",
     "cl_khr_3d_image_writes",
     "cl_khr_byte_addressable_store",
     "cl_khr_expect_assume",
@@ -47,11 +55,26 @@ EXTENSIONS = (
     "cl_khr_integer_dot_product",
     "cl_khr_local_int32_base_atomics",
     "cl_khr_local_int32_extended_atomics",
+    "cl_khr_subgroup_ballot",
+    "cl_khr_subgroup_clustered_reduce",
+    "cl_khr_subgroup_extended_types",
+    "cl_khr_subgroup_non_uniform_arithmetic",
+    "cl_khr_subgroup_non_uniform_vote",
+    "cl_khr_subgroup_rotate",
+    "cl_khr_subgroup_shuffle",
+    "cl_khr_subgroup_shuffle_relative",
+    "cl_khr_subgroups",
     *FEATURES,
 )
 
 # These need nothing of OpenCL C 3.0, but clang has no macro for them before it.
-_IN_EVERY_VERSION = ("expect_assume", "extended_bit_ops", "integer_dot_product")
+_IN_EVERY_VERSION = (
+    "expect_assume",
+    "extended_bit_ops",
+    "integer_dot_product",
+    "cl_intel_",
+    "cl_khr_subgroup",
+)
 
 
 def extension_arguments(extensions: Sequence[str]) -> list[str]:

@@ -35,6 +35,10 @@ template <class T> struct __remove_address_space<__generic T> { using type = T; 
 #define __opencl_c_work_group_collective_functions 1
 #endif
 
+#if defined(cl_khr_subgroups) || defined(cl_intel_subgroups) || defined(__opencl_c_subgroups)
+#define __opencl_subgroup_builtins 1
+#endif
+
 // As in OpenCL C 3.0, and on most drivers before it, `half` needs no pragma.
 #ifdef cl_khr_fp16
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -282,6 +286,7 @@ typedef enum memory_order {
 
 typedef enum memory_scope {
     memory_scope_work_item = __OPENCL_MEMORY_SCOPE_WORK_ITEM,
+    memory_scope_sub_group = __OPENCL_MEMORY_SCOPE_SUB_GROUP,
     memory_scope_work_group = __OPENCL_MEMORY_SCOPE_WORK_GROUP,
     memory_scope_device = __OPENCL_MEMORY_SCOPE_DEVICE,
     memory_scope_all_svm_devices = __OPENCL_MEMORY_SCOPE_ALL_SVM_DEVICES,

@@ -32,7 +32,7 @@ define("void work_group_barrier(cl_mem_fence_flags flags)", "barrier(flags);")
 define(
     "void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope)",
     """
-    bool is_wider = scope > memory_scope_work_group;
+    bool is_wider = scope == memory_scope_device | scope == memory_scope_all_devices;
     __clq_fence(flags, is_wider ? memory_order_release : memory_order_relaxed, scope);
     __clq_barrier(flags, scope);
     __clq_fence(flags, is_wider ? memory_order_acquire : memory_order_relaxed, scope);

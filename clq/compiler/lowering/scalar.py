@@ -8,10 +8,13 @@ from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.kernel import IDS, access_bytes, accessible_bytes, offset_limit
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, Space, accessed_type, target_of
 from clq.compiler.ir.operations import is_arithmetic, unhandled
+from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, size_of
 from clq.compiler.lowering import linkage
 
-_MACHINE_OPS = IDS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
+_MACHINE_OPS = (
+    IDS | SUB_GROUP_OPS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
+)
 
 
 class Machine(Protocol):
@@ -29,7 +32,7 @@ class Machine(Protocol):
         """Calls a subroutine and gives its results, or returns if the launch has stopped in it."""
 
     def special(self, instr: Instr, args: Sequence[Value]) -> Value:
-        """An id, `launch`, `barrier`, `fence`, estimate, or `poll` (return if the launch must stop)."""
+        """One of `_MACHINE_OPS`. A `poll` returns if the launch must stop."""
 
 
 def hardware_atomic(

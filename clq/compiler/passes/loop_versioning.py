@@ -8,6 +8,7 @@ from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel, access_bytes, accessible_bytes, offset_limit
 from clq.compiler.ir.memory import ACCESSES
+from clq.compiler.ir.sub_groups import is_convergent
 from clq.compiler.ir.values import TRUE, Block, Const, Instr, Phi, Value, bits
 from clq.compiler.lowering.polls import MAX_UNPOLLED
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
@@ -24,8 +25,8 @@ def version_loops(kernel: Kernel) -> bool:
 
     Assumes that an offset which is linear in the counter lies between its values at the two ends. That
     holds only if nothing wraps on the way, so the test before the loop asks that of every step. The copy
-    is also short enough to need no poll. A loop with a barrier stays single, since work-items that took
-    different copies would wait at different barriers.
+    is also short enough to need no poll. A loop with a barrier or a sub-group's operation stays single,
+    since work-items that took different copies would not meet there.
     """
     function = kernel.function
     loop_simplify(function)
@@ -62,8 +63,8 @@ def _checked(loop: Loop) -> list[Instr]:
 
 
 def _is_candidate(loop: Loop) -> bool:
-    has_barrier = any(instr.op == "barrier" for block in loop.blocks for instr in block.instrs)
-    return not loop.children and not has_barrier and loop.size() <= _MAX_SIZE and bool(_checked(loop))
+    is_simple = not (loop.children or is_convergent(loop.blocks))
+    return is_simple and loop.size() <= _MAX_SIZE and bool(_checked(loop))
 
 
 class _Ends:

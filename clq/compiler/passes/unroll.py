@@ -1,4 +1,4 @@
-"""Unrolls the loops with a constant trip count whose counter picks addresses or branches.
+"""Unrolls the loops with a constant trip count whose counter picks addresses, lanes or branches.
 
 That lets private arrays become registers and makes strides constant. Other loops are left to LLVM.
 """
@@ -83,6 +83,8 @@ def _budget(loop: Loop, counters: set[Value]) -> int:
                 target = target_of(instr)
                 if target.space is Space.PRIVATE and (target.size or 0) <= _SMALL_ARRAY:
                     budget = _PRIVATE_BUDGET
+                budget = max(budget, _BUDGET)
+            elif instr.op == "sub_group.shuffle" and instr.args[1] in counters:
                 budget = max(budget, _BUDGET)
             elif instr.op not in ACCESSES and counters.intersection(instr.args):
                 counters.add(instr)

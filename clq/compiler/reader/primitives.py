@@ -12,16 +12,18 @@ from attrs import evolve
 from clq.compiler import abi
 from clq.compiler.ir.arithmetic import choose
 from clq.compiler.ir.builder import Builder
+from clq.compiler.ir.geometry import local_size
 from clq.compiler.ir.memory import NULL, MemoryObject, Printf
-from clq.compiler.ir.values import TRUE, Const, Value, const
+from clq.compiler.ir.values import Const, Value, const
 from clq.compiler.llvm_text.symbols import function_name
-from clq.compiler.reader import synchronization
+from clq.compiler.reader import sub_groups, synchronization
 from clq.compiler.reader.calls import Call
 from clq.compiler.reader.operands import Parts
+from clq.compiler.signature import Signature
 
 
 class Primitives:
-    def __init__(self, uniform_groups: bool, group_scratch: MemoryObject) -> None:
+    def __init__(self, signature: Signature, group_scratch: MemoryObject) -> None:
         by_dimension = self._by_dimension
         self._handlers: dict[str, Callable[[Call], Parts]] = {
             "get_work_dim": lambda call: [call.build.launch(abi.WORK_DIM, "i32")],
@@ -31,9 +33,7 @@ class Primitives:
             "get_global_offset": by_dimension(partial(_launch_size, abi.GLOBAL_OFFSET), 0),
             "get_global_size": by_dimension(partial(_launch_size, abi.GLOBAL_SIZE), 1),
             "get_enqueued_local_size": by_dimension(partial(_launch_size, abi.LOCAL_SIZE), 1),
-            "get_local_size": by_dimension(
-                partial(_launch_size, abi.LOCAL_SIZE) if uniform_groups else _local_size, 1
-            ),
+            "get_local_size": by_dimension(partial(local_size, is_uniform=signature.uniform_groups), 1),
             "get_num_groups": by_dimension(group_count, 1),
             "barrier": synchronization.barrier,
             "__clq_barrier": synchronization.barrier,
@@ -44,6 +44,7 @@ class Primitives:
                 f"__clq_atomic_{name}": partial(synchronization.atomic, name)
                 for name in synchronization.ATOMIC_OPERATIONS
             },
+            **sub_groups.handlers(signature.sub_group_size),
             "printf": _printf,
             "__translate_sampler_initializer": lambda call: [NULL, call.build.resize(call.args[0][0], "i64")],
             "__clq_sampler_bits": lambda call: [call.build.resize(call.args[0][1], "i32")],
@@ -91,15 +92,6 @@ def group_count(build: Builder, axis: int) -> Value:
     size = _launch_size(abi.LOCAL_SIZE, build, axis)
     last = build.binary("add", _launch_size(abi.GLOBAL_SIZE, build, axis), -1)
     return build.binary("add", build.binary("udiv", last, size), 1)
-
-
-def _local_size(build: Builder, axis: int) -> Value:
-    """The last group has what is left."""
-    size, whole = _launch_size(abi.LOCAL_SIZE, build, axis), _launch_size(abi.GLOBAL_SIZE, build, axis)
-    if build.compare("eq", build.binary("urem", whole, size), 0) is TRUE:
-        return size
-    start = build.binary("mul", build.emit("group_id", "i64", (), axis), size)
-    return build.binary("llvm.umin", size, build.binary("sub", whole, start))
 
 
 def _out_of_bounds(op: str, call: Call) -> Parts:

@@ -89,6 +89,8 @@ def make_device(spec: str, name: str, chip: Chip, gpu: Gpu | None, units: int, m
         preferred_work_group_size_multiple=chip.wave_size,
         extensions=tuple(name for name in EXTENSIONS if name not in FEATURES),
         features=FEATURES,
+        sub_group_size=chip.wave_size,
+        sub_group_sizes=chip.sub_group_sizes,
         image_support=True,
         available=gpu is not None,
         chip=chip,

@@ -9,6 +9,7 @@ from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE, CpuTarget
 from clq.compiler.library.language import EXTENSIONS, FEATURES
 from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
+from clq.compiler.signature import SUB_GROUP_SIZES, WARP_SIZE
 from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Report
 from clq.devices.cpu import library
@@ -107,6 +108,8 @@ def describe(spec: str, threads: int) -> CpuDevice:
         preferred_work_group_size_multiple=16,
         extensions=tuple(name for name in EXTENSIONS if name not in FEATURES),
         features=tuple(FEATURES),
+        sub_group_size=WARP_SIZE,
+        sub_group_sizes=SUB_GROUP_SIZES,
         image_support=True,
         host_unified_memory=True,
     )

@@ -58,6 +58,11 @@ def _has(feature: str) -> Callable[[Device], bytes]:
     return lambda device: uint(feature in device.core.features)
 
 
+def _max_sub_groups(device: Device) -> bytes:
+    sizes = device.core.sub_group_sizes
+    return uint(device.core.max_work_group_size // min(sizes) if sizes else 0)
+
+
 def _is_cpu(device: Device) -> bool:
     return device.core.type == "cpu"
 
@@ -137,8 +142,8 @@ clGetDeviceInfo = Queries[Device](
         **dict.fromkeys(range(0x1055, 0x1058), _NO),  # the limits of pipes
         **dict.fromkeys(range(0x1058, 0x105B), _NO),  # the preferred alignments of atomics: their own size
         0x105B: always(text("")),  # IL_VERSION
-        0x105C: _NO,  # MAX_NUM_SUB_GROUPS
-        0x105D: _NO,  # SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
+        0x105C: _max_sub_groups,
+        0x105D: _has("__opencl_c_subgroups"),  # SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS
         0x105E: always(uint(_version(3, 0))),  # NUMERIC_VERSION
         0x1060: _extension_versions,
         0x1061: _NONE,  # ILS_WITH_VERSION
@@ -156,6 +161,7 @@ clGetDeviceInfo = Queries[Device](
         0x1072: always(text("v0000-01-01-00")),  # LATEST_CONFORMANCE_VERSION_PASSED: none
         0x1073: always(word(0b11)),  # INTEGER_DOT_PRODUCT_CAPABILITIES: of vectors, and packed
         **dict.fromkeys((0x1074, 0x1075), always(uint(0) * 6)),  # which of those products are accelerated
+        0x4108: lambda device: words(device.core.sub_group_sizes),  # SUB_GROUP_SIZES_INTEL
         **dict.fromkeys(range(0x4231, 0x4234), always(word(_FLOAT_ATOMICS))),  # of float, double and half
     }
 ).answer

@@ -28,7 +28,6 @@ clCreateProgramWithIL = clSetProgramSpecializationConstant = _lacks("SPIR-V; giv
 
 clCreatePipe = _lacks("pipes")
 clGetPipeInfo = _has_no_answer(ErrorCode.INVALID_MEM_OBJECT)
-clGetKernelSubGroupInfo = clGetKernelSubGroupInfoKHR = _has_no_answer(ErrorCode.INVALID_OPERATION)
 
 clSetKernelArgSVMPointer = clSetKernelExecInfo = clEnqueueSVMFree = _lacks("shared virtual memory")
 clEnqueueSVMMemcpy = clEnqueueSVMMemFill = clEnqueueSVMMigrateMem = clEnqueueSVMFree

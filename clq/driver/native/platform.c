@@ -114,9 +114,11 @@ word list_devices(struct entry *entry, const word *args) {
 
 word find_function(struct entry *entry, const word *args) {
     extern word clGetPlatformInfo(word, uint32_t, word, word, word);
+    extern word clGetKernelSubGroupInfoKHR(word, word, uint32_t, word, word, word, word, word);
     bool has_platform = entry->parameters[0] == PLATFORM;
     const char *name = (const char *)args[has_platform];
     if (!name || (has_platform && args[0] != (word)&clq_platform)) return 0;
+    if (!strcmp(name, "clGetKernelSubGroupInfoKHR")) return (word)clGetKernelSubGroupInfoKHR;
     if (!strcmp(name, "clIcdGetPlatformIDsKHR")) return (word)clIcdGetPlatformIDsKHR;
     return strcmp(name, "clGetPlatformInfo") ? 0 : (word)clGetPlatformInfo; // Loaders ask for it so.
 }

@@ -46,7 +46,6 @@ def test_an_error_names_its_place_or_its_fix(source, message):
         ("kernel void k(read_only pipe int p) {}", "pipes"),
         ("kernel void k() { queue_t q = get_default_queue(); }", "device-side enqueue"),
         ("kernel void k() { int (^f)(void) = ^{ return 1; }; }", "blocks"),
-        ("kernel void k() { get_sub_group_size(); }", "sub-groups"),
     ],
 )
 @pytest.mark.parametrize("version", ["CL2.0", "CL3.0"])
@@ -69,9 +68,9 @@ def test_pragmas_that_are_in_order():
 
 def test_the_pragma_of_a_missing_extension_is_only_a_warning():
     log = compile_source(
-        "\n#pragma OPENCL EXTENSION cl_khr_subgroups : enable\nkernel void k() {}", "-Werror"
+        "\n#pragma OPENCL EXTENSION cl_khr_depth_images : enable\nkernel void k() {}", "-Werror"
     ).log
-    assert "<source>:2:26: warning: clq does not have the extension 'cl_khr_subgroups'" in log
+    assert "<source>:2:26: warning: clq does not have the extension 'cl_khr_depth_images'" in log
 
 
 def test_a_comment_that_swallows_code_in_a_build_that_succeeds():

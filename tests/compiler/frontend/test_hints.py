@@ -46,7 +46,7 @@ def test_a_32_bit_atomic_that_is_let_through_on_a_long():
 )
 def test_the_extension_that_a_function_belongs_to(call, extension):
     with pytest.raises(BuildError, match=rf"note: .*{extension}\)?, which this device does not") as caught:
-        compile_source(KERNEL.format(f"{call};"))
+        compile_source(KERNEL.format(f"{call};"), extensions=("cl_khr_fp16", "cl_khr_fp64"))
     assert "CL3.0" not in caught.value.log
 
 

@@ -47,6 +47,18 @@ NAMES_1_2 = [
     *spell("dot dot_acc_sat", "_4x8packed_", "uu_uint ss_int us_int su_int"),
     *spell("amd_", "pack unpack0 unpack1 unpack2 unpack3 bitalign bytealign lerp sad sadhi sad4"),
     *spell("amd_", "msad qsad mqsad sadw sadd bfm bfe min3 max3 median3"),
+    *spell("get_", "sub_group_size max_sub_group_size num_sub_groups sub_group_id sub_group_local_id"),
+    *spell("get_sub_group_", "eq ge gt le lt", "_mask"),
+    *spell("sub_group_", "barrier elect broadcast_first inverse_ballot ballot rotate clustered_rotate"),
+    *spell("sub_group_ sub_group_non_uniform_", "all any broadcast"),
+    *spell("sub_group_ballot_", "bit_extract bit_count inclusive_scan exclusive_scan find_lsb find_msb"),
+    *spell("sub_group_", "non_uniform_all_equal shuffle shuffle_xor shuffle_up shuffle_down"),
+    *spell("sub_group_", "reduce_ scan_exclusive_ scan_inclusive_", "add min max"),
+    *spell(
+        "sub_group_",
+        "non_uniform_reduce_ non_uniform_scan_exclusive_ non_uniform_scan_inclusive_ clustered_reduce_",
+        "add mul min max and or xor logical_and logical_or logical_xor",
+    ),
     *spell("read_image write_image", "f h i ui"),
     *spell("get_image_", "width height depth channel_data_type channel_order dim array_size"),
 ]
@@ -57,6 +69,7 @@ NAMES_3_0 = [
     *spell("atomic_compare_exchange_", "strong weak", ["", "_explicit"]),
     *spell("atomic_fetch_", "add sub or xor and min max", ["", "_explicit"]),
     *spell("work_group_", "barrier all any broadcast"),
+    "get_enqueued_num_sub_groups",
     *spell("work_group_", "reduce_ scan_exclusive_ scan_inclusive_", "add min max"),
 ]
 VECTOR = re.compile(r"(\w+)(.*?) ?__attribute__\(\(ext_vector_type\((\d+)\)\)\)")

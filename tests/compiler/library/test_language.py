@@ -136,7 +136,7 @@ def test_program_scope_variables_last_from_launch_to_launch_and_belong_to_one_pr
 
 def test_feature_macros_agree_with_the_device():
     device = clq.get_devices()[0]
-    absent = ["__opencl_c_pipes", "__opencl_c_device_enqueue", "__opencl_c_subgroups", "cl_khr_subgroups"]
+    absent = ["__opencl_c_pipes", "__opencl_c_device_enqueue", "cl_khr_depth_images", "cl_khr_kernel_clock"]
     names = [*device.extensions, *device.features, *absent]
     lines = "".join(f"\n#ifdef {name}\nout[{index}] = 1;\n#endif\n" for index, name in enumerate(names))
     (out,) = run(f"__kernel void k(__global int *out) {{ {lines} }}", np.zeros(len(names), "i4"), options=CL3)

@@ -10,7 +10,7 @@ from clq.compiler.analysis.uses import live_outs
 from clq.compiler.cpu.analysis.liveness import live_in
 from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.cfg import Loop, Loops
-from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.kernel import OWN_IDS, Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.operations import is_pure
 from clq.compiler.ir.values import Block, Instr, Phi, Value, operands_of
@@ -182,7 +182,7 @@ def _cost(op: str) -> float:
 
 
 def _own_axes(value: Value) -> int:
-    if value.op in ("global_index", "local_id"):
+    if value.op in OWN_IDS:
         return (X, Y, 0)[int(value.attr)]
     is_private = value.op in ACCESSES and target_of(value).space is Space.PRIVATE
     return X | Y if is_private or value.op in ("atomic", "result") else 0

@@ -3,7 +3,7 @@
 from clq.compiler import abi
 from clq.compiler.analysis.slopes import Slopes, slopes
 from clq.compiler.ir.cfg import Loops
-from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Function, Instr
 
@@ -24,9 +24,7 @@ def frequencies(function: Function, loops: Loops) -> dict[Instr, int]:
 
 
 def along(kernel: Kernel, axis: int) -> Slopes:
-    return slopes(
-        kernel.function.blocks, lambda value: value.op in ("global_index", "local_id") and value.attr == axis
-    )
+    return slopes(kernel.function.blocks, lambda value: value.op in OWN_IDS and value.attr == axis)
 
 
 def is_non_contiguous(access: Instr, across: Slopes) -> bool:
@@ -47,5 +45,5 @@ def non_contiguous_accesses(kernel: Kernel, axis: int) -> int:
 
 def lane_axis(kernel: Kernel, width: int) -> int:
     """x or y."""
-    is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width
+    is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width and not kernel.has_sub_groups()
     return int(is_tall and 2 * non_contiguous_accesses(kernel, 1) < non_contiguous_accesses(kernel, 0))

@@ -171,3 +171,16 @@ class CodeBuilder(Builder):
             size = 1 + sum([self._tree_size(arg) for arg in value.args])
             self._tree_sizes[value] = min(size, _MAX_EXTENDED + 1)
         return self._tree_sizes[value]
+
+
+class Variable:
+    """On the stack, until LLVM makes SSA values of it."""
+
+    def __init__(self, build: CodeBuilder, type: str) -> None:
+        self._build, self._type, self._address = build, type, build.stack(8)
+
+    def get(self) -> Value:
+        return self._build.emit("read", self._type, (self._address,), Raw(8))
+
+    def set(self, value: Value) -> None:
+        self._build.emit("write", "void", (value, self._address), Raw(8))

@@ -1,7 +1,7 @@
 """What the code of one chunk can rely on, and its lowering for a single work-item."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import Factory, define
@@ -15,9 +15,10 @@ from clq.compiler.cpu.lowering.storage import REPORT, Storage
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
-from clq.compiler.ir.kernel import IDS, Kernel
+from clq.compiler.ir.kernel import IDS, OWN_IDS, Kernel
 from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
+from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
 from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import hardware_atomic
@@ -42,6 +43,7 @@ class Chunk:
     # Per axis on which it may reach past its group or the range: its first position, and their size.
     edges: dict[int, tuple[Value, Value]]
     gathers: dict[Instr, None] = Factory(dict)  # the accesses that follow no pattern
+    exchange: Callable[[Instr, Sequence[Value]], Value] | None = None  # a `Scheduler`'s sub-group operations
     environment: Environment | None = None  # if the kernel has subroutines
     # By subroutine, what the code of all functions has noted of its calls. One that has none is not emitted.
     calls: dict[str, list[Any]] = Factory(lambda: defaultdict(list))
@@ -64,6 +66,17 @@ class Chunk:
             # Else LLVM keeps the array in registers, from which a broadcast costs a shuffle.
             template = 'call void asm sideeffect "", "r,~{{memory}}"({})'
             self.build.emit("effect", "void", (self.storage.base(target),), template)
+
+    def agreed_state(self, least: Value, most: Value) -> Value:
+        """Where all chunks of a group wait, given the range of their states. Faults if they differ."""
+        build, disagreed = self.build, Block()
+        build.leave_if(build.compare("ne", least, most), disagreed)
+        agreed, build.block = build.block, disagreed
+        with build.scope():
+            self.slow.fault(build.binary("and", most, 0xFFFFFFFF))
+        build.block.jump(self.exit)
+        build.block = agreed
+        return most
 
     def fence(self) -> None:
         if self.storage.writes_shared:
@@ -130,6 +143,8 @@ class ScalarMachine:
             return self._id(instr.op, instr.attr)
         if instr.op == "launch":
             return build.launch(instr.attr, instr.type)
+        if instr.op in SUB_GROUP_OPS and chunk.exchange:
+            return chunk.exchange(instr, args)
         if instr.op == "barrier":
             chunk.barrier(instr)
         elif instr.op == "poll":
@@ -144,7 +159,7 @@ class ScalarMachine:
 
     def _id(self, op: str, axis: int) -> Value:
         build, plan, first = self._build, self._chunk.plan, self._chunk.ids[op, axis]
-        if op == "group_id" or axis == 2:
+        if op not in OWN_IDS or axis == 2:
             return first
         within = build.binary(("urem", "udiv")[axis], self._lane, plan.lanes[0])
         return build.binary("add", build.binary("add", first, within), plan.pack_origin(self._pack)[axis])

@@ -59,8 +59,7 @@ class Frame(Structure):
     """`struct frame`, on the kernel's stack."""
 
     _fields_ = (
-        *((name, c_uint64) for name in ("report", "launch", "sites", "y", "z")),
-        ("padding", c_uint64 * 3),
+        *((name, c_uint64) for name in ("report", "launch", "sites", "y", "z", "x", "columns", "rows")),
         ("offsets", c_int64 * _MAX_LANES),
         ("data", c_uint8 * (_MAX_LANES * _MAX_ACCESS_BYTES)),
     )
@@ -92,9 +91,16 @@ class SlowPath:
             self._write(pointer, field.offset)
 
     def start_row(self, y: Value, z: Value) -> None:
-        for value, field in (y, Frame.y), (z, Frame.z):
+        self._note(y=y, z=z)
+
+    def start_flat_group(self, origin: Sequence[Value], extents: Sequence[Value]) -> None:
+        """`x` then counts from the group's start, on through its rows."""
+        self._note(x=origin[0], y=origin[1], z=origin[2], columns=extents[0], rows=extents[1])
+
+    def _note(self, **fields: Value) -> None:
+        for name, value in fields.items():
             with self._build.in_prologue() if self._build.is_invariant(value) else nullcontext():
-                self._write(value, field.offset)
+                self._write(value, getattr(Frame, name).offset)
 
     def _write(self, value: Value, offset: int) -> None:
         self._build.emit("write", "void", (value, self._build.advance(self.frame, offset)), Raw(8))
@@ -144,7 +150,8 @@ class SlowPath:
     ) -> None:
         plan, at = self._plan, const("i32", len(self._sites))
         record.pack_x, record.pack_y, _ = plan.pack_origin(pack)
-        record.lanes_x, record.width, record.offset_count = plan.lanes[0], plan.width, len(offsets)
+        record.lanes_x = 0 if plan.flat else plan.lanes[0]
+        record.width, record.offset_count = plan.width, len(offsets)
         self._sites += bytes(record) + struct.pack(f"<{len(offsets)}q", *offsets)
         name = "write" if record.task == Task.STORE else "read"
         self._used.add(name)

@@ -54,7 +54,7 @@ class Storage:
     def __init__(self, kernel: Kernel, plan: Plan, build: CodeBuilder, tables: Tables) -> None:
         self._kernel, self._plan, self._build, self._tables = kernel, plan, build, tables
         self.fixed_bytes = self.chunk_bytes = 0
-        self.suspends = kernel.uses("barrier") and not plan.whole_group
+        self.suspends = bool(plan.meeting_places) or (kernel.uses("barrier") and not plan.whole_group)
         self.writes_shared = any(target.space in SHARED_BY_THREADS for target in kernel.written())
         self.chunk_memory: Value = SCRATCH  # the running chunk's part of `chunks`
         # The kernel's extra parameters: whether each may be `noalias`, and how its caller gets it.

@@ -2,17 +2,23 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from clq.compiler import abi
+from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE
 from clq.compiler.cpu.lowering.barriers import STATE, cut_at_barriers
+from clq.compiler.cpu.lowering.builder import Variable
 from clq.compiler.cpu.lowering.machine import Chunk
+from clq.compiler.cpu.lowering.scheduler import Scheduler
 from clq.compiler.cpu.lowering.storage import aligned
+from clq.compiler.ir.geometry import linear
 from clq.compiler.ir.kernel import object_size
-from clq.compiler.ir.memory import Raw, Space
+from clq.compiler.ir.memory import Space
 from clq.compiler.ir.values import TRUE, Block, Const, Literal, Value, const
 
 FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")
 _ZERO: Value = const("i64", 0)
+_ONE: Value = const("i64", 1)
 
 
 class WorkItemLoops:
@@ -86,8 +92,9 @@ class WorkItemLoops:
         """Starts a chunk at global index `origin`, which is at `position` within `extents`."""
         chunk, build = self._chunk, self._build
         chunk.ids |= {("global_index", axis): origin[axis] for axis in range(3)}
-        chunk.slow.x = origin[0]
-        chunk.slow.start_row(origin[1], origin[2])
+        chunk.slow.x = position[0] if self._plan.flat else origin[0]
+        if not self._plan.flat:
+            chunk.slow.start_row(origin[1], origin[2])
         for axis, size in enumerate(self._plan.chunk):
             if build.compare("eq", build.binary("urem", extents[axis], size), 0) is not TRUE:
                 chunk.edges[axis] = position[axis], extents[axis]
@@ -105,11 +112,37 @@ class WorkItemLoops:
                 # So that no result depends on which group the thread ran before.
                 operands = chunk.storage.base(target), const("i8", 0), object_size(build, target)
                 build.emit("effect", "void", operands, "call void @llvm.memset({}, {}, {}, i1 false)")
-        if chunk.storage.suspends:
+        if self._plan.flat:
+            chunk.slow.start_flat_group(origin, extents)
+            count = build.binary("mul", build.binary("mul", extents[0], extents[1]), extents[2])
+            rows, extents = extents, [self._bounded(count, 1, MAX_WORK_GROUP_SIZE), _ONE, _ONE]
+        if self._plan.meeting_places is not None:
+            Scheduler(chunk, self._plan.meeting_places).group(count, partial(self._work_item, origin, rows))
+        elif chunk.storage.suspends:
             self._phases(origin, extents)
         else:
             with self._chunks(origin, extents):
                 self._emit_chunk(chunk)
+
+    def _work_item(self, origin: list[Value], extents: list[Value], number: Value) -> Callable[[], None]:
+        """Starts the one with this linear id, and returns what emits its code."""
+        chunk, build = self._chunk, self._build
+        chunk.slow.x = rest = number
+        self._number_sub_group(number)
+        for axis, extent in enumerate(extents):
+            position, rest = (build.binary(op, rest, extent) for op in ("urem", "udiv"))
+            chunk.ids["local_id", axis] = position
+            chunk.ids["global_index", axis] = build.binary("add", origin[axis], position)
+        return partial(self._emit_chunk, chunk)
+
+    def _number_sub_group(self, number: Value) -> None:
+        """`number` is the linear id of the chunk's first work-item. A wide chunk is one sub-group."""
+        build, size = self._build, self._chunk.kernel.signature.sub_group_size
+        lane = _ZERO if self._plan.width > 1 else build.binary("urem", number, size)
+        self._chunk.ids |= {
+            ("sub_group_id", 0): build.binary("udiv", number, size),
+            ("sub_group_local_id", 0): lane,
+        }
 
     @contextmanager
     def _chunks(self, origin: list[Value], extents: list[Value]) -> Iterator[None]:
@@ -127,6 +160,7 @@ class WorkItemLoops:
             if not self._plan.whole_group:
                 chunk.poll()
             chunk.ids |= {("local_id", axis): position[axis] for axis in range(3)}
+            self._number_sub_group(linear(build, position, extents))
             self._enter(
                 [build.binary("add", *pair) for pair in zip(origin, position, strict=True)], position, extents
             )
@@ -135,8 +169,8 @@ class WorkItemLoops:
     def _phases(self, origin: list[Value], extents: list[Value]) -> None:
         """Runs every chunk up to its next barrier, again and again, while all agree on which that is."""
         chunk, build, storage = self._chunk, self._build, self._chunk.storage
-        memory, least, most = (_Variable(chunk, type) for type in ("ptr", STATE, STATE))
-        before, header, disagreed, agreed, done = build.block, Block(), Block(), Block(), Block()
+        memory, least, most = (Variable(build, type) for type in ("ptr", STATE, STATE))
+        before, header, done = build.block, Block(), Block()
         before.jump(header)
         build.block = header
         state = build.phi(STATE, {before: const(STATE, 0)})
@@ -156,23 +190,7 @@ class WorkItemLoops:
             memory.set(build.advance(storage.chunk_memory, storage.chunk_bytes))
             least.set(build.binary("llvm.umin", least.get(), reached))
             most.set(build.binary("llvm.umax", most.get(), reached))
-        state.incoming[agreed] = following = most.get()
-        build.block.branch(build.compare("ne", least.get(), following), disagreed, agreed, likely=False)
-        build.block = disagreed
-        with build.scope():
-            chunk.slow.fault(build.binary("and", following, 0xFFFFFFFF))
-        disagreed.jump(chunk.exit)
-        build.block = agreed
-        agreed.branch(build.compare("ne", following, 0), header, done)
+        following = chunk.agreed_state(least.get(), most.get())
+        state.incoming[build.block] = following
+        build.block.branch(build.compare("ne", following, 0), header, done)
         build.block = done
-
-
-class _Variable:
-    def __init__(self, chunk: Chunk, type: str) -> None:
-        self._build, self._type, self._address = chunk.build, type, chunk.build.stack(8)
-
-    def get(self) -> Value:
-        return self._build.emit("read", self._type, (self._address,), Raw(8))
-
-    def set(self, value: Value) -> None:
-        self._build.emit("write", "void", (value, self._address), Raw(8))

@@ -28,7 +28,8 @@ def _may_swap(kernel: Kernel) -> bool:
     # With unequal offsets a fault would name the wrong work-item. Atomics may wait for earlier groups.
     offsets = {kernel.words.get(abi.GLOBAL_OFFSET + 8 * axis) for axis in (0, 2)}
     is_known = all(map(kernel.known_sizes, _SIZES)) and None not in offsets and len(offsets) == 1
-    return is_known and not kernel.subroutines and not (kernel.is_grouped() and kernel.uses("atomic"))
+    minds_order = kernel.has_sub_groups() or (kernel.is_grouped() and kernel.uses("atomic"))
+    return is_known and not kernel.subroutines and not minds_order
 
 
 def _gains(kernel: Kernel) -> bool:

@@ -13,6 +13,7 @@ from clq.compiler.analysis.uses import first_access
 from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.sub_groups import is_convergent
 from clq.compiler.ir.values import Const, Instr
 from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.unroll import unroll_partly
@@ -31,6 +32,7 @@ def unroll_row_walks(kernel: Kernel, axis: int, width: int) -> bool:
     loop_simplify(function)
     loops = Loops(function)
     candidates = [loop for loop in loops.all() if len(loop.blocks) == 2 and 2 * loop.size() <= _BUDGET]
+    candidates = [loop for loop in candidates if not is_convergent(loop.blocks)]
     if not loops.reducible or not candidates:
         return False
     across, ranges = along(kernel, axis), Ranges(kernel, loops)

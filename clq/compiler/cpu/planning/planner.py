@@ -1,14 +1,18 @@
 """Chooses a kernel's `Plan`."""
 
 from collections import Counter
+from math import prod
 
 from attrs import evolve
 
+from clq.compiler.abi import LOCAL_SIZE
+from clq.compiler.cpu.analysis.convergence import meeting_places
 from clq.compiler.cpu.analysis.divergence import DATA, Analysis, X, instructions_in
 from clq.compiler.cpu.analysis.locality import lane_axis, sizes_start
 from clq.compiler.cpu.analysis.spin_loops import is_cas_loop, may_spin
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.storage import private_bytes
+from clq.compiler.cpu.passes.flatten_groups import crosses_rows
 from clq.compiler.cpu.passes.unroll_rows import walks
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
@@ -17,6 +21,7 @@ from clq.compiler.cpu.target import is_x86
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
+from clq.compiler.ir.sub_groups import is_convergent
 from clq.compiler.ir.values import Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
@@ -39,10 +44,17 @@ def why_not_wide(kernel: Kernel, analysis: Analysis) -> str | None:
     return None
 
 
-def is_huge(kernel: Kernel) -> bool:
+def is_huge(kernel: Kernel, copies: int = 1) -> bool:
     accesses = sum(instr.op in ACCESSES and instr.attr.checked for instr in kernel.instructions())
     branches = sum(len(block.succs) == 2 for function in kernel.bodies() for block in function.blocks)
-    return kernel.size() + _CHECK_SIZE * accesses + _BRANCH_SIZE * branches > _HUGE_SIZE
+    return copies * (kernel.size() + _CHECK_SIZE * accesses) + _BRANCH_SIZE * branches > _HUGE_SIZE
+
+
+def scalar_plan(analysis: Analysis, *, thorough: bool) -> Plan:
+    plan = Plan(grouped=analysis.kernel.is_grouped(), is_quick=not thorough)
+    if analysis.kernel.has_sub_groups():
+        return evolve(plan, flat=True, meeting_places=meeting_places(analysis))
+    return plan
 
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
@@ -54,31 +66,52 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
         if _should_scalarize(each, loop)
     )
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
+    if kernel.has_sub_groups():
+        plan = _for_sub_groups(kernel, plan)
     if not thorough:
-        return evolve(plan, is_huge=is_huge(kernel))
+        return evolve(plan, is_huge=is_huge(kernel, plan.pack_count))
+    if kernel.has_sub_groups():
+        return _tuned(analysis, plan, target)[0]
     if kernel.subroutines:  # the cost models see one function, and more packs would multiply long code
         return _plan_with_subroutines(kernel, plan)
     target = evolve(target, width=choose_width(analysis, serial, target.width))
     if target.width == 1:
         return Plan(grouped=plan.grouped, is_quick=False)
-    loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
-    gathers = sum(map(analysis.is_indirect, loads))
-    atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
-    scalarizes = not target.fast_gathers and gathers <= _MAX_SCALARIZED_GATHERS
     columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))
-    plan = evolve(
-        plan,
-        lanes=_lanes(kernel, target.width, columns, rows),
-        is_quick=False,
-        unrolls_atomics=atomics <= _MAX_UNROLLED_ATOMICS,
-        gather_cost=_SLOW_GATHER_COST if scalarizes else plan.gather_cost,
-        streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
+    plan, extra_size = _tuned(
+        analysis, evolve(plan, lanes=_lanes(kernel, target.width, columns, rows)), target
     )
-    interleaver = Interleaver(analysis, plan, target, (gathers * scalarizes + 4 * atomics) * target.width)
+    interleaver = Interleaver(analysis, plan, target, extra_size)
     x, y = (size and -(-size // lanes) for size, lanes in zip((columns, rows), plan.lanes, strict=True))
     if x and y and layers == 1 and kernel.uses("barrier") and interleaver.fits_whole_group(x * y):
         return evolve(plan, packs=(x, y), whole_group=True, broadcast=_broadcast(kernel, analysis))
     return plan if serial else interleaver.interleave((x, y))
+
+
+def _tuned(analysis: Analysis, plan: Plan, target: CpuTarget) -> tuple[Plan, int]:
+    """With a specialized build's choices for accesses, and the instructions that those add to a pack."""
+    kernel = analysis.kernel
+    loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
+    gathers = sum(map(analysis.is_indirect, loads))
+    atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
+    scalarizes = not target.fast_gathers and gathers * plan.pack_count <= _MAX_SCALARIZED_GATHERS
+    plan = evolve(
+        plan,
+        is_quick=False,
+        unrolls_atomics=atomics * plan.pack_count <= _MAX_UNROLLED_ATOMICS,
+        gather_cost=_SLOW_GATHER_COST if scalarizes else plan.gather_cost,
+        streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
+    )
+    return plan, (gathers * scalarizes + 4 * atomics) * plan.width
+
+
+def _for_sub_groups(kernel: Kernel, plan: Plan) -> Plan:
+    """A chunk is one sub-group, so that its work-items are in step and what they share is a scalar."""
+    size, group = kernel.signature.sub_group_size, kernel.known_sizes(LOCAL_SIZE)
+    width, is_whole = min(plan.width, size), group is not None and prod(group) <= size
+    return evolve(
+        plan, lanes=(width, 1), packs=(size // width, 1), flat=crosses_rows(kernel), whole_group=is_whole
+    )
 
 
 def _plan_with_subroutines(kernel: Kernel, plan: Plan) -> Plan:
@@ -117,12 +150,12 @@ def _should_scalarize(analysis: Analysis, loop: Loop) -> bool:
     Unless it jumps about, as a search does: then one lane alone would mostly wait and mispredict.
     """
     instrs = instructions_in(loop.blocks)
-    if not loop.exits() or any(instr.op == "invoke" for instr in instrs):
+    if not loop.exits() or is_convergent(loop.blocks) or any(instr.op == "invoke" for instr in instrs):
         return False
     if is_cas_loop(loop):
         return True
     ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
-    if not ends_by_data or any(instr.op in ("barrier", "call") for instr in instrs):
+    if not ends_by_data or any(instr.op == "call" for instr in instrs):
         return False
     gathers = list(filter(analysis.is_indirect, instrs))
     if sum(each.attr.count for each in gathers) * 8 < len(instrs):

@@ -10,9 +10,11 @@ from clq.compiler.cpu.wide.calls import emit_call
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.memory import Request
 from clq.compiler.cpu.wide.packs import Wide
-from clq.compiler.ir.kernel import IDS
+from clq.compiler.cpu.wide.sub_groups import SubGroup
+from clq.compiler.ir.kernel import IDS, OWN_IDS
 from clq.compiler.ir.memory import ACCESSES
 from clq.compiler.ir.operations import is_arithmetic, is_pure, unhandled
+from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value
 
 if TYPE_CHECKING:
@@ -111,7 +113,11 @@ class BlockWidener:
             widener.loaded[instr] = emit_call(widener, instr, args, self._mask)
         elif op in IDS:
             first = chunk.ids[op, instr.attr]
-            self._values[instr] = (first,) if op == "group_id" else widener.spread(first, instr.attr)
+            self._values[instr] = (first,) if op not in OWN_IDS else widener.spread(first, instr.attr)
+        elif op == "sub_group.barrier":
+            pass  # Its lanes are in step, and no access passes it.
+        elif op in SUB_GROUP_OPS:
+            self._values[instr] = SubGroup(widener.packs, chunk.target).perform(instr, args, self._mask)
         elif op == "launch":
             self._values[instr] = (chunk.build.launch(instr.attr, instr.type),)
         elif op == "barrier":

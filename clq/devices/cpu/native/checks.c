@@ -22,7 +22,8 @@ struct frame {
     struct clq_report *report;
     const uint64_t *launch;
     const char *sites;
-    uint64_t y, z, padding[3];
+    uint64_t y, z;
+    uint64_t x, columns, rows; // of a group that runs as one row, as where a site has no lanes_x
     int64_t offsets[16];     // the lanes', where the site has none
     char data[16 * 16 * 8];  // for each element of the access, a vector of the lanes' values
 };
@@ -46,10 +47,16 @@ static void record(struct frame *frame, const struct site *site, uint32_t number
     number |= clq_site_mark;
     if (is_reported(report, number, site->is_fatal)) return;
     const uint64_t *origin = frame->launch + GLOBAL_OFFSET_WORD;
+    uint64_t y = site->pack_y, z = 0;
+    x += site->pack_x;
+    if (site->lanes_x) {
+        x += lane % site->lanes_x, y += lane / site->lanes_x;
+    } else {
+        uint64_t row = (x + lane) / frame->columns;
+        x = frame->x + (x + lane) % frame->columns, y = row % frame->rows, z = row / frame->rows;
+    }
     struct clq_record found = {number, site->object, offset, resolve(frame, site->size), {
-        origin[0] + x + site->pack_x + lane % site->lanes_x,
-        origin[1] + frame->y + site->pack_y + lane / site->lanes_x,
-        origin[2] + frame->z,
+        origin[0] + x, origin[1] + frame->y + y, origin[2] + frame->z + z,
     }};
     while (atomic_exchange(&report->lock, 1)) {}
     if (is_reported(report, number, site->is_fatal)) {

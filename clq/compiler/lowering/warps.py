@@ -1,0 +1,229 @@
+"""Finds code that counts on a warp: 32 work-items in step, which exchange values with no barrier.
+
+OpenCL calls that a race, but GPUs run it, and many reductions and scans are written so. It gets the sub-group
+barriers that it lacks. They change no result that OpenCL defines, so a needless one costs only speed.
+
+In volatile or fenced __local memory, any store and other access count unless they provably never meet. In
+other __local memory, and volatile __global memory, only near neighbours do, such as `t[l]` and `t[l + 4]`.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from clq.compiler import abi
+from clq.compiler.analysis.affine import ZERO, Affine, AffineForms
+from clq.compiler.analysis.ranges import Ranges
+from clq.compiler.analysis.slopes import Slopes, slopes
+from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
+from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
+from clq.compiler.passes.loop_simplify import loop_simplify
+
+_LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
+_BARRIERS = ("barrier", "sub_group.barrier")
+_IDS = ("local_id", "global_index", "sub_group_local_id")
+_HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
+_MAX_STEPS = 256  # blocks and accesses that a search from one access looks at
+_MAX_CONDITIONS = 16
+
+
+def synchronize_warps(kernel: Kernel) -> bool:
+    """Puts a sub-group barrier before the accesses to memory through which a warp exchanges values."""
+    stores = (instr for instr in kernel.function.instructions() if instr.op == "store")
+    if kernel.whole or not any(map(_is_shared, stores)):  # The reader inlines such code.
+        return False
+    loop_simplify(kernel.function)
+    exchanges = _Exchanges(kernel)
+    objects = {target_of(each) for each in exchanges.accesses if exchanges.starts_one(each)}
+    if not objects:
+        return False
+    chosen = {each for each in exchanges.accesses if target_of(each) in objects or each.attr.volatile}
+    for block in kernel.function.blocks:
+        instrs, block.instrs = block.instrs, []
+        since: set[str] | None = None  # the kinds of access since the last barrier
+        for instr in instrs:
+            if instr in chosen:
+                if since is None or (since and "store" in (instr.op, *since)):
+                    block.instrs.append(Instr("sub_group.barrier", "void", ()))
+                    since = set()
+                since.add(instr.op)
+            since = set() if instr.op in _BARRIERS else since
+            block.instrs.append(instr)
+    return True
+
+
+def _is_shared(instr: Instr) -> bool:
+    if instr.op not in ("load", "store") or instr.attr.ordered:
+        return False
+    space = target_of(instr).space
+    return space in _LOCAL or (instr.attr.volatile and space in (Space.BUFFER, Space.VARIABLE))
+
+
+class _Exchanges:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, self._forms, self._loops = kernel, AffineForms(), Loops(kernel.function)
+        self._size = kernel.signature.sub_group_size
+        self._events: dict[Block, list[Instr]] = {}
+        self._places: dict[Value, tuple[Block, int]] = {}
+        self._homes = {value: block for block in kernel.function.blocks for value in block.values()}
+        for block in kernel.function.blocks:
+            events = self._events[block] = [each for each in block.instrs if _is_event(each)]
+            self._places |= {event: (block, index) for index, event in enumerate(events)}
+        instrs = list(kernel.function.instructions())
+        fenced = any(each.op == "fence" and Fenced.LOCAL in each.attr.flags for each in instrs)
+        self._axes = {each.attr for each in instrs if each.op in _IDS}
+        self.accesses = dict.fromkeys(filter(_is_shared, instrs))
+        self._marked = {target_of(each) for each in self.accesses if each.attr.volatile or fenced}
+        for loop in self._loops.all():
+            for locked in self._critical_section(loop):
+                self.accesses.pop(locked, None)
+
+    def starts_one(self, first: Instr) -> bool:
+        """Whether a later access, of another work-item in the warp, may depend on coming after this one."""
+        target = target_of(first)
+        is_marked = target in self._marked
+        if first.op == "load" and not is_marked:
+            return False
+        for steps, (second, looped) in enumerate(self._after(first, lambda each: each.op in _BARRIERS)):
+            if steps == _MAX_STEPS:
+                return is_marked and target.space in _LOCAL
+            if second is None or second not in self.accesses or target_of(second) is not target:
+                continue
+            if first.op == second.op and (first.op == "load" or first is second):
+                continue
+            is_suspect = (is_marked and target.space in _LOCAL) or self._are_neighbours(first, second, looped)
+            if is_suspect and not self._are_apart(first, second, looped):
+                return True
+        return False
+
+    def _after(self, first: Instr, stops: Callable[[Instr], bool]) -> Iterator[tuple[Instr | None, bool]]:
+        """The events that can follow, each with whether a loop has turned. None stands for a block."""
+        rank, (block, index) = self._loops.dominators.rank, self._places[first]
+        pending, seen = [(block, index + 1, False)], set()
+        for block, start, looped in pending:
+            yield None, looped
+            for event in islice(self._events[block], start, None):
+                yield event, looped
+                if stops(event):
+                    break
+            else:
+                following = [(succ, 0, looped or rank[succ] <= rank[block]) for succ in block.succs]
+                pending += [each for each in following if each not in seen]
+                seen.update(following)
+
+    def _are_neighbours(self, first: Instr, second: Instr, looped: bool) -> bool:
+        """Whether one is a load from where a work-item less than a warp away stores."""
+        slope, (terms, bytes_apart) = self._slopes[first.args[1]], self._distance(first, second)
+        if first.op == second.op or not slope:
+            return False
+        if terms:
+            (term, factor), *others = terms.items()
+            return looped and not (others or bytes_apart) and abs(factor) == abs(slope) and _is_stride(term)
+        most = min(self._size, self._kernel.words.get(abi.LOCAL_SIZE, self._size))
+        return bytes_apart % slope == 0 and 0 < abs(bytes_apart // slope) < most
+
+    def _are_apart(self, first: Instr, second: Instr, looped: bool) -> bool:
+        """Whether no two work-items of a warp can meet in these accesses."""
+        (low, high), (least, most) = (
+            self._ranges.of(each.args[1], self._homes[each]) for each in (first, second)
+        )
+        if high + access_bytes(first) <= least or most + access_bytes(second) <= low:
+            return True
+        form, distance = self._forms.of(first.args[1]), self._distance(first, second)
+        if looped and any(
+            self._homes[term] in self._loops.innermost and term.op not in _IDS for term in form.terms
+        ):
+            return False
+        if not looped and (self._is_in_halves(first, second) or self._is_in_halves(second, first)):
+            return True
+        slope = abs(self._slopes[first.args[1]] or 0)
+        has_all_ids = self._axes <= {term.attr for term in form.terms if term.op in _IDS} | self._scaled_axes(
+            form
+        )
+        if distance.terms or not slope or not has_all_ids:
+            return False
+        span = max(access_bytes(first), access_bytes(second))
+        is_far = self._axes == {0} and abs(distance.constant) >= self._size * slope
+        return is_far or abs(distance.constant) + span <= slope
+
+    def _scaled_axes(self, form: Affine) -> set[int]:
+        """Those of the ids that are multiplied by a variable, as the row in `y * width + x`."""
+        factors = (self._forms.of(arg) for term in form.terms if term.op == "mul" for arg in term.args)
+        return {term.attr for factor in factors for term in factor.terms if term.op in _IDS and term.attr}
+
+    def _is_in_halves(self, lower: Instr, upper: Instr) -> bool:
+        """As `t[l]` and `t[l + s]` are under `l < s`: a step of a tree, which a barrier follows."""
+        dominators, block = self._loops.dominators, self._homes[lower]
+        for _ in range(_MAX_CONDITIONS):
+            pred = block.preds[0] if len(block.preds) == 1 else None
+            if pred and len(pred.succs) == 2 and block is pred.succs[0]:
+                test = pred.operands[0]
+                is_less = test.op == "icmp" and test.attr in ("ult", "slt")
+                if is_less and dominators.dominates(block, self._homes[upper]):
+                    index, bound = map(self._forms.of, test.args)
+                    scale = self._slopes[lower.args[1]] or 0
+                    rest = self._forms.of(lower.args[1]).plus(index, -scale)
+                    is_indexed = scale and not any(self._slopes[term] != 0 for term in rest.terms)
+                    if is_indexed and self._distance(lower, upper) == ZERO.plus(bound, scale):
+                        return True
+            block = dominators.parent[block]
+        return False
+
+    def _critical_section(self, loop: Loop) -> list[Instr]:
+        """What a lock guards, if the loop takes one. Its holder cannot wait for those who spin on it."""
+        events = [] if loop.children else [event for block in loop.blocks for event in self._events[block]]
+        if any(event.op == "store" for event in events):
+            return []
+        for taken in (event for event in events if event.op in ACCESSES and _decides_exit(event, loop)):
+
+            def releases(other: Instr, taken: Instr = taken) -> bool:
+                is_retried = other.op == "atomic" and other.attr.operation == "cmpxchg"
+                if (
+                    other.op not in ("store", "atomic")
+                    or other is taken
+                    or target_of(other) is not target_of(taken)
+                ):
+                    return False
+                return self._distance(taken, other) == ZERO and (
+                    not is_retried or isinstance(other.args[2], Const)
+                )
+
+            guarded = [each for each, _ in islice(self._after(taken, releases), 16 * _MAX_STEPS) if each]
+            if not taken.attr.is_plain and any(map(releases, guarded)):
+                return guarded
+        return []
+
+    def _distance(self, first: Instr, second: Instr) -> Affine:
+        return self._forms.of(second.args[1]).plus(self._forms.of(first.args[1]), -1)
+
+    @cached_property
+    def _slopes(self) -> Slopes:
+        return slopes(self._kernel.function.blocks, lambda value: value.op in _IDS and value.attr == 0)
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self._kernel, self._loops)
+
+
+def _is_event(instr: Instr) -> bool:
+    if instr.op not in ACCESSES:
+        return instr.op in _BARRIERS
+    return _is_shared(instr) or (target_of(instr).space is not Space.PRIVATE and not instr.attr.is_plain)
+
+
+def _is_stride(value: Value) -> bool:
+    """Whether it is the `s` of a tree, which each turn of a loop halves or doubles."""
+    incoming = value.incoming.values() if isinstance(value, Phi) else ()
+    return any(each.op in _HALVES_OR_DOUBLES and each.args[0] is value for each in incoming)
+
+
+def _decides_exit(access: Instr, loop: Loop) -> bool:
+    inside = {value for block in loop.blocks for value in block.values()}
+    pending = [source.operands[0] for source, _ in loop.exits()]
+    while pending:
+        if (value := pending.pop()) in inside:
+            inside.remove(value)
+            pending += operands_of(value)
+    return access not in inside
