@@ -59,6 +59,8 @@ async def _build(paths: list[Path], arguments: Namespace) -> tuple[list[str], st
         log = "".join(each.build_log() for each in parts)
         if not (arguments.compile or arguments.library):
             await program.build()
+            for name in kernels:  # of many kernels, `build` leaves the code to their launches
+                await program.kernel(name).info()
         if arguments.output:
             files.write(arguments.output, await program.binary())
     return kernels, log

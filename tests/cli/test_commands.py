@@ -47,6 +47,14 @@ def test_each_file_is_checked_by_itself(clq):
     assert "duplicate symbol 'scale'" in clq("build", "--link", "scale.cl", "scale.cl")[2]
 
 
+def test_build_refuses_what_a_launch_would(clq):
+    """However many kernels there are."""
+    others = "".join(SCALE.replace("scale", f"scale{number}") for number in range(4))
+    Path("many.cl").write_text(others + "kernel void k(global int *o) { *o = *(int *)__builtin_alloca(*o); }")
+    status, _, err = clq("build", "many.cl")
+    assert (status, "many.cl:5:" in err) == (1, True)
+
+
 def test_diagnostics_for_a_script(clq):
     status, out, err = clq("build", "--json", "broken.cl", "scale.cl")
     broken, clean = json.loads(out)
