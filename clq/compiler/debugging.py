@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # A kernel is right without any of these.
 OPTIMIZATIONS = (
+    "propagate_arguments",
     "mem2reg",
     "split_pointer_phis",
     "simplify",

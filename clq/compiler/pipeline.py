@@ -1,12 +1,14 @@
 """The order of the target-neutral passes."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from attrs import evolve
 
 from clq.compiler import runner
 from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.values import Instr
 from clq.compiler.lowering.copies import expand_copies
 from clq.compiler.lowering.escaping_pointers import name_pointers
 from clq.compiler.lowering.integer_pointers import trace_integers
@@ -14,6 +16,7 @@ from clq.compiler.lowering.objects import dispatch_accesses
 from clq.compiler.lowering.polls import insert_polls
 from clq.compiler.lowering.printf import lower_printf
 from clq.compiler.lowering.warps import synchronize_warps
+from clq.compiler.passes.arguments import propagate_arguments
 from clq.compiler.passes.constant_copies import forward_constant_copies
 from clq.compiler.passes.if_convert import if_convert
 from clq.compiler.passes.licm import licm
@@ -38,7 +41,7 @@ def prepare(
     disjoint: bool = False,
     reshape: Callable[[Kernel], bool] | None = None,
 ) -> Kernel:
-    """One function of scalars, in which each access names its object and says whether it needs a check.
+    """Functions of scalars, in which each access names its object and says whether it needs a check.
 
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
     `reshape` runs a back end's own passes, and says whether they changed any loop.
@@ -59,9 +62,32 @@ def optimize(
     reshape: Callable[[Kernel], bool] | None = None,
     escape: bool | None = None,
 ) -> None:
-    _promote_variables(kernel)
+    for each in _top_down(kernel):
+        _promote_variables(each)
     _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
     run(synchronize_warps, kernel)  # before the passes that take a kernel to be free of races
+    for each in _top_down(kernel):
+        if each is not kernel:
+            run(simplify, each)
+        _optimize_function(each, thorough=thorough, reshape=reshape)
+
+
+def _top_down(kernel: Kernel) -> Iterator[Kernel]:
+    """The kernel's views, each once its callers have been worked on. Drops what they no longer call."""
+    calls: dict[str, list[Instr]] = defaultdict(list)
+    for view in kernel.views():
+        if view is not kernel:
+            if view.function.name not in calls:
+                del kernel.subroutines[view.function.name]
+                continue
+            run(propagate_arguments, view, calls[view.function.name])
+        yield view
+        for instr in view.function.instructions() if kernel.subroutines else ():
+            if instr.op == "invoke":
+                calls[instr.attr].append(instr)
+
+
+def _optimize_function(kernel: Kernel, *, thorough: bool, reshape: Callable[[Kernel], bool] | None) -> None:
     if thorough:
         while _then_simplify(unroll, kernel):
             _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
@@ -103,8 +129,9 @@ def _promote_variables(kernel: Kernel) -> None:
 
 def _lower_pointers(kernel: Kernel, escape: bool | None) -> None:
     run(lower_printf, kernel)  # its strings are read through ordinary, checked pointers
-    run(trace_integers, kernel)
+    for each in kernel.views():
+        run(trace_integers, each)
     if run(name_pointers, kernel, escape) | run(dispatch_accesses, kernel) or kernel.prints:
         run(simplify, kernel)
     for callee in kernel.functions.values():
-        run(simplify, evolve(kernel, function=callee))
+        run(simplify, evolve(kernel, function=callee, whole=kernel))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 
 from clq.compiler import abi
 from clq.compiler.analysis.fields import field_offset
-from clq.compiler.analysis.points_to import PointsTo
+from clq.compiler.analysis.points_to import PointsTo, across_calls
 from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, MemoryObject, Space
 from clq.compiler.ir.values import Const, Value, operands_of
@@ -18,16 +18,18 @@ UNPACKS = ("pointer.object", "pointer.offset")
 _ALIGNMENT = 128  # on which all numberings agree
 _CELL_BYTES = 4
 # Their results say nothing of their operands' top bits.
-_OPAQUE = frozenset({"icmp", "pointer.pack", "pointer.key", *UNPACKS})
-# These keep an address an address, whatever its numbering.
-_CARRIERS = frozenset({"add", "sub", "or", "and", "phi", "select", "zext", "trunc", "part", "load", "atomic"})
+_OPAQUE = frozenset({"icmp", "pointer.pack", "pointer.key", "invoke", "result", *UNPACKS})
+# These keep an address an address, whatever its numbering. A parameter has no operation.
+_CARRIERS = frozenset(
+    {"add", "sub", "or", "and", "phi", "select", "zext", "trunc", "part", "load", "atomic", "result", ""}
+)
 _COMPARING = frozenset({"sub", "xor", "icmp"})
 _OUTSIDE = "outside"  # stands for all memory that outlasts the launch
 
 
 def pointers_escape(kernel: Kernel) -> bool:
     """Whether a pointer may come from outside the launch, go there, or be compared with what is there."""
-    instrs = list(kernel.function.instructions())
+    instrs = list(kernel.instructions())
     packs = [each for each in instrs if each.op == "pointer.pack" and each.type == "i64"]
     unpacked = [each.args[0] for each in instrs if each.op in UNPACKS and each.args[0].type == "i64"]
     if not packs and not unpacked:
@@ -49,9 +51,12 @@ def pointers_escape(kernel: Kernel) -> bool:
 
 def _flows(kernel: Kernel) -> dict[Hashable, list[Hashable]]:
     """Where the bits of each value, and of each cell of memory, may go."""
-    points_to = PointsTo(kernel, kernel.function)
+    points_to = PointsTo(kernel)
     flows: dict[Hashable, list[Hashable]] = defaultdict(list)
-    for value in (value for block in kernel.function.blocks for value in block.values()):
+    for value, sources in across_calls(kernel).items():
+        for source in sources:
+            flows[source].append(value)
+    for value in (value for each in kernel.bodies() for block in each.blocks for value in block.values()):
         if value.op in ACCESSES:
             for target in points_to.of(value.args[0]):
                 read, written = _cells(value, target)

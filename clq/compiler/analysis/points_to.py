@@ -5,6 +5,7 @@ kernel packs it, or it may be in memory when the kernel starts.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import NULL, MemoryObject
@@ -13,8 +14,24 @@ from clq.compiler.ir.values import Function, Value, operands_of
 
 def mentioned(function: Function) -> Iterator[MemoryObject]:
     for block in function.blocks:
-        for value in block.values():
-            yield from (operand for operand in operands_of(value) if isinstance(operand, MemoryObject))
+        for operands in (*map(operands_of, block.values()), block.operands):
+            yield from (operand for operand in operands if isinstance(operand, MemoryObject))
+
+
+def across_calls(kernel: Kernel) -> dict[Value, list[Value]]:
+    """For each parameter of a subroutine its arguments, and for each `result` what is returned for it."""
+    found: dict[Value, list[Value]] = {}
+    returned = {
+        name: [block.operands for block in callee.blocks if not block.succs]
+        for name, callee in kernel.subroutines.items()
+    }
+    for instr in kernel.instructions() if returned else ():
+        if instr.op == "invoke":
+            for param, arg in zip(kernel.subroutines[instr.attr].params, instr.args, strict=True):
+                found.setdefault(param, []).append(arg)
+        elif instr.op == "result":
+            found[instr] = [values[instr.attr] for values in returned[instr.args[0].attr]]
+    return found
 
 
 def escaped_at_start(kernel: Kernel) -> list[MemoryObject]:
@@ -23,7 +40,7 @@ def escaped_at_start(kernel: Kernel) -> list[MemoryObject]:
     Assumes that no load is folded yet, since a constant that held an address is then no longer mentioned.
     """
     found = dict.fromkeys([*kernel.variables, *kernel.constants])
-    holders = list(dict.fromkeys([*mentioned(kernel.function), *found]))
+    holders = list(dict.fromkeys([*chain(*map(mentioned, kernel.bodies())), *found]))
     for holder in holders:
         new = [target for target in dict.fromkeys(holder.refers_to) if target not in found]
         found |= dict.fromkeys(new)
@@ -32,10 +49,14 @@ def escaped_at_start(kernel: Kernel) -> list[MemoryObject]:
 
 
 class PointsTo:
-    """Assumes that only phis and selects pass an object on, and that any other comes from an integer."""
+    """For all functions of a kernel, and for all calls of a subroutine together.
 
-    def __init__(self, kernel: Kernel, function: Function) -> None:
-        packs = (instr for instr in function.instructions() if instr.op == "pointer.pack")
+    Assumes that only phis, selects and calls pass an object on, and that any other comes from an integer.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        packs = (instr for instr in kernel.instructions() if instr.op == "pointer.pack")
+        self._passed = across_calls(kernel)
         self._traced: dict[Value, list[Value]] = {}
         escaped = _objects([*self._sources([pack.args[0] for pack in packs]), *kernel.escaped])
         self.escaped = [each for each in escaped if not kernel.is_named(each)]
@@ -47,7 +68,7 @@ class PointsTo:
             sources = self._traced[selector] = self._sources([selector])
             is_unknown = not all(isinstance(source, MemoryObject) for source in sources)
             found = _objects([*sources, *self.escaped] if is_unknown else sources)
-            self._known[selector] = [*found, NULL] if is_unknown or NULL in sources else found
+            self._known[selector] = [*found, NULL] if is_unknown or NULL in sources or not found else found
         return self._known[selector]
 
     def is_unknown(self, selector: Value) -> bool:
@@ -56,13 +77,14 @@ class PointsTo:
         return not all(isinstance(source, MemoryObject) for source in self._traced[selector])
 
     def _sources(self, selectors: list[Value]) -> list[Value]:
-        """The values that reach these through phis and selects."""
+        """The values that reach these through phis, selects and calls."""
         pending, found = list(dict.fromkeys(selectors)), []
         seen = set(pending)
         for value in pending:
-            if value.op in ("phi", "select"):
+            if value.op in ("phi", "select") or value in self._passed:
                 # Earlier answers cut the walk short, or a chain of selects would take quadratic time.
-                inputs = dict.fromkeys(self._traced.get(value) or value.args[1:] or operands_of(value))
+                direct = self._passed.get(value, value.args[1:] or operands_of(value))
+                inputs = dict.fromkeys(self._traced.get(value) or direct)
                 pending += [operand for operand in inputs if operand not in seen]
                 seen.update(inputs)
             else:

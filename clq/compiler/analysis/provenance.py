@@ -17,7 +17,9 @@ from clq.compiler.ir.values import Const, Function, Value, bits, operands_of
 Origin = tuple[Value, str, bool]
 
 _LOW_BITS = 1 << min(OFFSET_BITS.values()) - 1  # below any object's number
-_NO_ADDRESS = frozenset({"icmp", "pointer.object", "pointer.offset", "pointer.key", "load", "printf"})
+_NO_ADDRESS = frozenset(
+    {"icmp", "pointer.object", "pointer.offset", "pointer.key", "load", "printf", "invoke"}
+)
 
 
 def origins(kernel: Kernel, function: Function) -> dict[Value, Origin]:
@@ -28,7 +30,10 @@ def origins(kernel: Kernel, function: Function) -> dict[Value, Origin]:
             for operand in operands_of(value):
                 users[operand].append(value)
     found: dict[Value, Origin | None] = dict(_roots(kernel, list(users)))
-    tainted = _tainted(function, list(found), users, in_memory=bool(kernel.escaped))
+    # What another function passes, returns or stores may be a pointer's integer.
+    foreign = [*function.params, *(value for value in users if value.op == "result")]
+    in_memory = bool(kernel.escaped or kernel.subroutines)
+    tainted = _tainted(function, [*found, *foreign], users, in_memory=in_memory)
     # Optimistic, so that a pointer may go round a loop: absent is "not seen yet", and None "unknown".
     carriers = {value: _carriers(value, tainted) for value in tainted if value not in found}
     for value, operands in carriers.items():

@@ -133,7 +133,7 @@ class Kernel:
         if target is not NULL and target.number not in self._blamed:
             parameter = None if target.parameter is None else self.signature.parameters[target.parameter]
             is_image = parameter is not None and parameter.image_kind is not None
-            members = tuple((_info(each), len(each.data)) if each else None for each in target.members)
+            members = tuple((_info(each), each.size or 0) if each else None for each in target.members)
             info = evolve(_info(target), is_image=is_image, members=members)
             self._blamed[target.number] = info
         action = Action.READ if access.op == "load" else Action.WRITE

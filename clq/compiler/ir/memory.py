@@ -65,7 +65,7 @@ class MemoryObject(Value):
         self.data = b""
         self.leaves: Leaves = ()  # of one element
         self.refers_to: list[MemoryObject] = []  # through pointers in its initial value
-        self.members: Sequence[MemoryObject | None] = ()  # of a constant pool
+        self.members: Sequence[MemoryObject | None] = ()  # of a pool
 
 
 NULL = MemoryObject(Space.NULL, "a null pointer", 0, constant=True)

@@ -13,6 +13,7 @@ from clq.compiler.ir.fold import NEGATED
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import ACCESSES, OFFSET_BITS, Access, MemoryObject, Order
 from clq.compiler.ir.operations import OPERATIONS, Stage
+from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import (
     FLOAT_BITS,
     Block,
@@ -109,7 +110,7 @@ def _calls(function: Function, kernel: Kernel) -> Iterator[Problem]:
                 types = subroutines[call.attr].results if call.op == "invoke" and call in block.instrs else []
                 if not 0 <= instr.attr < len(types) or types[instr.attr] != instr.type:
                     yield instr, "is not a result of a call in its block"
-            elif is_subroutine and instr.op == "barrier":
+            elif is_subroutine and (instr.op == "barrier" or instr.op in SUB_GROUP_OPS):
                 yield instr, "does not belong in a subroutine"
 
 

@@ -37,10 +37,10 @@ def name_pointers(kernel: Kernel, escape: bool | None = None) -> bool:
     kernel.constants = kernel.read_constants()
     kernel.escaped = list(dict.fromkeys([*kernel.escaped, *escaped_at_start(kernel)]))
     lowering = _Lowering(kernel)
-    changed = rewrite(kernel.function, kernel.words, lowering.rule)
+    changes = [rewrite(function, kernel.words, lowering.rule) for function in kernel.bodies()]
     kernel.pointers = lowering.use
     kernel.disjoint &= not lowering.use.follows
-    return changed
+    return any(changes)
 
 
 def _trusted(description: str, position: int) -> MemoryObject:
@@ -72,12 +72,12 @@ def _on(build: Builder, access: Instr, target: Value, offset: Value, marks: Acce
 
 class _Lowering:
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel, self._points_to = kernel, PointsTo(kernel, kernel.function)
+        self._kernel, self._points_to = kernel, PointsTo(kernel)
         self._trailer = pointers.trailer(kernel.signature)
         self._table = _trusted("the table of buffers", self._trailer.table)
         self._memory = _trusted("any buffer", self._trailer.memory)
         self._unpacked: dict[tuple[Builder, Value], Sequence[Value]] = {}  # a builder serves one block
-        self.use = PointerUse(looks_up=any(map(self._is_unpack, kernel.function.instructions())))
+        self.use = PointerUse(looks_up=any(map(self._is_unpack, kernel.instructions())))
 
     @staticmethod
     def _is_unpack(instr: Instr) -> bool:

@@ -19,35 +19,49 @@ from clq.compiler.ir.operations import Stage
 from clq.compiler.ir.rewrite import load_elements, rewrite
 from clq.compiler.ir.values import Function, Instr, Value, bits, const
 from clq.compiler.lowering import pointer_bits
-from clq.compiler.lowering.constant_pool import ConstantPool
+from clq.compiler.lowering.pools import Pool
 from clq.compiler.pointers import FIRST_NUMBER
 from clq.compiler.reader.globals import MAX_GLOBALS
 from clq.errors import BuildError
 
 _MAX_UNPOOLED = 4  # constants that one access branches among
+_MAX_UNPOOLED_PRIVATE = 8
 _CONSTANT_SPACE = 2
 _SPACE_CODES = {Space.PRIVATE: 0, **dict.fromkeys(SHARED_BY_GROUP, 3)}
 
 
 def dispatch_accesses(kernel: Kernel) -> bool:
     """Assumes that `PointsTo` lists every object that a valid pointer may have. Any other acts as null."""
-    analyses = {each: PointsTo(kernel, each) for each in (kernel.function, *kernel.functions.values())}
+    functions, points_to = [*kernel.bodies(), *kernel.functions.values()], PointsTo(kernel)
     # Those that escape come first, since a pointer of 32 bits has little room for a number.
-    objects = [*analyses[kernel.function].escaped, *chain(*map(mentioned, analyses))]
+    objects = [*points_to.escaped, *chain(*map(mentioned, functions))]
     free = _number_objects(objects, FIRST_NUMBER if kernel.pointers else 1)
-    changed = False
-    for function, points_to in analyses.items():
-        dispatcher = _Dispatcher(function, points_to, free)
+    for function in kernel.bodies() if kernel.subroutines else ():
+        _mark_lent(function, points_to)
+    dispatcher, changed = (
+        _Dispatcher(functions, points_to, free, pools_private=bool(kernel.subroutines)),
+        False,
+    )
+    for function in functions:
         changed |= rewrite(function, kernel.words, dispatcher.rule) | _replace_by_numbers(function)
     kernel.stage = Stage.NEUTRAL
     return changed
 
 
+def _mark_lent(function: Function, points_to: PointsTo) -> None:
+    """Until now only the function that declares a private object mentions it."""
+    own = set(mentioned(function))
+    for selector in dict.fromkeys(each.args[0] for each in function.instructions() if each.op in ACCESSES):
+        for target in points_to.of(selector):
+            if target.space is Space.PRIVATE and target not in own:
+                target.is_lent = True
+
+
 def _number_objects(objects: list[MemoryObject], first: int) -> int:
-    """Returns the first number that is free. Two more are, for a constant pool."""
+    """Returns the first number that is free. Four are, for the pools."""
     unnumbered = [target for target in dict.fromkeys(objects) if not target.number and target is not NULL]
-    if len(unnumbered) + 2 >= MAX_GLOBALS:
-        raise BuildError(f"error: the kernel has {MAX_GLOBALS - 2} or more arrays and buffers")
+    if len(unnumbered) + 4 >= MAX_GLOBALS:
+        raise BuildError(f"error: the kernel has {MAX_GLOBALS - 4} or more arrays and buffers")
     for number, target in enumerate(unnumbered, first):
         target.number = number
     return len(unnumbered) + first
@@ -60,6 +74,7 @@ def _as_number(value: Value) -> Value:
 def _replace_by_numbers(function: Function) -> bool:
     changed = False
     for block in function.blocks:
+        block.operands = list(map(_as_number, block.operands))
         for phi in block.phis:
             if phi.type == OBJECT:
                 phi.incoming = {pred: _as_number(value) for pred, value in phi.incoming.items()}
@@ -74,18 +89,34 @@ def _poolable(targets: Sequence[MemoryObject]) -> list[MemoryObject]:
     return constants if len(constants) > _MAX_UNPOOLED else []
 
 
+def _poolable_private(targets: Sequence[MemoryObject]) -> list[MemoryObject]:
+    private = [each for each in targets if each.space is Space.PRIVATE]
+    return private if len(private) > _MAX_UNPOOLED_PRIVATE else []
+
+
 class _Dispatcher:
-    def __init__(self, function: Function, points_to: PointsTo, free_number: int) -> None:
+    def __init__(
+        self, functions: list[Function], points_to: PointsTo, free_number: int, *, pools_private: bool
+    ) -> None:
+        """Pooled private objects live there alone, so all accesses of them go to the pool."""
         self._points_to = points_to
-        selectors = dict.fromkeys(instr.args[0] for instr in function.instructions() if instr.op in ACCESSES)
-        pooled = [each for selector in selectors for each in _poolable(points_to.of(selector))]
-        self._pool = ConstantPool(pooled, free_number) if pooled else None
+        instrs = [instr for function in functions for instr in function.instructions()]
+        for instr in instrs:
+            if instr.op in _PROPERTIES:
+                points_to.of(instr.args[0])  # now, while the other functions still name their objects
+        selectors = dict.fromkeys(instr.args[0] for instr in instrs if instr.op in ACCESSES)
+        sets = list(map(points_to.of, selectors))
+        pooled = [*chain(*map(_poolable, sets))]
+        self._pool = Pool(pooled, free_number) if pooled else None
+        self._private = dict.fromkeys(chain(*map(_poolable_private, sets)) if pools_private else ())
+        self._private_pool = Pool(list(self._private), free_number + 2) if self._private else None
+        self._choices: dict[Value, list[MemoryObject | Pool]] = {}
 
     def rule(self, build: Builder, instr: Instr) -> list[Value] | None:
         op = instr.op
         if op in ACCESSES:
             target = instr.args[0]
-            is_done = isinstance(target, MemoryObject) and not target.trusted
+            is_done = isinstance(target, MemoryObject) and not (target.trusted or target in self._private)
             return None if is_done else self._access(build, instr)
         if op == "pointer.object":
             return [pointer_bits.object_of(build, instr.args[0])]
@@ -95,23 +126,40 @@ class _Dispatcher:
             return [_PROPERTIES[op](build, instr, self._points_to.of(instr.args[0]))]
         return None
 
-    def _access(self, build: Builder, instr: Instr) -> list[Value]:
-        number, offset = _as_number(instr.args[0]), instr.args[1]
-        targets, pool = self._points_to.of(instr.args[0]), self._pool
-        if pool and (pooled := set(_poolable(targets))):
-            targets = [each for each in targets if each not in pooled and each is not NULL] + [pool.target]
+    def _among(self, selector: Value) -> list[MemoryObject | Pool]:
+        """A pool takes a range of numbers, so it follows the single objects. The last takes all the rest."""
+        if selector not in self._choices:
+            targets = self._points_to.of(selector)
+            constants, private = set(_poolable(targets)), [each for each in targets if each in self._private]
+            singles = (each for each in targets if each not in constants and each not in self._private)
+            choices: list[MemoryObject | Pool] = [each for each in singles if each is not NULL]
+            if private and self._private_pool:
+                choices.append(self._private_pool)
+            if constants and self._pool:
+                choices.append(self._pool)
+            elif NULL in targets:
+                choices.append(NULL)
+            self._choices[selector] = choices
+        return self._choices[selector]
 
-        def on(target: MemoryObject) -> list[Value]:
-            is_pool = pool and target is pool.target
-            return _on_object(
-                build, instr, target, pool.offset(build, instr, number) if pool and is_pool else offset
-            )
+    def _access(self, build: Builder, instr: Instr) -> list[Value]:
+        number, targets = _as_number(instr.args[0]), self._among(instr.args[0])
+
+        def on(target: MemoryObject | Pool) -> list[Value]:
+            if isinstance(target, Pool):
+                return _on_object(build, instr, target.target, target.offset(build, instr, number))
+            return _on_object(build, instr, target, instr.args[1])
 
         def among(first: int) -> list[Value]:
+            target = targets[first]
             if first == len(targets) - 1:
-                return on(targets[first])
-            matches = build.compare("eq", number, targets[first].number)
-            return list(build.either(matches, partial(on, targets[first]), partial(among, first + 1)))
+                return on(target)
+            matches = (
+                target.spans(build, number)
+                if isinstance(target, Pool)
+                else build.compare("eq", number, target.number)
+            )
+            return list(build.either(matches, partial(on, target), partial(among, first + 1)))
 
         return among(0)
 

@@ -1,9 +1,9 @@
-"""Reads a kernel, with everything that it calls, into one function."""
+"""Reads a kernel, with everything that it calls, into one function and its subroutines."""
 
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 
 from clq.compiler import abi, library
 from clq.compiler.faults import Place
@@ -16,11 +16,13 @@ from clq.compiler.llvm_text.module import Module
 from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.reader import accesses, intrinsics
 from clq.compiler.reader.bodies import Bodies, Body
+from clq.compiler.reader.call_graph import CALLEE, CallGraph
 from clq.compiler.reader.calls import Call
 from clq.compiler.reader.errors import Unsupported, refusal
 from clq.compiler.reader.globals import Globals
 from clq.compiler.reader.inliner import Inliner
 from clq.compiler.reader.operands import Parts
+from clq.compiler.reader.padding import has_padding
 from clq.compiler.reader.primitives import Primitives
 from clq.compiler.reader.types import Type
 from clq.compiler.request import CodegenRequest
@@ -28,9 +30,12 @@ from clq.compiler.signature import Kind, Parameter
 from clq.errors import BuildError
 
 MAX_INLINED_LINES = 2_000_000
+_TOO_LONG = (
+    f"the kernel has over {MAX_INLINED_LINES} instructions, once its small functions and those that reach a"
+    " barrier or a sub-group function are inlined"
+)
 _OUTLINED_FROM_LINES = 16  # a pure built-in this long stays a function, to be widened once
 _INLINE_BUDGET = 400  # lines of them that a specialized build inlines, so that packs interleave there
-_CALLEE = re.compile(r'call [^@\n]*@("[^"]*"|[-\w.$]+)\(')
 
 
 def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, thorough: bool) -> Kernel:
@@ -38,8 +43,11 @@ def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, 
     signature = request.signature
     kernel = Kernel(signature, request.options, Function(signature.name), words)
     program = Bodies(Module(request.ir))
-    linker = Linker(kernel, program, fused, _INLINE_BUDGET if thorough else 0)
     name = program.module.kernels[signature.name].name
+    kept, growth = CallGraph(program.module, name).subroutines(thorough=thorough)
+    if growth > MAX_INLINED_LINES:
+        raise BuildError(f"error: {signature.name}: {_TOO_LONG}")
+    linker = Linker(kernel, program, fused, _INLINE_BUDGET if thorough else 0, kept)
     linker.load_builtins(program, name)
     kernel.variables = linker.globals_of(program).variables()
     kernel.read_constants = linker.globals_of(program).constants
@@ -56,6 +64,7 @@ def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, 
     ]
     linker.inline(body, args, NOWHERE)
     kernel.function.reorder()
+    linker.read_subroutines()
     return kernel
 
 
@@ -89,9 +98,12 @@ def _scalar_argument(build: Builder, type: Type, slot: int) -> Parts:
 
 
 class Linker:
-    """Finds what each call means, and inlines it. Only a large, pure built-in of scalars stays a function."""
+    """Finds what each call means, and inlines it, but for the subroutines and the large, pure built-ins."""
 
-    def __init__(self, kernel: Kernel, program: Bodies, fused: bool, inline_budget: int) -> None:
+    def __init__(
+        self, kernel: Kernel, program: Bodies, fused: bool, inline_budget: int, subroutines: list[str]
+    ) -> None:
+        """`subroutines` names the program's functions that stay, callers first."""
         self.kernel, self.program, self.fused = kernel, program, fused
         self.checked = kernel.options.checked
         self.build = kernel.builder(kernel.function.entry)
@@ -104,6 +116,8 @@ class Linker:
         self._impure: set[Body] = set()
         self._outlined: dict[Body, str] = {}
         self._active: set[Body] = set()
+        self._kept = {name: _subroutine_name(name, number) for number, name in enumerate(subroutines)}
+        self._first_calls: dict[str, Place] = {}
         self._lines, self._inline_budget = 0, inline_budget
 
     def globals_of(self, module: Bodies) -> Globals:
@@ -133,7 +147,7 @@ class Linker:
                 yield from library.substitutes(name, module.prototypes.get(name, "")) or [name]
             elif function not in seen:
                 seen.add(function)
-                pending += [(owner, callee) for callee in set(_CALLEE.findall(module.function_text(name)))]
+                pending += [(owner, callee) for callee in set(CALLEE.findall(module.function_text(name)))]
 
     def resolve(self, caller: Bodies, name: str) -> Callable[[Call], Parts]:
         """What a call of that name does. The caller's own definition comes first, as in C."""
@@ -193,14 +207,32 @@ class Linker:
             )
         if body.owner.is_library and (symbol := self._outline(body, call)):
             return [self.build.emit("call", call.result.scalar, [arg[0] for arg in call.args], symbol)]
+        if body.owner is self.program and body.name in self._kept and not _passes_padding(body):
+            return self._invoke(body, call)
         return self.inline(body, call.args, call.access.place)
+
+    def _invoke(self, body: Body, call: Call) -> Parts:
+        build = self.build
+        self._first_calls.setdefault(body.name, call.access.place)
+        whole = build.emit("invoke", "i1", [part for arg in call.args for part in arg], self._kept[body.name])
+        return [build.emit("result", type, (whole,), index) for index, type in enumerate(body.result.parts)]
+
+    def read_subroutines(self) -> None:
+        """Those that are called, each after all its callers."""
+        for name in filter(self._first_calls.__contains__, self._kept):
+            body = self.program.body(name)
+            params: list[Parts] = [list(map(Value, type.parts)) for _, type, _ in body.parameters]
+            function = Function(self._kept[name], [*chain(*params)], body.result.parts)
+            self.build.block = function.entry
+            results = self.inline(body, params, self._first_calls[name])
+            self.build.block.operands = list(results)
+            function.reorder()
+            self.kernel.subroutines[function.name] = function
 
     def inline(self, body: Body, args: list[Parts], place: Place) -> Parts:
         self._lines += body.size
         if self._lines > MAX_INLINED_LINES:
-            raise refusal(
-                place, f"with its calls inlined, the kernel has over {MAX_INLINED_LINES} instructions"
-            )
+            raise refusal(place, _TOO_LONG)
         self._active.add(body)
         result = Inliner(self, body, place).inline(args)
         self._active.remove(body)
@@ -226,6 +258,17 @@ class Linker:
             function.name = self._outlined[body] = f"{body.name}.{len(self._outlined)}"
             self.kernel.functions[function.name] = function
         return self._outlined[body]
+
+
+def _subroutine_name(symbol: str, number: int) -> str:
+    """No kernel, built-in or symbol of a back end's has such a name."""
+    return f"call.{number}.{re.sub(r'[^A-Za-z0-9]', '_', function_name(symbol))}"
+
+
+def _passes_padding(body: Body) -> bool:
+    """Such a value is more than its parts; see `padding.py`."""
+    types = [body.result, *(type for _, type, _ in body.parameters)]
+    return body.owner.passes_unions_in_registers and any(map(has_padding, types))
 
 
 def _is_pure(instr: Value) -> bool:

@@ -37,7 +37,11 @@ def transformed(name, text):
     kernel = parse_kernel(text)
     assert verify_kernel(kernel) is None
     kernel.settings = debugging.Settings(verify=True)
-    changed = runner.run(PASSES[name], kernel, **ARGUMENTS.get(name, {}))
+    view, arguments = kernel, ARGUMENTS.get(name, {})
+    if name == "propagate_arguments":  # of the only subroutine
+        _, view = kernel.views()
+        arguments = {"calls": [instr for instr in kernel.instructions() if instr.op == "invoke"]}
+    changed = runner.run(PASSES[name], view, **arguments)
     if changed and name in SIMPLIFIED:
         runner.run(pipeline.simplify, kernel)
     return kernel, changed

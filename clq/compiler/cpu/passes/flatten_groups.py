@@ -36,4 +36,5 @@ def flatten_groups(kernel: Kernel) -> bool:
         start = build.binary("mul", group, build.launch(abi.LOCAL_SIZE + 8 * instr.attr))
         return [build.binary("add", start, position)]
 
-    return rewrite(kernel.function, kernel.words, rule)
+    changes = [rewrite(function, kernel.words, rule) for function in kernel.bodies()]
+    return any(changes)

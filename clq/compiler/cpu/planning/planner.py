@@ -129,7 +129,7 @@ def _lanes(kernel: Kernel, width: int, columns: int | None, rows: int | None) ->
 
 
 def _large_outputs(kernel: Kernel) -> frozenset[Value]:
-    read = {instr.args[0] for instr in kernel.function.instructions() if instr.op in ("load", "atomic")}
+    read = {instr.args[0] for instr in kernel.instructions() if instr.op in ("load", "atomic")}
     return frozenset(
         target
         for target in kernel.written() - read
