@@ -131,7 +131,7 @@ def _dead(f: Function, text: str) -> str:
     return f"{{ int {name} = {value}; if ({name} > 5) {{ {text} }} }}"
 
 
-@shape(1.5)
+@shape(3)
 def call(f: Function, control: Control) -> str | None:
     if control.depth <= 0:
         return None
@@ -140,5 +140,25 @@ def call(f: Function, control: Control) -> str | None:
     cost, text = before - f.program.budget, ""
     for _ in range(2 if f.chance(30) and f.can_afford(cost) else 1):
         pointer = f.rng.choice(["&v1", "&v1", f"{f.condition(0)} ? &v0 : &v1"])
-        text += mark("statement", f"v0 = {name}({', '.join([f.value('int', 1), pointer, *passed])});\n")
+        first = f.rng.choice([f.value("int", 1), f.value("int", 1), f.index(1, f.chance(50)).text])
+        guard = f"if {f.condition(0, control.together)} " * f.chance(30)
+        text += mark("statement", f"{guard}v0 = {name}({', '.join([first, pointer, *passed])});\n")
     return text
+
+
+@shape(1)
+def call_with_values(f: Function, control: Control) -> str | None:
+    """Values of any type go into a function and come out of it, bare or in a struct."""
+    if not f.program.noinline:
+        return None
+    name, type = f.rng.choice(list(f.variables.items()))
+    f.program.budget -= 1
+    first, second, which = f.value(type, 1), f.value(type, 0), f.index_below(2, uniform=f.chance(50))
+    if f.chance(50):
+        choose = f.program.function(type, f"{type} a, {type} b, int c", "if (c) return a; return b;")
+        return f"{name} = {choose}({first}, {second}, {which});"
+    pair, given = f"pair_of_{type}$", f.program.name()
+    f.program.define(f"typedef struct {{ char c; {type} of[2]; }} {pair};")
+    copy = f.program.function(pair, f"{pair} s, int c", "s.of[0] = s.of[c]; s.c++; return s;")
+    changed = f"{copy}({given}, {which})"
+    return f"{{ {pair} {given} = {{3, {{{first}, {second}}}}}; {name} = {changed}.of[0]; v1 += {given}.c; }}"

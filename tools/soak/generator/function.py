@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tools.soak.case import PARAMETERS, kernel_head
 from tools.soak.generator.expressions import Array, Expressions, Index
-from tools.soak.generator.program import Program
+from tools.soak.generator.program import NOINLINE, Program
 from tools.soak.marks import mark, plain
 
 
@@ -97,7 +97,8 @@ class Function(Expressions):
         body += f"end: *p = v1;\nreturn {self._digest()};\n"
         passed = _mentioned(PARAMETERS, self._text("", body))
         parameters = ["int v0", "int *p", *(PARAMETERS[each] + each for each in passed)]
-        self.program.define(self._text(f"int {name}({', '.join(parameters)})", body))
+        kept = mark("attribute", NOINLINE) * self.chance(self.program.noinline)
+        self.program.define(self._text(f"{kept}int {name}({', '.join(parameters)})", body))
         return passed
 
     def _digest(self) -> str:

@@ -24,7 +24,7 @@ class _Pointers:
             return self.origin() + (f" + {f.index_below(4, 0)}" if f.chance(40) else "")
         a, b = self.pointer(depth - 1), self.pointer(0)
         which = f.rng.choice([f.index_below(2, 0), f.index_below(2, 0), "1"])
-        match f.rng.randrange(6):
+        match f.rng.randrange(8 if f.program.noinline else 6):
             case 0:
                 return f"{f.condition(0)} ? {a} : {b}"
             case 1:
@@ -40,6 +40,12 @@ class _Pointers:
             case 4:
                 self._line(f"ulong {name}[2] = {{(ulong){a}, (ulong){b}}};")
                 return self._from_integer(f"{name}[{which}]")
+            case 6:
+                choose = f.program.function(type, f"{type}a, {type}b, int c", "return c ? a : b;")
+                return f"{choose}({a}, {b}, {which})"
+            case 7:
+                same = f.program.function("ulong", "ulong a", "return a;")
+                return self._from_integer(f"{same}((ulong){a})")
         return self._from_integer(f"(ulong){a}")
 
     def _from_integer(self, address: str) -> str:
@@ -64,8 +70,17 @@ class _Pointers:
             f"v1 += ({name} == {self.origin()}) + 2 * ({name} != 0) + *{name};",
             f"for ({self.type}last = {name} + (j & 1); {name} <= last; {name}++) v0 = v0 * 3 + *{name};",
         ]
+        use = self._use_in_a_function(name, at, may_write) if f.chance(f.program.noinline // 2) else None
         f.program.budget -= 2
-        return f"{{\n{''.join(self.lines)}{self.type}{name} = {pointer};\n{f.rng.choice(uses)}\n}}"
+        return f"{{\n{''.join(self.lines)}{self.type}{name} = {pointer};\n{use or f.rng.choice(uses)}\n}}"
+
+    def _use_in_a_function(self, name: str, at: str, may_write: bool) -> str:
+        """Which gets the pointer itself, or the address of its variable."""
+        f, is_indirect = self.f, self.f.chance(30)
+        element = "(*p)[at]" if is_indirect else "p[at]"
+        body = f"return {element} += by;" if may_write and f.chance(60) else f"return {element} + by;"
+        use = f.program.function("int", f"{self.type}{'*' * is_indirect}p, int at, int by", body)
+        return f"v0 += {use}({'&' * is_indirect}{name}, {at}, {f.value('int', 0)});"
 
 
 @shape(1.5)

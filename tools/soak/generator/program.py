@@ -13,6 +13,7 @@ _GROUPS = (
     ((4, 16, 1, 2, 3, 5, 8, 16, 19), (4, 1, 2, 3, 4, 8)),
     ((4, 1, 2, 3, 16), (2, 1, 3), (2, 1, 3, 8)),
 )
+NOINLINE = "__attribute__((noinline)) "
 _OFFSETS = (0, 0, 3, 16, 2**31 - 5, 2**32 - 9)
 
 
@@ -45,9 +46,11 @@ class Program:
         self.is_aliased = self.chance(15)
         self.types = ["int", "uint", *rng.sample(INTEGERS, 2), rng.choice(FLOATS + INTEGERS[:1])]
         self.types += [rng.choice(VECTORS)] * self.chance(40)
+        self.noinline = rng.choice([0, 60, 100])  # the chance that a helper stays a function
         self.weights: dict[str, float] = {}  # of the shapes
         self.has_used_given = False
         self._definitions: list[str] = []
+        self._functions: dict[tuple[str, str, str], str] = {}
         self._numbers, self._counters = count(1), count()
         self._out_bytes = ZEROED_BYTES
 
@@ -61,6 +64,13 @@ class Program:
         """Adds to the program's scope, where names end with `$`."""
         if text not in self._definitions:
             self._definitions.append(text)
+
+    def function(self, result: str, parameters: str, body: str) -> str:
+        """Defines a function that stays one, and returns its name. An equal one is shared by its callers."""
+        if (key := (result, parameters, body)) not in self._functions:
+            self._functions[key] = name = self.name("kept") + "$"
+            self.define(f"{NOINLINE}{result} {name}({parameters}) {{ {body} }}")
+        return self._functions[key]
 
     def allocate(self, size: int) -> int:
         """The offset of a part of the output that nothing else touches."""
