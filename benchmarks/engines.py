@@ -53,12 +53,12 @@ class Peer:
     def load(self, source: str, name: str, launch: Launch) -> None:
         self.kernel = self.cl.Kernel(self.cl.Program(self.context, source).build(), name)
         self.launch = launch
-        self.args = [self._argument(value) for value in launch.args]
+        self.args = [self.argument(value) for value in launch.args]
         self.kernel.set_scalar_arg_dtypes(
             [a.dtype if isinstance(a, np.generic) else None for a in launch.args]
         )
 
-    def _argument(self, value: object) -> object:
+    def argument(self, value: object) -> object:
         if isinstance(value, np.ndarray):
             return self.cl.Buffer(self.context, self.cl.mem_flags.COPY_HOST_PTR, hostbuf=value)
         if isinstance(value, Picture):
@@ -85,9 +85,9 @@ class Clq:
     def load(self, source: str, name: str, launch: Launch) -> None:
         self.kernel = self.context.program(source, options=self.options).kernel(name)
         self.launch = launch
-        self.args = [self._argument(value) for value in launch.args]
+        self.args = [self.argument(value) for value in launch.args]
 
-    def _argument(self, value: object) -> Any:
+    def argument(self, value: object) -> Any:
         if isinstance(value, np.ndarray):
             return self.context.buffer(value)
         if isinstance(value, Picture):

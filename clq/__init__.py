@@ -25,11 +25,13 @@ if TYPE_CHECKING:
     from clq.memory.buffer import Buffer
     from clq.memory.image import Image, Sampler
     from clq.program import BuildStatus, Kernel, KernelInfo, Program
+    from clq.program.signature import Parameter, Signature
     from clq.queue.arguments.converters import Local
     from clq.queue.graphs.graph import Graph
     from clq.queue.graphs.node import Node
     from clq.queue.queue import Queue
     from clq.queue.requests.base import Param
+    from clq.queue.requests.host import Reads, Writes
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,12 +55,16 @@ __all__ = [
     "Node",
     "OutOfBoundsWarning",
     "Param",
+    "Parameter",
     "Profile",
     "Program",
     "Queue",
     "RaceError",
+    "Reads",
     "Sampler",
+    "Signature",
     "UserEvent",
+    "Writes",
     "get_devices",
     "open_context",
     "wait_all",
@@ -72,9 +78,11 @@ _HOMES = (
     "events.waiting",
     "devices.specs",
     "memory.image",
+    "program.signature",
     "queue.arguments.converters",
     "program",
     "queue.requests.base",
+    "queue.requests.host",
     "queue.graphs.graph",
     "context",
 )

@@ -15,7 +15,11 @@ BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 # A block of OpenCL C that starts with a file's name is that file, for the other blocks of its page.
 FILE = re.compile(r"^```c\n(// (\w+\.cl)\n.*?)^```$", re.MULTILINE | re.DOTALL)
 # What the output must hold, where ending well is not proof enough.
-SAYINGS = {"demo.py": r"results agree.*edges\.cl:\d+", "hello.py": r"2\.046e\+03.*CL_INVALID_KERNEL_ARGS"}
+SAYINGS = {
+    "conjugate_gradient.py": r"\d+ rounds, and the largest error is \de-1",
+    "demo.py": r"results agree.*edges\.cl:\d+",
+    "hello.py": r"2\.046e\+03.*CL_INVALID_KERNEL_ARGS",
+}
 
 
 def snippets():

@@ -35,7 +35,7 @@ def describe(name, public):
     if issubclass(public, Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in public)
         return
-    if public in (clq.Local, clq.Param, clq.Sampler):
+    if public in (clq.Local, clq.Param, clq.Reads, clq.Sampler, clq.Writes):
         yield signature(name, public)
     inherited = dir(public.__mro__[[base.__name__ for base in public.__mro__].index(bases[0])])
     for member in sorted({*dir(public), *inspect.get_annotations(public)}.difference(inherited)):
@@ -51,7 +51,11 @@ def surface():
 
 
 def test_the_names_and_signatures_are_those_that_were_promised():
-    assert list(surface()) == (ROOT / "tests/public_api.txt").read_text().splitlines()
+    """The file only grows: a function that gains keywords with defaults gets a second line."""
+    promised, offered = set((ROOT / "tests/public_api.txt").read_text().splitlines()), set(surface())
+    assert offered <= promised
+    for line in promised - offered:
+        assert any(re.fullmatch(re.escape(line[:-1]) + r"(, \w+=[^,]+)+\)", each) for each in offered), line
 
 
 def test_the_reference_is_current_and_complete():

@@ -13,10 +13,10 @@ import clq
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 SECTIONS = {
     "Contexts and devices": "open_context Context get_devices Device",
-    "Queues and graphs": "Queue Graph Node Param Local",
+    "Queues and graphs": "Queue Graph Node Param Local Reads Writes",
     "Events": "Event UserEvent EventStatus Profile wait_all wait_any",
     "Memory": "Buffer Image Sampler",
-    "Programs": "Program Kernel KernelInfo BuildStatus",
+    "Programs": "Program Kernel Signature Parameter KernelInfo BuildStatus",
     "Errors": "Error ErrorCode BuildError KernelFault CommandCancelled HostError RaceError"
     " OutOfBoundsWarning",
     "The OpenCL driver": "driver.enable driver.wait",
@@ -27,7 +27,7 @@ INTRODUCTION = """\
 
 The names on this page are all that is public, with `clq.__version__`. They stay in later releases. Any other
 module or attribute may change: write `clq.KernelFault`, though a traceback says `clq.errors.KernelFault`.
-You construct only `Local`, `Param` and `Sampler`; other objects come from calls.
+You construct only `Local`, `Param`, `Reads`, `Writes` and `Sampler`; other objects come from calls.
 `python -m tools.api_reference` writes the page from the docstrings.
 
 | in a signature | stands for |

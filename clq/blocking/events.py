@@ -1,12 +1,14 @@
 """Events, and the waits for them."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import clq
 from clq.blocking.facade import Attribute, Facade, behind, locked
-from clq.events import waiting
-from clq.events.loop.on_threads import run
+from clq.events import queries, waiting
+from clq.events.event import check_callback
+from clq.events.loop.base import here
+from clq.events.loop.on_threads import call, run
 
 
 class Event(Facade[clq.Event]):
@@ -22,7 +24,17 @@ class Event(Facade[clq.Event]):
 
     def wait(self, timeout: float | None = None) -> Any:
         """Returns the command's result, or raises its error. A TimeoutError or Ctrl-C ends only the wait."""
+        if here.loop or here.trio_entry:  # in a callback, which may ask for the result
+            if error := self.exception():
+                raise error
+            if self.done:
+                return queries.result_of(self._async)
         return run(self._async.wait(), None if timeout is None or self.done else timeout)
+
+    def add_done_callback(self, function: Callable[[Self], object]) -> None:
+        """Calls `function(event)` once it has completed or failed, or now if it has. It must not wait."""
+        check_callback(function)
+        call(self._async.add_done_callback, lambda _: function(self))
 
     def __eq__(self, other: object) -> bool:
         return self._async is behind(other)

@@ -29,6 +29,7 @@ class Kernel(Facade[clq.Kernel]):
     name = Attribute[str]()
     set_arg = locked(clq.Kernel.set_arg)
     set_args = locked(clq.Kernel.set_args)
+    signature = awaited(clq.Kernel.signature)
     info = awaited(clq.Kernel.info)
     assembly = awaited(clq.Kernel.assembly)
     object_file = awaited(clq.Kernel.object_file)

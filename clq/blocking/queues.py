@@ -65,9 +65,14 @@ class Graph(Facade[clq.Graph]):
         params: Mapping[str, Any] | None = None,
         wait_for: Iterable[clq.Node] = (),
         label: str | None = None,
+        repeat: int | clq.Param | None = None,
+        until: clq.Buffer | clq.Param | None = None,
     ) -> clq.Node:
         """Records a replay of another graph."""
-        return run(self._async.enqueue_graph(behind(graph), params=params, wait_for=wait_for, label=label))
+        options: dict[str, Any] = dict(
+            params=params, wait_for=wait_for, label=label, repeat=repeat, until=until
+        )
+        return run(self._async.enqueue_graph(behind(graph), **options))
 
 
 class Queue(Facade[clq.Queue]):
@@ -118,12 +123,12 @@ class Queue(Facade[clq.Queue]):
         params: Mapping[str, Any] | None = None,
         wait_for: Iterable[Event] = (),
         label: str | None = None,
+        repeat: int | clq.Param | None = None,
+        until: clq.Buffer | clq.Param | None = None,
     ) -> Event:
-        """Replays what has been recorded so far. The result maps each node to its own."""
-        after = all_behind(wait_for)
-        return Event(
-            run(self._async.enqueue_graph(behind(graph), params=params, wait_for=after, label=label))
-        )
+        """Replays what has been recorded so far, up to `repeat` times and `until` a flag is set."""
+        options: dict[str, Any] = dict(params=params, label=label, repeat=repeat, until=until)
+        return Event(run(self._async.enqueue_graph(behind(graph), wait_for=all_behind(wait_for), **options)))
 
     def read(
         self,

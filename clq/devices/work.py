@@ -1,7 +1,8 @@
 """What a device is asked to do, and the memory that it does it in."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from time import monotonic_ns
 from typing import TypeAlias
 
 import numpy as np
@@ -81,6 +82,33 @@ class Fill:
     pattern: bytes
 
 
+class Rounds:
+    """How often work is to run, and how often it has. `words` is `struct rounds` of the CPU's ring."""
+
+    _COUNT, _ENDS = 5, 6  # in `words`
+
+    def __init__(self, limit: int, timed: int = 0, flag_address: int = 0, mask: bytes = b"") -> None:
+        """It stops early once the flag has a bit of `mask`. The first `timed` rounds' ends are noted."""
+        self.limit, self._timed = limit, timed
+        head = [limit, flag_address, len(mask), int.from_bytes(mask, "little"), timed, 0]
+        self.words = array("Q", head) + array("Q", [0]) * timed
+
+    @property
+    def count(self) -> int:
+        return self.words[self._COUNT]
+
+    def start(self) -> None:
+        self.words[self._COUNT] = 0
+
+    def end_round(self) -> None:
+        if self.count < self._timed:
+            self.words[self._ENDS + self.count] = monotonic_ns()
+        self.words[self._COUNT] += 1
+
+    def ends(self) -> Sequence[int]:
+        return self.words[self._ENDS : self._ENDS + self.count]
+
+
 @frozen(eq=False)
 class Batch:
     """Many steps that complete as one, with the error of the earliest that failed.
@@ -92,6 +120,7 @@ class Batch:
     works: tuple[Launch | Copy | Fill | None, ...]
     steps: "array[int]"
     count: int
+    rounds: Rounds | None = None  # if it repeats; a failure ends that
 
 
 Work: TypeAlias = Launch | Copy | Fill | Batch

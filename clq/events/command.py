@@ -35,6 +35,7 @@ class Command:
     staged_bytes = 0  # of the copies that it holds
     fence: Fence | None = None
     follows_pointers = False  # It may touch buffers that are not among its accesses.
+    only_commits = False  # other commands, which then make its accesses
 
     def __init__(self, name: str, result: Any = None) -> None:
         self.name, self.result = name, result
@@ -55,6 +56,10 @@ class Command:
 
     def resolve(self) -> None:
         """Sets `work`, once its builds are over. Raises the Error of one that failed."""
+
+    def round_ends(self) -> Sequence[int]:
+        """If it has run and repeats, the times at which its rounds ended."""
+        return ()
 
 
 class Marker(Command):

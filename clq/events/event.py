@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, MutableMapping
+from collections.abc import Callable, Generator, MutableMapping
+from contextvars import copy_context
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from clq.errors import Error, ErrorCode, HostError
 from clq.events import loop
 from clq.events.command import Command
+from clq.events.supervisor import call_back
 
 if TYPE_CHECKING:
     from clq.events.failures import Failure, Trail
@@ -150,6 +154,15 @@ class Event:
         scheduler.from_any_thread(scheduler.cancel, [self], loop.running_task() or self._task)
         return pending
 
+    def add_done_callback(self, function: Callable[[Self], object]) -> None:
+        """Calls `function(event)` once it has completed or failed, or now if it has. It must not wait."""
+        check_callback(function)
+        scheduler, call = self._queue.scheduler, partial(copy_context().run, function)
+        if self.done:
+            call_back(partial(call, self))
+        else:
+            scheduler.from_any_thread(scheduler.on_done, self, call)
+
     @loop.uninterrupted
     async def wait(self) -> Any:
         """Returns the command's result, or raises its error. Cancelling this ends only the wait."""
@@ -201,6 +214,12 @@ class UserEvent(Event):
             raise Error(ErrorCode.INVALID_OPERATION, f"{self._describe()} has been set already")
         scheduler = self._queue.scheduler
         scheduler.from_any_thread(scheduler.set_user_event, self, result, error)
+
+
+def check_callback(function: object) -> None:
+    if not callable(function) or iscoroutinefunction(function):
+        problem = f"a callback is a function that is not async, and this is {function!r}"
+        raise TypeError(f"{problem}; a host function with wait_for=[event] can await")
 
 
 def frozen_label(label: Any) -> str | Label | None:

@@ -239,6 +239,8 @@ class Scheduler(Supervisor):
     def _end(self, event: Event) -> None:
         """A done event gives up its room and its memory at once, although it may go on ordering."""
         queue = event._queue
+        if self.trace and event._started:
+            self.trace.add_rounds(event, event._command.round_ends())
         if event._status or event._after:
             if not self.trace and type(queue.unretired) is dict:
                 queue.unretired = WeakKeyDictionary(queue.unretired)

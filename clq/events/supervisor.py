@@ -110,7 +110,7 @@ class Supervisor(ABC):
 
     def after_change(self, function: Callable[[], object]) -> None:
         """Calls the user's `function` once the graph is whole again. What it raises is logged."""
-        self._posted.append(partial(_call_back, function))
+        self._posted.append(partial(call_back, function))
 
     def _run_posted(self) -> None:
         while self._posted:
@@ -189,7 +189,7 @@ class Supervisor(ABC):
             raise cause
 
 
-def _call_back(function: Callable[[], object]) -> None:
+def call_back(function: Callable[[], object]) -> None:
     try:
         function()
     except Exception:

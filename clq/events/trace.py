@@ -6,7 +6,7 @@ Times are microseconds, written as nanoseconds with the exponent -3: that is exa
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from heapq import heappop, heappush
@@ -24,6 +24,7 @@ _RECORDS_PER_WRITE = 256
 _NAME = b',\n{"ph":"M","name":"%b",%b,"args":{"name":%b}}'
 _SORT_INDEX = b',\n{"ph":"M","name":"process_sort_index",%b,"args":{"sort_index":%d}}'
 _BUILD_STEP = b',\n{"ph":"X","name":%b,"cat":"build","args":{%b},%b,"ts":%de-3,"dur":%de-3}'
+_ROUND = b',\n{"ph":"X","name":"round %d","cat":"round","args":{"of":%d},%b,"ts":%de-3,"dur":%de-3}'
 _FLAG = b',\n{"ph":"i","s":"p","name":%b,"cat":"failure","args":{"error":%b},%b,"ts":%de-3}'
 _ARROW = (
     b',\n{"ph":"s","name":"edge","cat":"edge","id":%d,%b,"ts":%de-3}'
@@ -80,6 +81,7 @@ class Trace:
         self._host = self._add_track("host", "host")
         self._builds = self._add_track("builds", "build")
         self._user_events = self._add_track("user events", "user event")
+        self._rounds: Track | None = None  # of repeated replays
         self.origin: Spot = self._host.first_row, 0
 
     @property
@@ -121,6 +123,14 @@ class Trace:
         if len(file.formats) >= _RECORDS_PER_WRITE:
             file.write()
         return spot
+
+    def add_rounds(self, event: Event, ends: Sequence[int]) -> None:
+        started = event._started
+        for number, ended in enumerate(ends, 1):
+            track = self._rounds = self._rounds or self._add_track("rounds", "round")
+            row, time = track.row(started, ended), started - self._origin
+            self._file.add(_ROUND, number, event._number, row, time, ended - started)
+            started = ended
 
     def repair(self) -> None:
         """After an exception has cut a change short. The commands that were under way go unrecorded."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from math import prod
-from operator import index
-from typing import Any
+from operator import getitem, index
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -14,6 +15,12 @@ from clq.errors import Error, ErrorCode
 from clq.memory.arrays import as_array, bytes_of, plain_dtype
 from clq.memory.heap import BufferHeap
 from clq.memory.storage import Access, Space, Storage
+
+_READ_IT = "get its values with queue.read or queue.map, or pass clq.Reads(buffer) to queue.enqueue_host"
+
+
+def _no_arithmetic(*_: object) -> NoReturn:
+    raise TypeError(f"a buffer has no arithmetic; launch a kernel on it, or {_READ_IT}")
 
 
 class Buffer:
@@ -57,6 +64,11 @@ class Buffer:
         return self._dtype
 
     @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
     def size(self) -> int:
         """The number of elements."""
         return prod(self._shape)
@@ -74,21 +86,36 @@ class Buffer:
     def __bool__(self) -> bool:
         return True
 
-    def __getitem__(self, rows: slice) -> Buffer:
-        """A slice of the first axis, which shares this buffer's memory."""
-        if not isinstance(rows, slice):
-            raise TypeError(f"a buffer is sliced along its first axis, as in buffer[a:b], not with {rows!r}")
-        start, stop, step = rows.indices(len(self))
-        if step != 1:
-            raise Error(
-                ErrorCode.INVALID_VALUE, f"a slice of a buffer is contiguous, so its step is 1, not {step}"
-            )
-        count, row_bytes = max(stop - start, 0), prod(self._shape[1:]) * self._dtype.itemsize
-        access = self._read
-        if access is not None:
-            first = access.start + start * row_bytes
-            access = Access(access.storage, first, first + count * row_bytes, False)
-        return Buffer(self._heap, access, (count, *self._shape[1:]), self._dtype)
+    def __getitem__(self, rows: int | slice | tuple[int | slice, ...]) -> Buffer:
+        """A contiguous view, such as `x[2]`, `x[2:5]` and `x[1, 2:5]`. That of an element has no axes."""
+        if isinstance(rows, tuple):
+            if any(isinstance(each, slice) for each in rows[:-1]):
+                problem = (
+                    f"a view of a buffer is contiguous, so only its last index can be a slice, not {rows}"
+                )
+                raise Error(
+                    ErrorCode.INVALID_VALUE, f"{problem}; queue.enqueue_read_rect takes such a region"
+                )
+            return reduce(getitem, rows, self._alias())
+        if isinstance(rows, slice):
+            start, stop, step = rows.indices(len(self))
+            if step != 1:
+                problem = f"a slice of a buffer is contiguous, so its step is 1, not {step}"
+                raise Error(ErrorCode.INVALID_VALUE, problem)
+            return self._rows(start, (max(stop - start, 0), *self._shape[1:]))
+        if not isinstance(rows, int | np.integer) or isinstance(rows, bool):
+            raise TypeError(f"a buffer is indexed by integers and a slice, not by {rows!r}; {_READ_IT}")
+        if not (self._shape and -len(self) <= rows < len(self)):
+            raise IndexError(f"index {rows} is out of bounds for {self!r}")
+        return self._rows(int(rows) % len(self), self._shape[1:])
+
+    def reshape(self, *shape: Any) -> Buffer:
+        """The same memory with another shape, given as NumPy takes it: one size may be -1."""
+        try:
+            sizes = np.empty(self._shape, "V0").reshape(*shape).shape
+        except ValueError as error:
+            raise Error(ErrorCode.INVALID_VALUE, f"{self!r}: {error}") from None
+        return Buffer(self._heap, self._read, sizes, self._dtype)
 
     def view(self, dtype: DTypeLike) -> Buffer:
         """The same memory as another type. As in NumPy, the last axis makes up for a change of size."""
@@ -110,10 +137,28 @@ class Buffer:
         return f"<clq.Buffer {state}: {self._dtype} {self._shape}>"
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        raise TypeError("commands may still be writing a buffer; get its values with queue.read or queue.map")
+        raise TypeError(f"commands may still be writing a buffer; {_READ_IT}")
+
+    if not TYPE_CHECKING:  # For a type checker these stay mistakes.
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = (
+            _no_arithmetic
+        )
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _no_arithmetic
+        __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __rmatmul__ = _no_arithmetic
+        __int__ = __float__ = __contains__ = __array__
+
+        def __setitem__(self, key: object, value: object) -> None:
+            raise TypeError("a buffer is changed by commands; use queue.enqueue_write(buffer[a:b], values)")
 
     def __reduce__(self) -> str:
         raise TypeError("a buffer belongs to its context, and cannot be pickled or copied; read it first")
+
+    def _rows(self, first: int, shape: tuple[int, ...]) -> Buffer:
+        access = self._read
+        if access is not None:
+            start = access.start + first * prod(self._shape[1:]) * self._dtype.itemsize
+            access = Access(access.storage, start, start + prod(shape) * self._dtype.itemsize, False)
+        return Buffer(self._heap, access, shape, self._dtype)
 
     def _alias(self) -> Buffer:
         """One that goes on working if this one is released."""

@@ -18,6 +18,8 @@ from clq.program.builds import BuildStatus, DeviceBuild
 from clq.program.dtypes import struct_dtype
 from clq.program.executor import BuildExecutor
 from clq.program.origins import FromBinary, Origin
+from clq.program.signature import Signature as PublicSignature
+from clq.program.signature import describe
 from clq.program.step import BuildStep, results_of
 from clq.system import fork
 
@@ -164,6 +166,10 @@ class Kernel:
     def set_args(self, *values: Any) -> None:
         """Replaces all arguments."""
         self._arguments = values
+
+    async def signature(self, device: Device | None = None) -> PublicSignature:
+        """Its parameters. This awaits the front end, and generates no code."""
+        return describe(await self._program._on(device).signature(self._name))
 
     async def info(self, device: Device | None = None) -> KernelInfo:
         """Builds the kernel if need be."""

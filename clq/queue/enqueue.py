@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from clq.events.command import Fence
+from clq.memory.buffer import Buffer
 from clq.memory.image import Memory
 from clq.program import Kernel
-from clq.queue.requests.base import FenceRequest, HostRequest, Param, Request
+from clq.queue.requests.base import FenceRequest, Param, Request
+from clq.queue.requests.host import host_request
 from clq.queue.requests.launch import LaunchRequest, arguments_of
 from clq.queue.requests.rectangles import CopyRectRequest, ReadRectRequest, WriteRectRequest
 from clq.queue.requests.transfers import CopyRequest, FillRequest, ReadRequest, WriteRequest
@@ -29,7 +31,7 @@ class Replayable(ABC):
     """A recorded graph, as far as an enqueue needs it."""
 
     @abstractmethod
-    def _replay(self, params: dict[str, Any]) -> Request: ...
+    def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request: ...
 
 
 class Commands(ABC, Generic[H]):
@@ -151,10 +153,11 @@ class Commands(ABC, Generic[H]):
     async def enqueue_host(
         self, function: Callable[..., Any], *args: Any, wait_for: Iterable[H] = (), label: str | None = None
     ) -> H:
-        """Calls `function(*args)`: as a task if it is async, else in a thread. The result is its own."""
-        if not callable(function):
-            raise TypeError(f"enqueue_host takes a function and its arguments, not {function!r}")
-        return await self._enqueue(HostRequest(function, args), wait_for, label)
+        """Calls `function(*args)`: as a task if it is async, else in a thread. The result is its own.
+
+        For `clq.Reads(buffer)` and `clq.Writes(buffer)` it gets arrays. They order it as they would a kernel.
+        """
+        return await self._enqueue(host_request(function, args), wait_for, label)
 
     async def enqueue_graph(
         self,
@@ -163,8 +166,14 @@ class Commands(ABC, Generic[H]):
         params: Mapping[str, Any] | None = None,
         wait_for: Iterable[H] = (),
         label: str | None = None,
+        repeat: int | Param | None = None,
+        until: Buffer | Param | None = None,
     ) -> H:
-        """Replays what has been recorded so far. The result maps each node to its own."""
+        """Replays what has been recorded so far. The result maps each node to its own, and has `.rounds`.
+
+        It runs up to `repeat` times, and stops after a round that leaves the first element of `until`
+        nonzero. With neither it runs once, and with only `until` it has no limit.
+        """
         if not isinstance(graph, Replayable):
             raise TypeError(f"enqueue_graph takes a clq.Graph, from queue.record(), not {graph!r}")
-        return await self._enqueue(graph._replay(dict(params or {})), wait_for, label)
+        return await self._enqueue(graph._replay(dict(params or {}), repeat, until), wait_for, label)

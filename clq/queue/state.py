@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from clq.devices.device import Device
 from clq.events.scheduler import Scheduler
-from clq.events.tasks import BuildRunner, TaskRunner
+from clq.events.tasks import BuildRunner
 from clq.events.trace import Trace
 from clq.memory.heap import BufferHeap
 from clq.memory.storage import Space
 from clq.program.executor import BuildExecutor
 from clq.queue.ordering.races import RaceDetector
 from clq.queue.runners.device import DeviceRunner
-from clq.queue.runners.placement import MappingRunner, Placement
+from clq.queue.runners.placement import HostRunner, Placement
 
 
 class ContextState:
@@ -22,9 +22,9 @@ class ContextState:
         self.heap = BufferHeap()
         self.executor = BuildExecutor(devices, scheduler.spawn)
         self.runners = {device: DeviceRunner(self, device) for device in devices}
-        self.hosts = TaskRunner(scheduler)
+        self.hosts = HostRunner(scheduler)
         self.builds = BuildRunner(scheduler)
-        self.mappings = MappingRunner(scheduler)
+        self.mappings = HostRunner(scheduler)
         self.placement: Placement | None = None  # if any device has memory of its own
         self.races = scheduler.waits.observer = RaceDetector(scheduler) if check_races else None
 
@@ -41,7 +41,7 @@ class ContextState:
             await runner.open()
         movers: dict[Space, DeviceRunner] = {each.space: each for each in self.runners.values() if each.space}
         if movers:
-            self.placement = self.mappings.placement = Placement(self, movers)
+            self.placement = self.hosts.placement = self.mappings.placement = Placement(self, movers)
 
     def close(self) -> None:
         """Lets go of the devices. A second call completes one that was cut short."""

@@ -10,6 +10,7 @@ import clq
 from clq.compiler import abi, faults
 from clq.compiler.cpu.code import STACK_BYTES
 from clq.devices.cpu import backend, encoding, library
+from clq.devices.work import Rounds
 from tests.devices.layouts import assert_in_c, constant_checks, struct_checks
 
 pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="compiles against glibc's headers")
@@ -72,7 +73,8 @@ def test_the_ring():
     outcomes = backend._OUTCOMES
     checks = [
         *struct_checks("note", encoding.Note),
-        *struct_checks("batch", encoding._BATCH, "steps works encoded count words"),
+        *struct_checks("batch", encoding._BATCH, "steps works encoded count words rounds"),
+        *struct_checks("rounds", struct.Struct(f"{Rounds._ENDS}Q"), "limit flag flag_bytes mask timed count"),
         *struct_checks("completion", backend._COMPLETION, "ticket outcome started ended"),
         *constant_checks(**{name: getattr(backend, f"_{name}") for name in shared}),
         *constant_checks(SUCCEEDED=outcomes.index(None), SKIPPED=outcomes.index(backend.Halt.SKIPPED)),

@@ -55,7 +55,7 @@ async def test_what_cannot_be_a_buffer_is_refused(ctx):
     ]:
         with fails_with(code, word):
             make()
-    for misuse in (lambda: x[0], lambda: pickle.dumps(x), lambda: clq.Local(1.5)):
+    for misuse in (lambda: x[0.5], lambda: pickle.dumps(x), lambda: clq.Local(1.5)):
         with pytest.raises(TypeError):
             misuse()
 
@@ -81,3 +81,28 @@ def test_little_freed_memory_is_kept():
     heap = Heap()
     [heap.allocate(10 << 20) for _ in range(20)]
     assert 0 < sum(map(len, heap._spare)) <= MAX_SPARE_BYTES
+
+
+async def test_rows_elements_and_reshapes_share_memory(ctx, queue):
+    x = ctx.zeros(12, np.int32)
+    grid = x.reshape(3, -1)
+    views = grid[1], grid[-1, 1:3], grid[0][3], x.reshape((2, 6))[0, :1]
+    for value, view in enumerate(views, 1):
+        await queue.enqueue_fill(view, value)
+    assert [(view.shape, view.ndim) for view in views] == [((4,), 1), ((2,), 1), ((), 0), ((1,), 1)]
+    assert (await queue.read(grid)).tolist() == [[4, 0, 0, 3], [1, 1, 1, 1], [0, 2, 2, 0]]
+    assert len(list(grid)) == 3 and await queue.read(grid[0, 3]) == 3
+    for mistake in (lambda: x.reshape(5), lambda: grid[:, 1]):
+        with pytest.raises(clq.Error, match="CL_INVALID_VALUE"):
+            mistake()
+    with pytest.raises(IndexError):
+        grid[3]
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    ["np.asarray(x)", "np.sum(x)", "x + x", "2 * x", "np.float32(2) * x", "x > 0", "float(x[0])", "x[[0]]"],
+)
+async def test_what_a_numpy_user_tries_first_says_what_to_write(ctx, attempt):
+    with pytest.raises(TypeError, match=r"queue\.read"):
+        eval(attempt, {"np": np, "x": ctx.zeros(4, np.float32)})

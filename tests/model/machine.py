@@ -53,6 +53,7 @@ KINDS = [
     "host",
     "raise",
     "graph",
+    "host copy",
 ]
 picks, tasks = st.integers(0, 11), st.integers(0, TASKS - 1)
 orders = st.sampled_from(["in_order", "dataflow", "out_of_order"])
@@ -310,11 +311,12 @@ class Machine(RuleBasedStateMachine):
                 "graph" if where % 5 == 0 else "kernel",
                 -5 if self.faults else None,
             )
+        command.rounds = (1, 1, 2, 3)[where // 5 % 4]
         size, buffer = (1, 2, CELLS)[where % 3], where // 3 % BUFFERS
         start, other = where // 6 % (CELLS - size + 1), where // 24 % (CELLS - size + 1)
-        if command.kind in ("kernel", "graph", "copy", "fill", "write"):
+        if command.kind in ("kernel", "graph", "copy", "host copy", "fill", "write"):
             command.dst = Range(buffer, start, start + size)
-        if command.kind in ("kernel", "graph", "copy", "read"):
+        if command.kind in ("kernel", "graph", "copy", "host copy", "read"):
             command.src = Range((buffer + 1) % BUFFERS, other, other + size)
         named = [each for each in self.commands if not each.withdrawn]
         command.explicit = [pick(named, which) for which in wait_for if named]
@@ -346,7 +348,15 @@ class Machine(RuleBasedStateMachine):
             graph = queue.record()
             first = await launch(graph, 0)
             await launch(graph, clq.Param("astray"), wait_for=[first])
-            return await queue.enqueue_graph(graph, params={"astray": astray}, wait_for=wait_for)
+            # A flag that is set ends it after one round, and one that is not leaves that to `repeat`.
+            until = self.ctx.buffer(np.array([command.rounds == 1]))
+            repeats = (
+                {"repeat": command.rounds + (command.rounds == 1), "until": until}
+                if command.value % 3
+                else {}
+            )
+            command.rounds = command.rounds if repeats else 1
+            return await queue.enqueue_graph(graph, params={"astray": astray}, wait_for=wait_for, **repeats)
 
         astray = 1000 if command.own_code else 0
         return await {
@@ -360,6 +370,9 @@ class Machine(RuleBasedStateMachine):
             "marker": lambda: queue.enqueue_marker(wait_for=wait_for),
             "barrier": lambda: queue.enqueue_barrier(wait_for=wait_for),
             "host": lambda: queue.enqueue_host(host, wait_for=wait_for),
+            "host copy": lambda: queue.enqueue_host(
+                np.copyto, clq.Writes(dst), clq.Reads(src), wait_for=wait_for
+            ),
             "raise": lambda: queue.enqueue_host(host, wait_for=wait_for),
         }[command.kind]()
 

@@ -45,6 +45,7 @@ class Command:
     cancelled: bool = False
     withdrawn: bool = False
     runs: int = 0
+    rounds: int = 1
     result: object = None
     cause: "Command | None" = None
 
@@ -182,12 +183,13 @@ class Judge:
                 assert (command.result == memory[src])[known[src]].all(), f"{command} read stale data"
             elif command.kind in ("fill", "write"):
                 memory[dst], known[dst] = command.value, True
-            elif command.kind == "copy":
+            elif command.kind in ("copy", "host copy"):
                 memory[dst], known[dst] = memory[src], known[src]
             elif command.kind in ("kernel", "graph"):
-                for _ in range(2 if command.kind == "graph" else 1):
+                for _ in range(2 * command.rounds if command.kind == "graph" else 1):
                     memory[dst] = mixed(memory[dst], memory[src], command.value)
                 known[dst] &= known[src]
+                assert command.kind == "kernel" or command.result.rounds == command.rounds
         assert (np.array(final) == memory)[known].all(), f"memory is {final}, and should be {memory}"
 
     def check_finish(self, time, queue, task, raised):

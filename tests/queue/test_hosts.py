@@ -2,11 +2,13 @@ import contextvars
 import threading
 
 import anyio
+import numpy as np
 import pytest
 import trio
 
 import clq
 from tests.helpers import assert_failed, fails_with, ints
+from tests.manual import manual_device
 
 pytestmark = pytest.mark.every_loop
 
@@ -122,3 +124,47 @@ async def test_an_exception_that_cannot_describe_itself_is_still_the_cause(queue
     with fails_with(-9002, "UnspeakableError") as caught:
         await (await queue.enqueue_host(fail))
     assert type(caught.value.__cause__) is UnspeakableError
+
+
+async def test_a_host_function_takes_buffers_as_arrays_and_is_ordered_by_them(ctx):
+    queue, gate, x, y = ctx.queue(order="dataflow"), ctx.user_event(), ints(ctx), ctx.zeros((2, 2), np.int32)
+    await queue.enqueue_fill(x, 3, wait_for=[gate])
+    await queue.enqueue_host(np.add, clq.Reads(x.reshape(2, 2)), 1, clq.Writes(y))
+    total = await queue.enqueue_host(np.sum, clq.Reads(y))
+    await queue.enqueue_fill(x, 0)
+    await queue.read(ints(ctx))
+    assert not total.done
+    gate.complete()
+    assert await total == 16
+
+
+async def test_what_it_only_reads_it_cannot_change(ctx, queue):
+    with fails_with(-9002, "read-only"):
+        await (await queue.enqueue_host(np.copyto, clq.Reads(ints(ctx)), 1))
+
+
+async def test_a_wrong_buffer_fails_it_and_what_reads_its_output(ctx):
+    queue, x = ctx.queue(order="dataflow"), ints(ctx)
+    event = await queue.enqueue_host(np.copyto, clq.Writes(x), clq.Reads(np.zeros(4)))
+    with fails_with(-14, "argument 1 of the host function"):
+        await queue.read(x)
+    assert event.status == -38
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+async def test_its_buffers_move_from_a_device_and_back(is_recorded):
+    async with clq.open_context(manual_device(separate=True, automatic=True)) as ctx:
+        queue, x, y = ctx.queue(), ints(ctx), ints(ctx)
+        target = queue.record() if is_recorded else queue
+        await target.enqueue_fill(x, 2)
+        await target.enqueue_host(np.negative, clq.Reads(x), clq.Writes(clq.Param("y") if is_recorded else y))
+        await target.enqueue_copy(x, y)
+        if is_recorded:
+            await queue.enqueue_graph(target, params={"y": y})
+        assert (await queue.read(x)).tolist() == [-2] * 4
+
+
+async def test_the_race_check_counts_its_buffers():
+    async with clq.open_context(check_races=True) as ctx:
+        await ctx.queue().enqueue_fill(x := ints(ctx), 1)
+        assert_failed(await ctx.queue().enqueue_host(np.sum, clq.Reads(x)), -9003)

@@ -60,7 +60,6 @@ class CpuBackend(Backend):
         weakref.finalize(self, _free, native, self._ring, os.getpid()).atexit = False
         self._submit: Callable[..., int] = native.clq_bind_submit(self._ring.value)
         self._completions = ctypes.create_string_buffer(_MAX_COMPLETIONS * _COMPLETION.size)
-        self._completions_view = memoryview(self._completions)
         self._reviews: deque[_Review] = deque()
         self._errors: dict[int, Error] = {}  # by ticket
         self._batches: WeakKeyDictionary[Batch, encoding.EncodedBatch] = WeakKeyDictionary()
@@ -78,9 +77,9 @@ class CpuBackend(Backend):
             ticket = self._submit(work.executable.head, work.block, *after)  # type: ignore[attr-defined]
         elif isinstance(work, Batch):
             if work not in self._batches:
-                self._batches[work] = encoding.EncodedBatch(
-                    list(map(_encode, work.works)), work.steps, work.count
-                )
+                self._batches[work] = encoding.EncodedBatch(list(map(_encode, work.works)), work)
+            if work.rounds:
+                work.rounds.start()
             head = self._batches[work].head
             ticket = self._native.clq_submit_batch(self._ring, encoding.after(after), len(after), head)
         else:
@@ -163,7 +162,8 @@ class CpuBackend(Backend):
         if news & _HAS_NOTES:
             self._read_notes()
         count = news >> _COUNT_SHIFT
-        records = _COMPLETION.iter_unpack(self._completions_view[: count * _COMPLETION.size])
+        # A copy: Python can crash when it collects a traceback that holds an iterator over a memoryview.
+        records = _COMPLETION.iter_unpack(self._completions[: count * _COMPLETION.size])  # type: ignore[arg-type]
         if news & _HAS_FAILURES:
             records = ((ticket, self._explain(ticket, code), *times) for ticket, code, *times in records)
         self._is_streaming = count > 1 or bool(news & _HAS_MORE_TO_RUN)

@@ -10,7 +10,7 @@ from itertools import accumulate, starmap
 from clq.compiler import abi, faults
 from clq.compiler.cpu.code import CpuCode
 from clq.compiler.signature import Kind, Signature
-from clq.devices.work import Copy, Fill
+from clq.devices.work import Batch, Copy, Fill
 
 MAX_VARIANTS = 10
 _UPGRADED_SITE = 1 << 30
@@ -21,7 +21,7 @@ _SLOT = _FACT = _WORK_HEAD = struct.Struct("2Q")
 _LAUNCH_HEAD = struct.Struct("2QQ")
 _COPY_BODY = struct.Struct("2Q2Q2Q3Q")
 _FILL_BODY = struct.Struct("3Q")
-_BATCH = struct.Struct("3Q2Q")
+_BATCH = struct.Struct("3Q2QQ")
 
 
 class KernelHead(ctypes.Structure):
@@ -122,12 +122,14 @@ def transfer(work: Copy | Fill | None) -> bytes:
 
 
 class EncodedBatch:
-    """`head` is a `struct batch`, and this keeps alive what it points to, but for the steps."""
+    """`head` is a `struct batch`, and this keeps alive what it points to, but for the batch's own arrays."""
 
-    def __init__(self, works: Sequence[bytes], steps: "array[int]", count: int) -> None:
+    def __init__(self, works: Sequence[bytes], batch: Batch) -> None:
         self._offsets = array("Q", accumulate(map(len, works), initial=0))
         self._works = array("Q", b"".join(works))
-        self.head = _BATCH.pack(*map(address_of, (steps, self._offsets, self._works)), count, len(steps))
+        arrays = map(address_of, (batch.steps, self._offsets, self._works))
+        rounds = address_of(batch.rounds.words) if batch.rounds else 0
+        self.head = _BATCH.pack(*arrays, batch.count, len(batch.steps), rounds)
 
 
 def after(tickets: Sequence[int]) -> bytes:

@@ -15,6 +15,7 @@ from clq.events import loop, queries
 from clq.events.event import Event
 from clq.events.runner import Runner
 from clq.events.tasks import TaskCommand
+from clq.memory.storage import Access
 
 _USUAL_THREADS = 40
 _PATIENCE_SECONDS = 0.01
@@ -56,8 +57,11 @@ _threads = trio.lowlevel.RunVar[_ElasticLimiter | None]("clq host threads", None
 class HostCall(TaskCommand):
     """Calls the user's function: as a task if it is async, else in a thread."""
 
-    def __init__(self, runner: Runner, function: Callable[..., Any], args: Sequence[Any]) -> None:
+    def __init__(
+        self, runner: Runner, function: Callable[..., Any], args: Sequence[Any], accesses: Sequence[Access]
+    ) -> None:
         super().__init__(f"host function {getattr(function, '__name__', type(function).__name__)}", runner)
+        self.accesses = accesses
         self._is_async = inspect.iscoroutinefunction(function)
         self._call = partial(function, *args)
 

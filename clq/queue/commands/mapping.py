@@ -12,13 +12,13 @@ from clq.events.event import Event
 from clq.events.tasks import TaskCommand
 from clq.events.waiting import HOST
 from clq.memory.storage import Access
-from clq.queue.runners.placement import MappingRunner
+from clq.queue.runners.placement import HostRunner
 
 
 class Map(TaskCommand):
     """It starts once the host's copy is current, and runs until the user's block is left."""
 
-    def __init__(self, runner: MappingRunner, access: Access, array: NDArray[Any]) -> None:
+    def __init__(self, runner: HostRunner, access: Access, array: NDArray[Any]) -> None:
         super().__init__("map", runner)
         self.accesses, self._array = (access,), array
         self._has_begun = False

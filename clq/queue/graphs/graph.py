@@ -36,10 +36,10 @@ class Graph(Commands[Node], Replayable):
     def __repr__(self) -> str:
         return f"<clq.Graph {self._order_name} on {self._runner.device.spec!r}: {len(self._nodes)} nodes>"
 
-    def _replay(self, params: dict[str, Any]) -> Request:
+    def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request:
         if self._recording is None:
             self._recording = Recording(self._runner, self._order_name, self.nodes)
-        return ReplayRequest(self._recording, params)
+        return ReplayRequest(self._recording, params, repeat, until)
 
     def _dependencies(self, wait_for: Iterable[Node]) -> Sequence[Node]:
         self._scheduler.check_open()

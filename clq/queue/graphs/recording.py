@@ -11,6 +11,7 @@ from clq.events.command import Command
 from clq.memory.storage import Access
 from clq.queue.commands.refused import Refused
 from clq.queue.graphs.node import Node
+from clq.queue.graphs.repetition import Repetition, Results, repetition
 from clq.queue.graphs.replay import BatchReplay, UnrolledReplay
 from clq.queue.ordering.order import ORDERS
 from clq.queue.ordering.races import Races, Record
@@ -37,11 +38,11 @@ class Recording:
         self._footprint: object = None  # what `_edges` were worked out for
         self._fixed: BatchReplay | None = None  # the replay, once it is the same each time
 
-    def replay(self, runner: DeviceRunner, params: Mapping[str, Any]) -> Command:
+    def replay(self, runner: DeviceRunner, params: Mapping[str, Any], repeat: Any, until: Any) -> Command:
         """Raises Error."""
         self._check(runner)
-        if self._fixed is not None and not params:
-            return self._fixed.again(self._results.copy())
+        if self._fixed is not None and not params and repeat is None and until is None:
+            return self._fixed.again(Results(self._results))
         commands = self._commands.copy()
         for slot, request in self._requests.items():
             commands[slot] = request.bound(params).attempt(runner)
@@ -51,32 +52,39 @@ class Recording:
             error: Error | None = _first_error(self._commands) or self._misnamed(list(params))
         else:
             error = _first_error(commands)
+        repeats = None
+        if not error and (repeat is not None or until is not None):
+            try:
+                repeats = repetition(runner, repeat, until)
+            except Error as raised:
+                error = raised
         if error:
             refused = Refused("graph", error, runner.context.heap)
             refused.accesses = [each for each in accesses if each.writes]
             return refused
         self._plan(commands)
-        replay = self._command(commands)
-        replay.accesses = accesses
+        replay = self._command(commands, repeats)
+        replay.accesses = [*accesses, repeats.access] if repeats and repeats.access else accesses
         replay.follows_pointers = any(command.follows_pointers for command in commands)
         replay.staged_bytes = sum(commands[slot].staged_bytes for slot in self._requests)
         return replay
 
-    def _command(self, commands: Sequence[Command]) -> Command:
+    def _command(self, commands: Sequence[Command], repeats: Repetition | None) -> Command:
         runner = self._runner
-        if not runner.backend.batches or any(
+        # A device would go round a graph with no work in it without ever looking up.
+        is_batch = runner.backend.batches and (not repeats or any(command.runner for command in commands))
+        if not is_batch or any(
             command.runner not in (runner, None) or isinstance(command, BatchReplay) for command in commands
         ):
             unrolled = [commands[slot] for slot in self._slot_of]
-            return UnrolledReplay(runner.context, self._nodes, unrolled, self._edges)
-        results = self._results.copy()
+            return UnrolledReplay(runner, self._nodes, unrolled, self._edges, repeats)
+        results = Results(self._results)
         for slot in self._requests:
             if commands[slot].result is not None:
                 results[self._distinct[slot]] = commands[slot].result
-        replay = BatchReplay(
-            runner, [each.for_replay() for each in commands], self._steps, len(self._nodes), results
-        )
-        if not self._requests and replay.work is not None:
+        commands = [each.for_replay() for each in commands]
+        replay = BatchReplay(runner, commands, self._steps, len(self._nodes), results, repeats)
+        if not (self._requests or repeats) and replay.work is not None:
             self._fixed = replay
         return replay
 
@@ -124,9 +132,11 @@ class ReplayRequest(Request):
     name, _groups = "graph", ("values",)
     recording: Recording
     values: dict[str, Any]
+    repeat: Any
+    until: Any
 
     def command(self, runner: DeviceRunner) -> Command:
-        return self.recording.replay(runner, self.values)
+        return self.recording.replay(runner, self.values, self.repeat, self.until)
 
     def varies(self) -> bool:
         return True  # Each replay has results of its own.

@@ -5,9 +5,8 @@ from __future__ import annotations
 from array import array
 from collections.abc import Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
 
-from clq.devices.work import Batch
+from clq.devices.work import Batch, Rounds
 from clq.events import finishing, loop, queries
 from clq.events.command import Command
 from clq.events.event import Event, frozen_label
@@ -15,10 +14,9 @@ from clq.events.queue_state import QueueState
 from clq.events.tasks import TaskCommand
 from clq.events.waiting import raise_first
 from clq.queue.graphs.node import Node
+from clq.queue.graphs.repetition import Repetition, Results
+from clq.queue.requests.transfers import ReadRequest
 from clq.queue.runners.device import DeviceRunner
-
-if TYPE_CHECKING:
-    from clq.queue.state import ContextState
 
 
 class BatchReplay(Command):
@@ -27,15 +25,22 @@ class BatchReplay(Command):
     name = "graph"
 
     def __init__(
-        self, runner: DeviceRunner, commands: Sequence[Command], steps: array[int], count: int, results: Any
+        self,
+        runner: DeviceRunner,
+        commands: Sequence[Command],
+        steps: array[int],
+        count: int,
+        results: Results,
+        repeats: Repetition | None,
     ) -> None:
         self.runner, self.result = runner, results
+        self._rounds = results._rounds = repeats and repeats.rounds
         self._commands, self._steps, self._count = commands, steps, count
         self._pending = [each for each in commands if each.runner and each.work is None]
         if not self._pending:
             self.resolve()
 
-    def again(self, results: Any) -> BatchReplay:
+    def again(self, results: Results) -> BatchReplay:
         replay = copy(self)
         replay.result = results
         return replay
@@ -63,42 +68,68 @@ class BatchReplay(Command):
             if command.work is None:
                 command.resolve()
         if self._pending:  # Their code may have shown further writes.
-            self.accesses = list(
-                dict.fromkeys(each for command in self._commands for each in command.accesses)
-            )
-        self.work = Batch(tuple(command.work for command in self._commands), self._steps, self._count)
+            found = (each for command in self._commands for each in command.accesses)
+            self.accesses = list(dict.fromkeys([*self.accesses, *found]))
+        works = tuple(command.work for command in self._commands)
+        self.work = Batch(works, self._steps, self._count, self._rounds)
+
+    def round_ends(self) -> Sequence[int]:
+        return self._rounds.ends() if self._rounds else ()
 
 
 class UnrolledReplay(TaskCommand):
     """A task commits the nodes to a queue of its own, with their edges made explicit."""
 
+    only_commits = True
+
     def __init__(
         self,
-        context: ContextState,
+        runner: DeviceRunner,
         nodes: Sequence[Node],
         commands: Sequence[Command],
         edges: Sequence[Sequence[int]],
+        repeats: Repetition | None,
     ) -> None:
-        super().__init__("graph", context.hosts)
-        self._context, self._nodes, self._commands, self._edges = context, nodes, commands, edges
+        super().__init__("graph", runner.context.hosts)
+        self._context, self._nodes, self._commands, self._edges = runner.context, nodes, commands, edges
+        self._rounds = repeats.rounds if repeats else Rounds(1)
+        self._read_flag = (
+            ReadRequest(repeats.flag, None, 0).command(runner) if repeats and repeats.flag else None
+        )
 
-    async def run(self, event: Event) -> dict[Node, Any]:
-        scheduler, races = self._context.scheduler, self._context.races
-        queue, task = QueueState(scheduler), loop.current_task()
+    async def run(self, event: Event) -> Results:
+        queue, rounds = QueueState(self._context.scheduler), self._rounds
+        rounds.start()
+        while True:
+            try:
+                events = await self._run_round(event, queue)
+            except BaseException as reason:
+                await finishing.stop(queue, reason)
+                raise
+            raise_first(finishing.unseen(queue))
+            rounds.end_round()
+            if rounds.count == rounds.limit or (self._read_flag and self._read_flag.result[0]):
+                break
+        results = Results(zip(self._nodes, map(queries.result_of, events), strict=True))
+        results._rounds = rounds
+        return results
+
+    def round_ends(self) -> Sequence[int]:
+        return self._rounds.ends()
+
+    async def _run_round(self, replay: Event, queue: QueueState) -> list[Event]:
+        scheduler, races, task = self._context.scheduler, self._context.races, loop.current_task()
         events: list[Event] = []
-        try:
-            for node, recorded, parents in zip(self._nodes, self._commands, self._edges, strict=True):
-                await scheduler.waits.pace()
-                command = recorded.for_replay()
-                if scheduler.schedule and command.work is None:
-                    await command.await_builds()
-                wait_for = [events[parent] for parent in parents]
-                events.append(scheduler.add(queue, command, wait_for, frozen_label(node.label), task))
-                if races:
-                    races.add_node(event, events[-1])
-            await scheduler.waits.until_all_done(events)
-        except BaseException as reason:
-            await finishing.stop(queue, reason)
-            raise
-        raise_first(finishing.unseen(queue))
-        return {node: queries.result_of(each) for node, each in zip(self._nodes, events, strict=True)}
+        for node, recorded, parents in zip(self._nodes, self._commands, self._edges, strict=True):
+            await scheduler.waits.pace()
+            command = recorded.for_replay()
+            if scheduler.schedule and command.work is None:
+                await command.await_builds()
+            wait_for = [events[parent] for parent in parents]
+            events.append(scheduler.add(queue, command, wait_for, frozen_label(node.label), task))
+            if races:
+                races.add_node(replay, events[-1])
+        await scheduler.waits.until_all_done(events)
+        if self._read_flag and not queue.failures:
+            await scheduler.waits.until_done(scheduler.add(queue, self._read_flag, (), "until", task))
+        return events

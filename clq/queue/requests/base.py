@@ -11,7 +11,6 @@ from clq.errors import Error
 from clq.events.command import Command, Fence, Marker
 from clq.memory.buffer import Buffer
 from clq.memory.image import Image
-from clq.queue.commands.host import HostCall
 from clq.queue.commands.refused import Refused
 from clq.queue.runners.device import DeviceRunner
 
@@ -91,19 +90,6 @@ class FenceRequest(Request):
 
     def command(self, runner: DeviceRunner) -> Command:
         return Marker(self.fence)
-
-
-@define(eq=False)
-class HostRequest(Request):
-    name, _groups = "host function", ("args",)
-    function: Callable[..., Any]
-    args: tuple[Any, ...]
-
-    def command(self, runner: DeviceRunner) -> Command:
-        return HostCall(runner.context.hosts, self.function, self.args)
-
-    def borrowed(self) -> tuple[str, ...]:
-        return "function", "args"
 
 
 def capture(value: Any) -> Any:

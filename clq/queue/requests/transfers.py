@@ -114,11 +114,9 @@ class MapRequest(Writing):
     write: bool
 
     def command(self, runner: DeviceRunner) -> Command:
-        access = access_to(runner, self.buffer, "the buffer to map", writes=self.write)
-        runner.context.heap.aliases.add(access.storage)  # The user may make a buffer over the array.
-        array = self.buffer._on_host()
-        array.flags.writeable &= self.write
-        return Map(runner.context.mappings, access, array)
+        return Map(
+            runner.context.mappings, *lend(runner, self.buffer, "the buffer to map", writes=self.write)
+        )
 
 
 def invalid(problem: str) -> Error:
@@ -131,6 +129,15 @@ def access_to(runner: DeviceRunner, buffer: Any, role: str, *, writes: bool) -> 
             ErrorCode.INVALID_MEM_OBJECT, f"{role} must be a clq.Buffer or clq.Image, not {show(buffer)}"
         )
     return buffer._access(runner.context.heap, writes, role)
+
+
+def lend(runner: DeviceRunner, buffer: Any, role: str, *, writes: bool) -> tuple[Access, NDArray[Any]]:
+    """The host's copy as an array, for a command that runs the user's code."""
+    access = access_to(runner, buffer, role, writes=writes)
+    runner.context.heap.aliases.add(access.storage)  # The user may make a buffer over the array.
+    array = buffer._on_host()
+    array.flags.writeable &= writes
+    return access, array
 
 
 def source_array(source: Any, buffer: Memory, copy: bool) -> NDArray[Any]:

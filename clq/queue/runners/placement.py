@@ -113,7 +113,7 @@ class _Migrate(Command):
 class MakeHostCurrent(TaskCommand):
     """Completes once the host's copy of these bytes is up to date. A write makes the others stale."""
 
-    def __init__(self, name: str, runner: MappingRunner, accesses: Sequence[Access]) -> None:
+    def __init__(self, name: str, runner: HostRunner, accesses: Sequence[Access]) -> None:
         super().__init__(name, runner)
         self.accesses = accesses
 
@@ -124,7 +124,7 @@ class MakeHostCurrent(TaskCommand):
 class _WriteBack(MakeHostCurrent):
     """With `names`, also of the arrays that pointers reach, which are known only when it starts."""
 
-    def __init__(self, runner: MappingRunner, accesses: Sequence[Access], names: Names | None) -> None:
+    def __init__(self, runner: HostRunner, accesses: Sequence[Access], names: Names | None) -> None:
         super().__init__("write-back", runner, accesses)
         self._names = names
 
@@ -134,14 +134,14 @@ class _WriteBack(MakeHostCurrent):
             self.accesses, self._names = [*self.accesses, *reached], None
 
 
-class MappingRunner(TaskRunner):
+class HostRunner(TaskRunner):
     """For tasks that need their buffers on the host."""
 
     placement: Placement | None = None
 
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> Any:
         command.resolve()
-        if self.placement and not self.placement.admit(event, command, None):
+        if self.placement and not command.only_commits and not self.placement.admit(event, command, None):
             return None
         return super().submit(event, command, after)
 

@@ -110,11 +110,30 @@ static void make_ready(struct ring *ring, struct job *job) {
     ring->ready_count++;
 }
 
+// Counts a round that has succeeded, and says whether another is due.
+static bool end_round(struct rounds *rounds) {
+    if (rounds->count < rounds->timed) rounds->ends[rounds->count] = now_ns();
+    uint64_t flag = 0;
+    if (rounds->flag) memcpy(&flag, rounds->flag, rounds->flag_bytes);
+    return ++rounds->count < rounds->limit && !(flag & rounds->mask);
+}
+
+// Makes a batch as it was before it started, and returns its entry.
+static struct job *rewind_batch(struct job *root) {
+    for (struct job *job = root + 1; job <= root + root->members; job++) {
+        job->finished = false;
+        job->ended = 0;
+        for (struct edge *edge = job->successors; edge; edge = edge->next) edge->to->unfinished++;
+    }
+    return root + 1;
+}
+
 // Also finishes what this leaves with nothing to do, through a list: a chain may be of any length.
 void finish(struct ring *ring, struct job *job, enum outcome outcome) {
     struct jobs over = {NULL, &over.first};
     job->outcome = outcome;
     do {
+        if (job->rounds && !job->outcome && end_round(job->rounds)) job = rewind_batch(job);
         job->finished = true;
         if (job->outcome == NO_MEMORY) job->root->outcome = NO_MEMORY;
         for (struct edge *edge = job->successors; edge; edge = edge->next) {
@@ -201,6 +220,7 @@ struct batch {
     const uint64_t *works;
     const char *encoded;
     uint64_t count, words;
+    struct rounds *rounds;
 };
 
 static const struct work *work_of(const struct batch *batch, const uint32_t *step) {
@@ -218,7 +238,8 @@ struct job *clq_submit_batch(struct ring *ring, struct job *const *after, size_t
     struct job *entry = root + 1, *jobs = root + 2, *job = jobs;
     struct edge *edge = (void *)(jobs + batch->count);
     char *space = (void *)(edge + edge_count);
-    *root = *entry = (struct job){.root = root};
+    *entry = (struct job){.root = root};
+    *root = (struct job){.root = root, .rounds = batch->rounds, .members = batch->count + 1};
     for (step = batch->steps; step < end; step += 2 + step[1], job++) {
         const struct work *work = work_of(batch, step);
         *job = (struct job){.root = root, .work = work->kind ? memcpy(space, work, work->bytes) : NULL};

@@ -21,14 +21,23 @@ struct edge {
     struct edge *next;
 };
 
+// Of Rounds in devices/work.py. It is the host's, and may be gone once its batch has been cancelled.
+struct rounds {
+    uint64_t limit;
+    const void *flag;
+    uint64_t flag_bytes, mask, timed, count, ends[];
+};
+
 struct job {
     struct job *next, *next_note;
     struct job *root;  // what the host has a ticket for: the job itself, or the last of its batch
     struct edge *successors;
     struct work *work;
+    struct rounds *rounds;  // of a batch's root, if it repeats
     struct run *run;  // while it runs, and while it waits for the host's verdict
     uint64_t started, ended, sampled_ns;
     uint32_t unfinished;  // predecessors
+    uint32_t members;     // of a root's batch, which lie after it
     enum outcome outcome;
     bool finished, cancelled, noted;
 };
