@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from clq.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from clq import blocking as blocking
     from clq import dask as dask
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from clq.queue.requests.base import Param
     from clq.queue.requests.host import Reads, Writes
 
-__version__ = "0.1.0"
 __all__ = [
     "Buffer",
     "BuildError",

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.printf import BUFFER_BYTES
@@ -11,11 +11,15 @@ from clq.compiler.request import CodegenRequest
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import Error, ErrorCode
+from clq.version import __version__
 
 if TYPE_CHECKING:
     from clq.devices.own_compiler import OwnCompiler
 
 MAX_IMAGE_AXIS = 1 << 27  # pixels
+_VENDOR_IDS = {"GenuineIntel": 0x8086, "AuthenticAMD": 0x1022, "AMD": 0x1002}
+_DENORMALS, _INFINITIES, _ROUNDINGS, _FMA, _EXACT_DIVISION = 1, 2, 0b11100, 32, 128
+_FLOATS = _DENORMALS | _INFINITIES | _ROUNDINGS | _FMA  # Only conversions can ask for a directed rounding.
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -52,6 +56,24 @@ class Device(ABC):
     max_work_item_dimensions: int = 3
     address_bits: int = 64
     endian_little: bool = True
+    version: str = f"OpenCL 3.0 clq {__version__}"
+    driver_version: str = __version__
+    opencl_c_version: str = "OpenCL C 1.2 clq"  # the last that it has all of
+    profile: str = "FULL_PROFILE"
+    vendor_id: int = Factory(lambda self: _VENDOR_IDS.get(self.vendor, 0), takes_self=True)
+    max_clock_frequency: int = 0  # in MHz; 0 if it is not known
+    global_mem_cache_size: int = 0
+    global_mem_cacheline_size: int = 64
+    mem_base_addr_align: int = 1024  # in bits
+    max_parameter_size: int = 4096
+    max_constant_args: int = 64
+    max_read_image_args: int = 128
+    max_write_image_args: int = 64
+    max_samplers: int = 32
+    single_fp_config: int = _FLOATS | _EXACT_DIVISION  # OpenCL's bits
+    double_fp_config: int = _FLOATS
+    error_correction_support: bool = False
+    profiling_timer_resolution: int = 1  # in nanoseconds
 
     @property
     @abstractmethod

@@ -157,11 +157,11 @@ class Event:
     def add_done_callback(self, function: Callable[[Self], object]) -> None:
         """Calls `function(event)` once it has completed or failed, or now if it has. It must not wait."""
         check_callback(function)
-        scheduler, call = self._queue.scheduler, partial(copy_context().run, function)
+        scheduler, context = self._queue.scheduler, copy_context()
         if self.done:
-            call_back(partial(call, self))
+            call_back(partial(function, self))
         else:
-            scheduler.from_any_thread(scheduler.on_done, self, call)
+            scheduler.from_any_thread(scheduler.on_done, self, lambda _: context.run(function, self))
 
     @loop.uninterrupted
     async def wait(self) -> Any:

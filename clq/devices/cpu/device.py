@@ -112,4 +112,6 @@ def describe(spec: str, threads: int) -> CpuDevice:
         sub_group_sizes=SUB_GROUP_SIZES,
         image_support=True,
         host_unified_memory=True,
+        max_clock_frequency=machine.megahertz(),
+        global_mem_cache_size=machine.cache_bytes(),
     )

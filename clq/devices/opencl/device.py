@@ -86,6 +86,13 @@ def _implied_features(device: Device) -> list[str]:
     return [f"__opencl_c_{name}" for name in names]
 
 
+_AS_THE_DRIVER_SAYS = """
+    version driver_version opencl_c_version profile vendor_id max_clock_frequency global_mem_cache_size
+    global_mem_cacheline_size mem_base_addr_align max_parameter_size max_constant_args max_read_image_args
+    max_write_image_args max_samplers single_fp_config double_fp_config profiling_timer_resolution
+""".split()  # noqa: SIM905
+
+
 def describe(spec: str, handle: cl.Device) -> DriverDevice:
     versions, features = _language(handle)
     kind = (
@@ -125,6 +132,8 @@ def describe(spec: str, handle: cl.Device) -> DriverDevice:
         host_unified_memory=bool(handle.host_unified_memory),
         address_bits=handle.address_bits,
         endian_little=bool(handle.endian_little),
+        error_correction_support=bool(handle.error_correction_support),
+        **{name: getattr(handle, name) for name in _AS_THE_DRIVER_SAYS},
     )
 
 

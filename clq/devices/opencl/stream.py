@@ -98,4 +98,4 @@ class Stream:
         queue, most = c_void_p(self.queue.int_ptr), c_size_t(min(self.count, _MAX_OUTCOMES))
         count = self._native.clq_collect(queue, c_void_p(address), most, self._clock, self._outcomes)
         del self._steps[: 2 * count]
-        return _OUTCOME.iter_unpack(memoryview(self._outcomes)[: count * _OUTCOME.size])
+        return _OUTCOME.iter_unpack(ctypes.string_at(self._outcomes, count * _OUTCOME.size))

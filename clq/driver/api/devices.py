@@ -5,21 +5,16 @@ import struct
 from collections.abc import Callable, Iterable
 from time import monotonic_ns
 
-import clq
 from clq.driver import settings
 from clq.driver.api.pointers import invalid, read_list, require, write_words
 from clq.driver.api.queries import Queries, always, text, uint, word, words
 from clq.driver.binding import binding
 from clq.driver.state import device as limits
 from clq.driver.state.device import Device, the_device
-from clq.system import machine
 
 # Those of the API. The language's are the device's own.
 _EXTENSIONS = ("cl_khr_icd", "cl_khr_image2d_from_buffer")
 _MAJOR_VERSIONS = {"cl_khr_integer_dot_product": 2}
-_VENDOR_IDS = {"GenuineIntel": 0x8086, "AuthenticAMD": 0x1022, "AMD": 0x1002}
-_DENORMALS, _INFINITIES, _ROUNDINGS, _FMA, _EXACT_DIVISION = 1, 2, 0b11100, 32, 128
-_FLOATS = _DENORMALS | _INFINITIES | _ROUNDINGS | _FMA  # Only conversions can ask for a directed rounding.
 _ALL_ORDERS, _WORK_ITEM_SCOPE, _WIDER_SCOPES = 0b111, 0b1000, 0b1110000
 _FLOAT_ATOMICS = 0b111 | 0b111 << 16  # load and store, add, min and max; in global and in local memory
 _NO, _YES = always(uint(0)), always(uint(1))
@@ -48,10 +43,10 @@ def _extension_versions(device: Device) -> bytes:
     return b"".join(_versioned([name], _version(major, 0)) for name, major in majors.items())
 
 
-def _driver_version(_: Device) -> bytes:
+def _driver_version(device: Device) -> bytes:
     """Hosts that cache binaries go by it, and one that was built with other options would not do."""
     options = os.environ.get(settings.OPTIONS, "").strip()
-    return text(f"{clq.__version__} {options}".strip())
+    return text(f"{device.core.driver_version} {options}".strip())
 
 
 def _has(feature: str) -> Callable[[Device], bytes]:
@@ -70,17 +65,17 @@ def _is_cpu(device: Device) -> bool:
 clGetDeviceInfo = Queries[Device](
     {
         0x1000: lambda _: word(binding.library.clq_device_type()),  # TYPE
-        0x1001: lambda device: uint(_VENDOR_IDS.get(device.core.vendor, 0)),  # VENDOR_ID
+        0x1001: lambda device: uint(device.core.vendor_id),
         0x1002: lambda device: uint(device.core.compute_units),
         0x1003: lambda device: uint(device.core.max_work_item_dimensions),
         0x1004: lambda device: word(device.core.max_work_group_size),
         0x1005: lambda device: words(device.core.max_work_item_sizes),
         # The preferred and the native vector widths. clq makes vectors of work-items, so scalars suit it.
         **dict.fromkeys([*range(0x1006, 0x100C), 0x1034, *range(0x1036, 0x103D)], always(uint(1))),
-        0x100C: lambda device: uint(machine.megahertz() if _is_cpu(device) else 0),  # MAX_CLOCK_FREQUENCY
+        0x100C: lambda device: uint(device.core.max_clock_frequency),
         0x100D: lambda device: uint(device.core.address_bits),
-        0x100E: always(uint(128)),  # MAX_READ_IMAGE_ARGS
-        0x100F: always(uint(64)),  # MAX_WRITE_IMAGE_ARGS
+        0x100E: lambda device: uint(device.core.max_read_image_args),
+        0x100F: lambda device: uint(device.core.max_write_image_args),
         0x1010: lambda device: word(device.max_allocation),
         0x1011: always(word(limits.MAX_IMAGE_2D)),  # IMAGE2D_MAX_WIDTH
         0x1012: always(word(limits.MAX_IMAGE_2D)),  # IMAGE2D_MAX_HEIGHT
@@ -88,21 +83,21 @@ clGetDeviceInfo = Queries[Device](
         0x1014: always(word(limits.MAX_IMAGE_3D)),  # IMAGE3D_MAX_HEIGHT
         0x1015: always(word(limits.MAX_IMAGE_3D)),  # IMAGE3D_MAX_DEPTH
         0x1016: lambda device: uint(device.core.image_support),
-        0x1017: always(word(4096)),  # MAX_PARAMETER_SIZE
-        0x1018: always(uint(32)),  # MAX_SAMPLERS
-        0x1019: always(uint(8 * limits.BASE_ALIGNMENT)),  # MEM_BASE_ADDR_ALIGN, in bits
+        0x1017: lambda device: word(device.core.max_parameter_size),
+        0x1018: lambda device: uint(device.core.max_samplers),
+        0x1019: lambda device: uint(device.core.mem_base_addr_align),
         0x101A: always(uint(limits.BASE_ALIGNMENT)),  # MIN_DATA_TYPE_ALIGN_SIZE
-        0x101B: always(word(_FLOATS | _EXACT_DIVISION)),  # SINGLE_FP_CONFIG
+        0x101B: lambda device: word(device.core.single_fp_config),
         0x101C: lambda device: uint(2 * _is_cpu(device)),  # GLOBAL_MEM_CACHE_TYPE: for reads and writes
-        0x101D: always(uint(64)),  # GLOBAL_MEM_CACHELINE_SIZE
-        0x101E: lambda device: word(machine.cache_bytes() if _is_cpu(device) else 0),
+        0x101D: lambda device: uint(device.core.global_mem_cacheline_size),
+        0x101E: lambda device: word(device.core.global_mem_cache_size),
         0x101F: lambda device: word(device.core.global_mem_size),
         0x1020: lambda device: word(min(device.max_allocation, limits.MAX_CONSTANT_BYTES)),
-        0x1021: always(uint(64)),  # MAX_CONSTANT_ARGS
+        0x1021: lambda device: uint(device.core.max_constant_args),
         0x1022: lambda device: uint(2 if _is_cpu(device) else 1),  # LOCAL_MEM_TYPE: global, or its own
         0x1023: lambda device: word(device.core.local_mem_size),
-        0x1024: _NO,  # ERROR_CORRECTION_SUPPORT
-        0x1025: always(word(1)),  # PROFILING_TIMER_RESOLUTION
+        0x1024: lambda device: uint(device.core.error_correction_support),
+        0x1025: lambda device: word(device.core.profiling_timer_resolution),
         0x1026: lambda device: uint(device.core.endian_little),
         0x1027: lambda device: uint(device.core.available),
         0x1028: _YES,  # COMPILER_AVAILABLE
@@ -111,14 +106,14 @@ clGetDeviceInfo = Queries[Device](
         0x102B: lambda device: text(device.core.name),
         0x102C: lambda device: text(device.core.vendor),
         0x102D: _driver_version,
-        0x102E: always(text("FULL_PROFILE")),
-        0x102F: always(text(f"OpenCL 3.0 clq {clq.__version__}")),  # VERSION
+        0x102E: lambda device: text(device.core.profile),
+        0x102F: lambda device: text(device.core.version),
         0x1030: lambda device: text(" ".join(_extensions(device))),
         0x1031: lambda _: word(binding.platform),
-        0x1032: always(word(_FLOATS)),  # DOUBLE_FP_CONFIG
-        0x1033: always(word(_FLOATS)),  # HALF_FP_CONFIG
+        0x1032: lambda device: word(device.core.double_fp_config),
+        0x1033: lambda device: word(device.core.double_fp_config),  # HALF_FP_CONFIG
         0x1035: lambda device: uint(device.core.host_unified_memory),
-        0x103D: always(text("OpenCL C 1.2 clq")),  # OPENCL_C_VERSION: the last that it has all of
+        0x103D: lambda device: text(device.core.opencl_c_version),
         0x103E: _YES,  # LINKER_AVAILABLE
         0x103F: always(text("")),  # BUILT_IN_KERNELS
         0x1040: always(word(limits.MAX_IMAGE_BUFFER)),
