@@ -1,6 +1,6 @@
 """Sets of kernels to measure. Each is a folder with kernels.cl, launches.py and references.py.
 
-`yardstick` holds the textbook kernels, and `styles` the idioms of applications.
+`yardstick` holds the textbook kernels, `styles` the idioms of applications, and `sub_groups` those of GPUs.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.launch import Launch
 
-SUITES = ("yardstick", "styles")
+SUITES = ("yardstick", "styles", "sub_groups")
 
 
 def source(suite: str) -> str:
