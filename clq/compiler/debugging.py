@@ -34,6 +34,7 @@ OPTIMIZATIONS = (
     "propagate_ranges",
     "version_loops",
     "if_convert",
+    "peel_full_iterations",
 )
 LOWERINGS = (
     "expand_copies",

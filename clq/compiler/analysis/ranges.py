@@ -79,6 +79,8 @@ class Ranges:
                 test = condition.attr if holds else NEGATED[condition.attr]
                 self._note(args[0], test, args[1], block)
                 self._note(args[1], SWAPPED[test], args[0], block)
+            elif condition.op == "unanimous" and holds:
+                terms.append((args[0], True))
             elif condition.op == "xor" and args[1] is TRUE:
                 terms.append((args[0], not holds))
             elif condition.op == ("and" if holds else "or"):

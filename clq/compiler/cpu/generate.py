@@ -14,8 +14,7 @@ from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.lowering.storage import aligned, private_bytes
-from clq.compiler.cpu.passes.flatten_groups import crosses_rows, flatten_groups
-from clq.compiler.cpu.passes.pipeline import improve_locality
+from clq.compiler.cpu.passes.pipeline import improve_locality, suit_sub_groups
 from clq.compiler.cpu.planning.planner import choose_plan, is_huge, scalar_plan, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
@@ -27,7 +26,7 @@ from clq.compiler.ir.values import Block, Function
 from clq.compiler.lowering.scalar import ScalarLowering
 from clq.compiler.pipeline import prepare
 from clq.compiler.request import CodegenRequest
-from clq.compiler.runner import check_llvm, run
+from clq.compiler.runner import check_llvm
 
 
 def generate(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
@@ -56,8 +55,8 @@ def lower(
     kernel = prepare(
         request, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes
     )
-    if kernel.has_sub_groups() and crosses_rows(kernel):
-        run(flatten_groups, kernel)
+    if kernel.has_sub_groups():
+        suit_sub_groups(kernel, thorough=thorough)
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
     is_wide = target.width > 1 and not obstacle
