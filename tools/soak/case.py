@@ -50,6 +50,7 @@ class Launch:
     out_bytes: int = ZEROED_BYTES
     aliased: bool = False  # `twin` is `out`
     seed: int = 0  # of the buffers' contents
+    sub_group_size: int = 32  # as the kernel's text has it
 
     @property
     def items(self) -> int:

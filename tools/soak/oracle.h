@@ -16,7 +16,7 @@ typedef __int128 huge;  // holds every other integer
 
 // Work-items. oracle.c has the state.
 
-extern struct launch { size_t dimensions, size[3], local_size[3], offset[3]; } launch;
+extern struct launch { size_t dimensions, size[3], local_size[3], offset[3], sub_group_size; } launch;
 extern size_t group_id[3], local_id[3];
 void barrier_at(int line);
 

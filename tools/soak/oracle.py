@@ -24,6 +24,7 @@ _CHECKS = "integer-divide-by-zero,shift-exponent,array-bounds"
 _FLAGS = (
     *("-x", "c", "-O0", "-w", "-emit-obj", "-mrelocation-model", "pic", "-pic-level", "2", "-disable-free"),
     *("-disable-llvm-verifier", "-include", str(_HERE / "oracle.h"), "-ffp-contract=off"),
+    *("-include", str(_HERE / "sub_groups.h")),
     # What clq defines and C does not: overflow wraps, a float saturates, and variables start at zero.
     *("-fwrapv", "-fno-strict-float-cast-overflow", "-ftrivial-auto-var-init=zero"),
     *(f"-fsanitize={_CHECKS}", f"-fsanitize-trap={_CHECKS}", "-Wno-error=incompatible-pointer-types"),
@@ -54,7 +55,7 @@ def run(runner: Path, library: Path, number: int, launch: Launch, has_barriers: 
     scheduler, kernel = _load(runner), _load(library)[f"k_{number}"]
     local_size = launch.local_size or ()
     padded = [*launch.size, 1, 1][:3] + [*local_size, 1, 1, 1][:3] + [*launch.offset, 0, 0][:3]
-    geometry = (ctypes.c_size_t * 10)(len(launch.size), *padded)
+    geometry = (ctypes.c_size_t * 11)(len(launch.size), *padded, launch.sub_group_size)
     results = []
     for backwards in range(min(launch.items, 2)):
         arrays = launch.arrays()

@@ -12,6 +12,7 @@ import pytest
 from clq.compiler import debugging, pipeline, runner
 from clq.compiler.amdgpu.sub_groups import lower_sub_group_ids
 from clq.compiler.cpu.passes.flatten_groups import flatten_groups
+from clq.compiler.cpu.passes.full_iterations import peel_full_iterations
 from clq.compiler.cpu.passes.swap_axes import swap_xz
 from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
 from clq.compiler.ir.parse import parse_kernel
@@ -20,7 +21,7 @@ from clq.compiler.ir.verify import verify_kernel
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("texts").glob("*.ir"))}
 PASSES = vars(pipeline) | {"swap_xz": swap_xz, "unroll_row_walks": unroll_row_walks}
-PASSES |= {"flatten_groups": flatten_groups, "lower_sub_group_ids": lower_sub_group_ids}
+PASSES |= {each.__name__: each for each in (flatten_groups, lower_sub_group_ids, peel_full_iterations)}
 ARGUMENTS = {"expand_copies": {"wait_for_objects": False}, "unroll_row_walks": {"axis": 0, "width": 4}}
 # These leave what they cannot reach to `simplify`, and their texts are far shorter without it.
 SIMPLIFIED = {"unroll", "version_loops", "unroll_row_walks"}

@@ -7,7 +7,7 @@
 from random import Random
 
 from tools.soak.case import Case, random_build
-from tools.soak.generator import atomics, control, groups, memory, pointers, variables  # noqa: F401
+from tools.soak.generator import atomics, control, groups, memory, pointers, sub_groups, variables  # noqa: F401
 from tools.soak.generator.function import Function
 from tools.soak.generator.program import Program
 

@@ -28,6 +28,8 @@ class Program:
         if rng.random() < 0.004:  # long kernels are built in another way
             self.budget = 120
         self.is_grouped = self.chance(40)  # it may ask for its group, and have barriers
+        self.has_sub_groups = self.is_grouped and self.chance(40)
+        self.sub_group_size = rng.choice([32, 32, 32, 16, 16, 8, 4, 64]) if self.has_sub_groups else 32
         self.is_generic = self.chance(20)  # OpenCL C 3.0
         self.options = "-cl-std=CL3.0" if self.is_generic else "-clq-unchecked" * self.chance(15)
         self.local_size = tuple(map(rng.choice, rng.choices(_GROUPS, [4, 5, 2])[0]))
@@ -89,11 +91,22 @@ class Program:
 
     def text(self, kernel: str) -> str:
         definitions = "".join(mark("statement", f"{each}\n") for each in self._definitions)
-        return f"#pragma OPENCL FP_CONTRACT OFF\n{definitions}{kernel}"
+        required = f"__attribute__((intel_reqd_sub_group_size({self.sub_group_size})))\n"
+        return (
+            f"#pragma OPENCL FP_CONTRACT OFF\n{definitions}{required * (self.sub_group_size != 32)}{kernel}"
+        )
 
     def launch(self, seed: int) -> Launch:
         local_size = self.local_size if self.is_grouped or self.chance(30) else None
         real = self.rng.choice([2.5, -0.75, 0.0, 1e30, -3e9, float("inf")])
         return Launch(
-            self.size, local_size, self.offset, self.n, real, self._out_bytes, self.is_aliased, seed
+            self.size,
+            local_size,
+            self.offset,
+            self.n,
+            real,
+            self._out_bytes,
+            self.is_aliased,
+            seed,
+            self.sub_group_size,
         )

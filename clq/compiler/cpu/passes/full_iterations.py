@@ -29,7 +29,11 @@ def peel_full_iterations(kernel: Kernel) -> bool:
     for loop in candidates:
         counter, end = (across[each] for each in loop.header.operands[0].args)
         is_staggered = None not in (counter, end) and counter != end
-        if is_staggered and loop.size() <= room and kernel.fuel.take("copies the loop on", loop.header.operands[0]):
+        if (
+            is_staggered
+            and loop.size() <= room
+            and kernel.fuel.take("copies the loop on", loop.header.operands[0])
+        ):
             room -= loop.size()
             _add_copy(loop)
     kernel.function.reorder()
