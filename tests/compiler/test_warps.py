@@ -66,6 +66,15 @@ SHAPES = {
         by_warp(np.cumsum),
     ),
     "shuffle": (kernel("t[l] = 2 * x; out[i] = t[l ^ 31];"), by_warp(lambda x: 2 * x[::-1])),
+    "plain shuffle": (kernel("t[l] = 2 * x; out[i] = t[l ^ 31];", "local"), by_warp(lambda x: 2 * x[::-1])),
+    "plain broadcast": (
+        kernel("if (lane == 31) t[l / 32] = x; out[i] = t[l / 32];", "local"),
+        by_warp(lambda x: x[31]),
+    ),
+    "ballot": (
+        kernel("if (lane == 5) t[l >> 5] = 0; atomic_add(t + (l >> 5), x > 0); out[i] = t[l >> 5];"),
+        by_warp(lambda x: (x > 0).sum()),
+    ),
     "read first": (
         kernel("t[l] = t[l ^ 31]; barrier(CLK_LOCAL_MEM_FENCE); out[i] = t[l];"),
         by_warp(lambda x: x[::-1]),
@@ -126,14 +135,19 @@ def test_code_with_its_barriers_keeps_its_layout(space, body):
     assert not is_in_step(kernel(body, space))
 
 
+def test_a_branch_on_ids_keeps_work_items_apart():
+    assert not is_in_step(kernel("if (l < 64) t[l] += t[l + 64]; if (l == 0) out[i] = t[0];", "local"))
+
+
 @on("quick", others=("eager",))
 @pytest.mark.parametrize(
     "take, give",
     [
         ("while (atomic_cmpxchg(t + 1, 0, 1)) {}", "atomic_xchg(t + 1, 0);"),
+        ("while (atomic_xchg(t + 1, 1)) for (int n = 0; n < l % 3; n++) g[i]++;", "t[1] = 0;"),
         ("int ticket = atomic_inc(t + 2); while (t[1] != ticket) {}", "t[1] = ticket + 1;"),
     ],
-    ids=["spin", "ticket"],
+    ids=["spin", "backoff", "ticket"],
 )
 def test_the_holder_of_a_lock_does_not_wait_for_its_warp(way, take, give):
     wait = "barrier(CLK_LOCAL_MEM_FENCE);"

@@ -4,26 +4,27 @@ OpenCL calls that a race, but GPUs run it, and many reductions and scans are wri
 barriers that it lacks. They change no result that OpenCL defines, so a needless one costs only speed.
 
 In volatile or fenced __local memory, any store and other access count unless they provably never meet. In
-other __local memory, and volatile __global memory, only near neighbours do, such as `t[l]` and `t[l + 4]`.
+other __local memory, and volatile __global memory, only those do that visibly meet, as `t[l]` and `t[l ^ 4]`.
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from clq.compiler import abi
 from clq.compiler.analysis.affine import ZERO, Affine, AffineForms
+from clq.compiler.analysis.first_warp import FirstWarp
 from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.slopes import Slopes, slopes
 from clq.compiler.ir.cfg import Loop, Loops
-from clq.compiler.ir.kernel import Kernel, access_bytes
+from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
 from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
 from clq.compiler.passes.loop_simplify import loop_simplify
 
 _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
 _BARRIERS = ("barrier", "sub_group.barrier")
-_IDS = ("local_id", "global_index", "sub_group_local_id")
+_LOCKING = ("cmpxchg", "xchg", "or")
 _HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
 _MAX_STEPS = 256  # blocks and accesses that a search from one access looks at
 _MAX_CONDITIONS = 16
@@ -31,7 +32,7 @@ _MAX_CONDITIONS = 16
 
 def synchronize_warps(kernel: Kernel) -> bool:
     """Puts a sub-group barrier before the accesses to memory through which a warp exchanges values."""
-    stores = (instr for instr in kernel.function.instructions() if instr.op == "store")
+    stores = (instr for instr in kernel.function.instructions() if instr.op in ("store", "atomic"))
     if kernel.whole or not any(map(_is_shared, stores)):  # The reader inlines such code.
         return False
     loop_simplify(kernel.function)
@@ -45,7 +46,7 @@ def synchronize_warps(kernel: Kernel) -> bool:
         since: set[str] | None = None  # the kinds of access since the last barrier
         for instr in instrs:
             if instr in chosen:
-                if since is None or (since and "store" in (instr.op, *since)):
+                if since is None or (since and {instr.op, *since} != {"load"}):
                     block.instrs.append(Instr("sub_group.barrier", "void", ()))
                     since = set()
                 since.add(instr.op)
@@ -55,7 +56,7 @@ def synchronize_warps(kernel: Kernel) -> bool:
 
 
 def _is_shared(instr: Instr) -> bool:
-    if instr.op not in ("load", "store") or instr.attr.ordered:
+    if instr.op not in ACCESSES or (instr.attr.ordered and instr.op != "atomic"):
         return False
     space = target_of(instr).space
     return space in _LOCAL or (instr.attr.volatile and space in (Space.BUFFER, Space.VARIABLE))
@@ -73,7 +74,7 @@ class _Exchanges:
             self._places |= {event: (block, index) for index, event in enumerate(events)}
         instrs = list(kernel.function.instructions())
         fenced = any(each.op == "fence" and Fenced.LOCAL in each.attr.flags for each in instrs)
-        self._axes = {each.attr for each in instrs if each.op in _IDS}
+        self._axes = {each.attr for each in instrs if each.op in OWN_IDS}
         self.accesses = dict.fromkeys(filter(_is_shared, instrs))
         self._marked = {target_of(each) for each in self.accesses if each.attr.volatile or fenced}
         for loop in self._loops.all():
@@ -91,7 +92,7 @@ class _Exchanges:
                 return is_marked and target.space in _LOCAL
             if second is None or second not in self.accesses or target_of(second) is not target:
                 continue
-            if first.op == second.op and (first.op == "load" or first is second):
+            if first.op == second.op and (first.op != "store" or first is second):
                 continue
             is_suspect = (is_marked and target.space in _LOCAL) or self._are_neighbours(first, second, looped)
             if is_suspect and not self._are_apart(first, second, looped):
@@ -114,15 +115,53 @@ class _Exchanges:
                 seen.update(following)
 
     def _are_neighbours(self, first: Instr, second: Instr, looped: bool) -> bool:
-        """Whether one is a load from where a work-item less than a warp away stores."""
+        """Whether one reads where another work-item of the warp writes."""
         slope, (terms, bytes_apart) = self._slopes[first.args[1]], self._distance(first, second)
-        if first.op == second.op or not slope:
+        if first.op == second.op:
+            return False
+        if (meets := self._meet_in_first_warp(first, second, looped)) is not None:
+            return meets
+        if not slope:
             return False
         if terms:
             (term, factor), *others = terms.items()
             return looped and not (others or bytes_apart) and abs(factor) == abs(slope) and _is_stride(term)
         most = min(self._size, self._kernel.words.get(abi.LOCAL_SIZE, self._size))
         return bytes_apart % slope == 0 and 0 < abs(bytes_apart // slope) < most
+
+    def _meet_in_first_warp(self, first: Instr, second: Instr, looped: bool) -> bool | None:
+        """None unless the ids alone decide how far apart the two addresses are."""
+        warp, forms = self._first_warp, [self._forms.of(each.args[1]) for each in (first, second)]
+        unknown = [{term: n for term, n in form.terms.items() if not warp.of(term)} for form in forms]
+        if unknown[0] != unknown[1] or any(looped or self._slopes[term] != 0 for term in unknown[0]):
+            return None
+        places = []
+        for access, form in zip((first, second), forms, strict=True):
+            offsets = dict.fromkeys(self._lanes_at(access), form.constant)
+            for term, n in form.terms.items():
+                if values := warp.of(term):
+                    offsets = {lane: offset + n * values[lane].signed for lane, offset in offsets.items()}
+            places.append(offsets.items())
+        before, after = -access_bytes(second), access_bytes(first)
+        return any(
+            a != b and before < there - here < after for a, here in places[0] for b, there in places[1]
+        )
+
+    def _lanes_at(self, access: Instr) -> list[int]:
+        """Of the first warp, those that the branches on ids let through."""
+        lanes = list(self._first_warp.lanes)
+        for test, holds, _ in self._conditions(access):
+            if values := self._first_warp.of(test):
+                lanes = [lane for lane in lanes if values[lane].value == holds]
+        return lanes
+
+    def _conditions(self, access: Instr) -> Iterator[tuple[Value, bool, Block]]:
+        """The nearest that lead to it, each with its outcome and the block from which that holds."""
+        block = self._homes[access]
+        for _ in range(_MAX_CONDITIONS):
+            if len(block.preds) == 1 and len((pred := block.preds[0]).succs) == 2:
+                yield pred.operands[0], block is pred.succs[0], block
+            block = self._loops.dominators.parent[block]
 
     def _are_apart(self, first: Instr, second: Instr, looped: bool) -> bool:
         """Whether no two work-items of a warp can meet in these accesses."""
@@ -133,15 +172,15 @@ class _Exchanges:
             return True
         form, distance = self._forms.of(first.args[1]), self._distance(first, second)
         if looped and any(
-            self._homes[term] in self._loops.innermost and term.op not in _IDS for term in form.terms
+            self._homes[term] in self._loops.innermost and term.op not in OWN_IDS for term in form.terms
         ):
             return False
         if not looped and (self._is_in_halves(first, second) or self._is_in_halves(second, first)):
             return True
         slope = abs(self._slopes[first.args[1]] or 0)
-        has_all_ids = self._axes <= {term.attr for term in form.terms if term.op in _IDS} | self._scaled_axes(
-            form
-        )
+        has_all_ids = self._axes <= {
+            term.attr for term in form.terms if term.op in OWN_IDS
+        } | self._scaled_axes(form)
         if distance.terms or not slope or not has_all_ids:
             return False
         span = max(access_bytes(first), access_bytes(second))
@@ -151,56 +190,52 @@ class _Exchanges:
     def _scaled_axes(self, form: Affine) -> set[int]:
         """Those of the ids that are multiplied by a variable, as the row in `y * width + x`."""
         factors = (self._forms.of(arg) for term in form.terms if term.op == "mul" for arg in term.args)
-        return {term.attr for factor in factors for term in factor.terms if term.op in _IDS and term.attr}
+        return {term.attr for factor in factors for term in factor.terms if term.op in OWN_IDS and term.attr}
 
     def _is_in_halves(self, lower: Instr, upper: Instr) -> bool:
         """As `t[l]` and `t[l + s]` are under `l < s`: a step of a tree, which a barrier follows."""
-        dominators, block = self._loops.dominators, self._homes[lower]
-        for _ in range(_MAX_CONDITIONS):
-            pred = block.preds[0] if len(block.preds) == 1 else None
-            if pred and len(pred.succs) == 2 and block is pred.succs[0]:
-                test = pred.operands[0]
-                is_less = test.op == "icmp" and test.attr in ("ult", "slt")
-                if is_less and dominators.dominates(block, self._homes[upper]):
-                    index, bound = map(self._forms.of, test.args)
-                    scale = self._slopes[lower.args[1]] or 0
-                    rest = self._forms.of(lower.args[1]).plus(index, -scale)
-                    is_indexed = scale and not any(self._slopes[term] != 0 for term in rest.terms)
-                    if is_indexed and self._distance(lower, upper) == ZERO.plus(bound, scale):
-                        return True
-            block = dominators.parent[block]
+        scale = self._slopes[lower.args[1]]
+        for test, holds, block in self._conditions(lower):
+            is_less = holds and test.op == "icmp" and test.attr in ("ult", "slt")
+            if scale and is_less and self._loops.dominators.dominates(block, self._homes[upper]):
+                index, bound = map(self._forms.of, test.args)
+                rest = self._forms.of(lower.args[1]).plus(index, -scale)
+                is_indexed = all(self._slopes[term] == 0 for term in rest.terms)
+                if is_indexed and self._distance(lower, upper) == ZERO.plus(bound, scale):
+                    return True
         return False
 
     def _critical_section(self, loop: Loop) -> list[Instr]:
         """What a lock guards, if the loop takes one. Its holder cannot wait for those who spin on it."""
-        events = [] if loop.children else [event for block in loop.blocks for event in self._events[block]]
-        if any(event.op == "store" for event in events):
-            return []
-        for taken in (event for event in events if event.op in ACCESSES and _decides_exit(event, loop)):
-
-            def releases(other: Instr, taken: Instr = taken) -> bool:
-                is_retried = other.op == "atomic" and other.attr.operation == "cmpxchg"
-                if (
-                    other.op not in ("store", "atomic")
-                    or other is taken
-                    or target_of(other) is not target_of(taken)
-                ):
-                    return False
-                return self._distance(taken, other) == ZERO and (
-                    not is_retried or isinstance(other.args[2], Const)
-                )
-
-            guarded = [each for each, _ in islice(self._after(taken, releases), 16 * _MAX_STEPS) if each]
-            if not taken.attr.is_plain and any(map(releases, guarded)):
-                return guarded
+        events = [event for block in loop.blocks for event in self._events[block] if event.op in ACCESSES]
+        only_waits = all(event.op != "store" for event in events)
+        for taken in events:
+            is_lock = (
+                taken.op == "atomic" and taken.attr.operation in _LOCKING and isinstance(taken.args[2], Const)
+            )
+            if (is_lock or (only_waits and not taken.attr.is_plain)) and _decides_exit(taken, loop):
+                releases = partial(self._releases, taken)
+                guarded = [each for each, _ in islice(self._after(taken, releases), 16 * _MAX_STEPS) if each]
+                if is_lock or any(map(releases, guarded)):
+                    return guarded
         return []
+
+    def _releases(self, taken: Instr, other: Instr) -> bool:
+        if other.op not in ("store", "atomic") or other is taken or target_of(other) is not target_of(taken):
+            return False
+        is_lock_free = other.attr.operation == "cmpxchg" and not isinstance(other.args[2], Const)
+        return self._distance(taken, other) == ZERO and not is_lock_free
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
         return self._forms.of(second.args[1]).plus(self._forms.of(first.args[1]), -1)
 
     @cached_property
     def _slopes(self) -> Slopes:
-        return slopes(self._kernel.function.blocks, lambda value: value.op in _IDS and value.attr == 0)
+        return slopes(self._kernel.function.blocks, lambda value: value.op in OWN_IDS and value.attr == 0)
+
+    @cached_property
+    def _first_warp(self) -> FirstWarp:
+        return FirstWarp(self._kernel)
 
     @cached_property
     def _ranges(self) -> Ranges:
