@@ -9,7 +9,9 @@ import trio
 
 from clq.devices import specs
 from clq.devices.device import Device
-from clq.events import closing, loop
+from clq.events import closing, finishing, loop
+from clq.events.event import Event
+from clq.events.failures import add_notes
 from clq.events.loop.base import Service
 from clq.events.scheduler import Scheduler
 from clq.events.trace import Trace
@@ -35,6 +37,7 @@ class Lifetime:
         self._state: ContextState | None = None
         self._is_abandoned = self._has_reported_trace = False
         self._opened, self._closed, self._closing = loop.Signal(), loop.Signal(), loop.Signal()
+        self._cancelled: list[Event] = []
         self._opening_error: BaseException | None = None
         self._has_ended: Callable[[], bool] = lambda: True
 
@@ -79,11 +82,14 @@ class Lifetime:
     def _report(self, error: BaseException | None) -> None:
         scheduler = self._scheduler
         unseen, trace = closing.report_unseen(scheduler, error), scheduler.trace
+        first, cancelled, self._cancelled = unseen if error is None else error, self._cancelled, []
+        if first is not None:
+            add_notes(first, finishing.late_errors(cancelled))
         if trace and trace.error and not self._has_reported_trace:
             self._has_reported_trace = True
-            if not (first := error or unseen):
+            if first is None:
                 raise trace.error
-            first.add_note(f"Also: {trace.error}")
+            add_notes(first, [trace.error])
         if unseen:
             raise unseen
 
@@ -91,7 +97,7 @@ class Lifetime:
         """Cancels all commands, and waits until the context is closed although the task is cancelled."""
         try:
             if self._state and not self._state.scheduler.closed:
-                closing.cancel_all(self._state.scheduler)
+                self._cancelled += closing.cancel_all(self._state.scheduler)
         finally:
             idle_polls = 0
             with loop.shielded():

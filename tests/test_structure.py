@@ -17,7 +17,7 @@ def modules(*folders):
 
 def uses_of_an_events_state(tree):
     """Through anything but `self`. Other classes have a few of these names too."""
-    shared = {"__weakref__", "_name", "_number", "_queue", "_runner", "_result"}
+    shared = {"__weakref__", "_label", "_name", "_number", "_queue", "_runner", "_result"}
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and node.attr in clq.Event.__slots__:
             owner = ast.unparse(node.value)

@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 
 class Facade(Generic[T]):
+    """A blocking object, whose only state is its twin of the async API."""
+
     __slots__ = ("__weakref__", "_async")
 
     def __init__(self, target: T) -> None:

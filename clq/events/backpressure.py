@@ -1,6 +1,8 @@
 """What an enqueue waits for before it commits: its turn on the loop, and room in its queue."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from math import inf
 from time import monotonic_ns
 
 from clq.events import loop
@@ -12,13 +14,14 @@ MAX_PENDING = 1024
 MAX_STAGED_BYTES = 256 << 20
 # A stream of enqueues collects completions this often, before their objects set off the cyclic collector.
 POLL_EVERY = 64
+_PATIENCE_SECONDS = 0.02
 
 
 def admitted_task(queue: QueueState, command: Command) -> loop.Task | None:
     """The current task, if `admit` would surely not wait. It saves an enqueue a coroutine."""
     scheduler = queue.scheduler
     if monotonic_ns() < scheduler.turn_ends and len(queue.pending) < MAX_PENDING:
-        if command.staged_bytes or (scheduler.schedule and command.work is None):
+        if command.staged_bytes or queue.waiting_for_room or (scheduler.schedule and command.work is None):
             return None
         if not scheduler.count % POLL_EVERY:
             scheduler.poll()
@@ -34,11 +37,11 @@ async def admit(queue: QueueState, command: Command, wait_for: Sequence[Event]) 
     await scheduler.waits.pace()
     # These might wait for ever for a command that only the caller can release.
     if not (
-        _has_room(queue, MAX_PENDING - 1, command.staged_bytes)
+        (_has_room(queue, MAX_PENDING - 1, command.staged_bytes) and not queue.waiting_for_room)
         or scheduler.schedule
         or scheduler.waits.current_host()
-        or _gate_of(queue, filter(scheduler.may_be_gated, wait_for))
         or _is_gated(queue)
+        or _gate_of(queue, filter(scheduler.may_be_gated, wait_for))
     ):
         await _wait_for_room(queue, command.staged_bytes)
     scheduler.check_open()
@@ -47,16 +50,19 @@ async def admit(queue: QueueState, command: Command, wait_for: Sequence[Event]) 
 
 async def _wait_for_room(queue: QueueState, nbytes: int) -> None:
     """A fair wait queue. Only its head watches the graph, so that a crowd costs no more than its members."""
+
+    def may_go_on(most: int) -> bool:
+        return _has_room(queue, most, nbytes) or _is_gated(queue)
+
     line, turn = queue.waiting_for_room, loop.Signal()
     try:
         line[turn] = None
         if len(line) > 1:
             await turn.wait()
-        while not (_has_room(queue, MAX_PENDING - 1, nbytes) or _is_gated(queue)):
-            # Waking for each command that ends would cost more than the commands do.
-            await queue.scheduler.waits.until(
-                lambda: _has_room(queue, MAX_PENDING // 2, nbytes) or _is_gated(queue)
-            )
+        # Waking for each command that ends would cost more than short commands do.
+        for most, seconds in (MAX_PENDING // 2, _PATIENCE_SECONDS), (MAX_PENDING - 1, inf):
+            if not may_go_on(MAX_PENDING - 1):
+                await queue.scheduler.waits.until(partial(may_go_on, most), seconds)
     finally:
         line.pop(turn, None)
         if line:

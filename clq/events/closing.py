@@ -32,10 +32,12 @@ def _holds_up_a_command(scheduler: Scheduler, gate: Event) -> bool:
     return bool(gate._dependents) or any(waits.watches.get(watch) for watch in waits.watchers.get(gate, ()))
 
 
-def cancel_all(scheduler: Scheduler) -> None:
+def cancel_all(scheduler: Scheduler) -> list[Event]:
     """The closing itself is no news, and tells nobody of the failures that came before it."""
+    scheduler.poll()
     events = [*(event for queue in scheduler.busy_queues for event in queue.pending), *scheduler.gates]
     scheduler.change(scheduler.cancel, [event for event in events if event._failure is None], None)
+    return events
 
 
 async def stop(scheduler: Scheduler) -> None:
@@ -66,7 +68,7 @@ def report_unseen(scheduler: Scheduler, raised: BaseException | None) -> Error |
     if not unseen:
         return None
     errors = errors_of(unseen)
-    add_notes(raised or errors[0], errors)
+    add_notes(errors[0] if raised is None else raised, errors)
     for failure in unseen:
         scheduler.change(scheduler.failures.see, failure, None)
-    return None if raised else errors[0]
+    return errors[0] if raised is None else None

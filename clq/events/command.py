@@ -63,10 +63,14 @@ class Command:
 
 
 class Marker(Command):
+    """A command with no work, which completes after its dependencies."""
+
     def __init__(self, fence: Fence = Fence.MARKER) -> None:
         self.name, self.fence = fence.value, fence
 
 
 class Barrier(Marker):
+    """A marker that all later commands of its queue wait for."""
+
     def __init__(self) -> None:
         super().__init__(Fence.BARRIER)

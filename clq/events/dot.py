@@ -20,6 +20,8 @@ _FILLS = {
 
 
 class Box(NamedTuple):
+    """One node of a picture."""
+
     number: int
     label: str | None
     details: Sequence[str]

@@ -41,7 +41,7 @@ class FailureLog:
             self.see(failure, task)
             return
         queue.dismiss(failure)
-        if not any(each.has_victim(failure, task) for each in failure.queues if each is not queue):
+        if task is None or failure.stopped_in.get(task, set()) <= {queue}:
             failure.acknowledge(self._scheduler.count, task)
         self.review(failure, queue)
 

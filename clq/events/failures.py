@@ -39,6 +39,7 @@ class Failure:
         "origin",
         "queues",
         "seen_at",
+        "stopped_in",
     )
 
     def __init__(self, error: Error, number: int, origin: QueueState | None) -> None:
@@ -46,6 +47,9 @@ class Failure:
         self.number = number  # of the command that failed
         self.origin = origin  # that command's queue; None for a user event and for clq's own commands
         self.queues: dict[QueueState, None] = {}  # that keep a record of it
+        self.stopped_in: dict[
+            Task, set[QueueState]
+        ] = {}  # those of them in which it stopped a task's command
         self.seen_at: float = inf
         self._victims: dict[Task, int] = {}  # each with the first of its commands that was stopped
         self._acknowledged: dict[Task, int] = {}
@@ -99,10 +103,11 @@ class Failure:
 class Trail:
     """The failures behind a command. Commands share trails, so that joining two takes constant time."""
 
-    __slots__ = ("_failures", "_joined", "_oldest")
+    __slots__ = ("_failures", "_joined", "_oldest", "_spent_in")
 
     def __init__(self, *failures: Failure, joined: tuple[Trail, ...] = ()) -> None:
         self._failures, self._joined = failures, joined
+        self._spent_in: QueueState | None = None  # saves the commands that share it from searching it again
         self._oldest: Failure = min((*failures, *(trail._oldest for trail in joined)), key=_number)
 
     def join(self, other: Trail | None) -> Trail:
@@ -122,7 +127,18 @@ class Trail:
         """One that may still stop a command from `number` on. `number` is that of the next enqueue."""
         if not self._oldest.is_spent(number, queue):
             return self._oldest
-        return next((each for each in reversed(self._flatten()) if not each.is_spent(number, queue)), None)
+        pending, visited = [(self, False)], set()
+        while pending:  # The newest come first, since they tend to be seen last.
+            trail, is_searched = pending.pop()
+            if is_searched:
+                trail._spent_in = queue
+            elif trail._spent_in is not queue and trail not in visited:
+                visited.add(trail)
+                for failure in reversed(trail._failures):
+                    if not failure.is_spent(number, queue):
+                        return failure
+                pending += (trail, True), *((each, False) for each in reversed(trail._joined))
+        return None
 
     def _flatten(self) -> list[Failure]:
         if self._joined:
@@ -143,7 +159,7 @@ def errors_of(failures: Iterable[Failure]) -> list[Error]:
     return [failure.error for failure in sorted(failures, key=_number)]
 
 
-def add_notes(raised: BaseException, others: Iterable[Error]) -> None:
+def add_notes(raised: BaseException, others: Iterable[BaseException]) -> None:
     """Has one exception tell of the failures that it is raised in place of."""
     errors = [
         error for error in dict.fromkeys(others) if error is not raised and error is not raised.__cause__
@@ -152,11 +168,10 @@ def add_notes(raised: BaseException, others: Iterable[Error]) -> None:
     if len(errors) > MAX_NOTES:
         notes.append(f"And {len(errors) - MAX_NOTES} more failures.")
     # An event always raises the same error, which must not grow with each wait.
-    known = list(getattr(raised, "__notes__", ()))
-    if len(known) <= MAX_NOTES:
-        for note in notes:
-            if note not in known:
-                raised.add_note(note)
+    known = vars(raised).get("__notes__", [])
+    if notes and isinstance(known, list) and len(known) <= MAX_NOTES:
+        # Not `add_note`, which a frozen dataclass refuses.
+        vars(raised)["__notes__"] = known + [note for note in notes if note not in known]
 
 
 def _number(failure: Failure) -> int:

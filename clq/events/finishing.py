@@ -1,7 +1,10 @@
 """Waiting for all of a queue's commands, and stopping them."""
 
+from collections.abc import Iterable
+
+from clq.errors import CommandCancelled, Error
 from clq.events import loop
-from clq.events.event import Event
+from clq.events.event import SKIPPED, Event
 from clq.events.failures import add_notes, errors_of
 from clq.events.queue_state import QueueState
 from clq.events.waiting import raise_first
@@ -48,6 +51,7 @@ async def stop(queue: QueueState, reason: BaseException) -> None:
     """Cancels its commands, and waits although the task is cancelled. Its failures become notes."""
     scheduler = queue.scheduler
     with loop.shielded():
+        scheduler.from_any_thread(scheduler.take_completions)  # A failure may have come already.
         while True:  # A host function may enqueue more while it stops.
             add_notes(reason, errors_of(failure for failure in queue.failures if not failure.seen))
             scheduler.from_any_thread(cancel, queue, loop.current_task())
@@ -56,8 +60,15 @@ async def stop(queue: QueueState, reason: BaseException) -> None:
             if not running:
                 break
             await scheduler.waits.until_all_done(running)
+            add_notes(reason, late_errors(running))
         if queue.observer:
             queue.observer.finished(queue.observer.mark())
+
+
+def late_errors(cancelled: Iterable[Event]) -> list[Error]:
+    """Of the commands that failed by themselves while they were being stopped."""
+    errors = (event._error for event in cancelled if event._error and event._status != SKIPPED)
+    return [error for error in errors if not isinstance(error, CommandCancelled)]
 
 
 async def _wait_for_enqueued(queue: QueueState) -> None:

@@ -9,6 +9,7 @@ from clq.events.command import Command
 from clq.events.event import COMPLETE, Event
 
 if TYPE_CHECKING:
+    from clq.events.failures import Failure
     from clq.events.scheduler import Scheduler
 
 
@@ -45,3 +46,12 @@ def is_in_flight(event: Event) -> bool:
 def cause_of(event: Event) -> Error | None:
     """The first failure that stopped it: its own, or one that it depended on."""
     return event._failure.error if event._status < COMPLETE and event._failure else None
+
+
+def has_run(event: Event) -> bool:
+    """Of a done event: whether it may have touched its memory."""
+    return event._status == COMPLETE or event._started > 0
+
+
+def failure_of(event: Event) -> Failure | None:
+    return event._failure

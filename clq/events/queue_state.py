@@ -50,7 +50,7 @@ class QueueObserver(Protocol):
     def enqueued(self, event: Event, command: Command, wait_for: Sequence[Event]) -> Error | None:
         """Returns an error to refuse the command with."""
 
-    def ended(self, event: Event, has_run: bool) -> None: ...
+    def ended(self, event: Event) -> None: ...
 
     def finished(self, mark: int) -> None:
         """The current task has waited for all commands that came before `mark` was taken."""
@@ -77,7 +77,7 @@ class QueueState:
         self.staged_bytes = 0  # of the copies that those hold
         # Done, but still behind others. Such an event matters only to whoever can name it or waits for it.
         self.unretired: MutableMapping[Event, None] = {}
-        self.maybe_gated = False  # False if surely none of its events is behind an unset user event
+        self.ungated_in: int | None = scheduler.gate_epoch
         self.gate: UserEvent | None = None  # that one of them was last found to be behind
         self.waiting_for_room: OrderedDict[loop.Signal, None] = OrderedDict()
         self.failures: dict[Failure, Event] = {}  # each with the first event here that it stopped
@@ -86,6 +86,15 @@ class QueueState:
         self._carriers: dict[Failure, list[Event]] = {}  # retired, and kept by the order for that failure
         self._dismissed: WeakKeyDictionary[Failure, int] | None = None
         scheduler.queues.add(self)
+
+    @property
+    def maybe_gated(self) -> bool:
+        """False if surely none of its events is behind an unset user event."""
+        return self.ungated_in != self.scheduler.gate_epoch
+
+    @maybe_gated.setter
+    def maybe_gated(self, value: bool) -> None:
+        self.ungated_in = None if value else self.scheduler.gate_epoch
 
     def add_victim(self, failure: Failure, event: Event) -> None:
         """The failure stops this command, although its runner may not have given it back yet."""
@@ -102,9 +111,7 @@ class QueueState:
         if event._task is not None:
             self._victims.setdefault(failure, set()).add(event._task)
             self._stopped_by.setdefault(event._task, set()).add(failure)
-
-    def has_victim(self, failure: Failure, task: loop.Task | None) -> bool:
-        return task in self._victims.get(failure, ())
+            failure.stopped_in.setdefault(event._task, set()).add(self)
 
     def take_failures_of(self, task: loop.Task | None) -> Iterable[Failure]:
         return () if task is None else self._stopped_by.pop(task, ())
@@ -143,6 +150,9 @@ class QueueState:
         failure.queues.pop(self, None)
         self.failures.pop(failure, None)
         for task in self._victims.pop(failure, ()):
+            failure.stopped_in.get(task, set()).discard(self)
+            if not failure.stopped_in.get(task, True):
+                del failure.stopped_in[task]
             self._stopped_by.get(task, set()).discard(failure)
             if not self._stopped_by.get(task, True):
                 del self._stopped_by[task]

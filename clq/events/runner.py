@@ -11,6 +11,8 @@ from clq.events.event import Event
 
 
 class Halt(Enum):
+    """Why work ended with neither success nor an error of its own."""
+
     SKIPPED = "skipped"  # it never started, because work that it was submitted after did not succeed
     STOPPED = "stopped"  # on request
 

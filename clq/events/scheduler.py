@@ -58,6 +58,7 @@ class Scheduler(Supervisor):
     ) -> None:
         super().__init__(nursery, users_loop, opener)
         self.count = 0  # of events so far
+        self.gate_epoch = 0  # moves on when any queue may have come to be behind a user event
         self.runners: list[Runner] = []
         self.queues: WeakSet[QueueState] = WeakSet()
         self.busy_queues: dict[QueueState, None] = {}  # those with pending events, which this keeps alive
@@ -139,6 +140,14 @@ class Scheduler(Supervisor):
             self.link(event, dependency, PREREQUISITE)
         self._worklist.append(event)
         return event
+
+    def drop_internal(self, event: Event) -> None:
+        """Completes such a command unrun, as a part of a change, unless it has been submitted."""
+        if event._status > COMPLETE and event._ticket is None:
+            for dependency in event._after:
+                del _edges(dependency)[event]
+            event._after = {}
+            self._complete_now(event, None)
 
     def link(self, event: Event, dependency: Event, kind: int) -> None:
         """Adds an edge to an event that has not started, as a part of a change."""
@@ -254,7 +263,7 @@ class Scheduler(Supervisor):
         if self.waits.watchers:
             self.waits.wake(event)
         if queue.observer:
-            queue.observer.ended(event, has_run=event._status == COMPLETE or event._started > 0)
+            queue.observer.ended(event)
         if self._callbacks:
             self._call_back(event)
         # Last, so that `_rebuild` finds an event that is halfway.
@@ -262,7 +271,7 @@ class Scheduler(Supervisor):
             self.gates.pop(event, None)
         elif not queue.pending:
             del self.busy_queues[queue]
-            if queue.maybe_gated and not queue.unretired:
+            if queue.ungated_in != self.gate_epoch and not queue.unretired:
                 queue.maybe_gated, queue.gate = False, None
 
     def _call_back(self, event: Event) -> None:
@@ -354,10 +363,11 @@ class Scheduler(Supervisor):
     def poll(self) -> None:
         """Takes in what other threads and the devices have done, without waiting for the loop to."""
         if not (self._changing and self._is_nested()):
-            self.change(self._poll_runners)
+            self.change(self.take_completions)
 
-    def _poll_runners(self) -> None:
-        for runner in self.runners:
+    def take_completions(self) -> None:
+        """As a part of a change."""
+        for runner in () if self.closed else self.runners:
             runner.poll()
 
     # Failing and cancelling them
@@ -401,6 +411,11 @@ class Scheduler(Supervisor):
             self._request_stop(event, 0)
         elif event._failure is not None and event._failure.number == event._number:
             self.failures.see(event._failure, event._task)
+
+    def refuse(self, event: Event, error: Error) -> None:
+        """Fails a command that has not been submitted, as a part of a change."""
+        if event._status > COMPLETE and event._ticket is None and event._failure is None:
+            self._refuse(event, error)
 
     def _new_failure(self, event: Event, error: Error) -> Failure:
         origin = None if event._queue is self.internal_queue else event._queue

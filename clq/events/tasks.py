@@ -31,6 +31,8 @@ class TaskCommand(Command, ABC):
 
 
 class _Ticket:
+    """A task's cancel scope, which exists before the task does."""
+
     __slots__ = ("is_running", "scope")
 
     def __init__(self) -> None:
@@ -38,6 +40,8 @@ class _Ticket:
 
 
 class TaskRunner(Runner):
+    """Runs each command as a trio task, once all its dependencies have retired."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._taken: dict[_Ticket, Event] = {}

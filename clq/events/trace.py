@@ -33,6 +33,8 @@ _ARROW = (
 
 
 class Track:
+    """One process of the trace, with as many rows as it takes to keep its slices apart."""
+
     def __init__(self, number: int, name: str, category: str, file: TraceFile) -> None:
         self._number, self._name, self._category, self._file = number, quoted(name), quoted(category), file
         self._rows = 0
@@ -70,6 +72,8 @@ class Track:
 
 
 class Trace:
+    """Writes each command as it retires, with arrows from those that it waited for."""
+
     def __init__(self, path: str) -> None:
         """Raises OSError."""
         self._file = TraceFile(path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from math import inf
 from time import monotonic_ns
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import ref
@@ -127,16 +128,16 @@ class Waits:
         for signal in self.conditions:
             signal.set()
 
-    async def until(self, condition: Callable[[], bool]) -> None:
-        """Until `condition` holds, which is tested after each change to the graph."""
+    async def until(self, condition: Callable[[], bool], seconds: float = inf) -> None:
+        """Until `condition` holds, which is tested after each change to the graph, or `seconds` pass."""
         while True:
             signal = loop.Signal()
             try:
                 self._scheduler.change(self.conditions.__setitem__, signal, condition)
-                await signal.wait()
+                await signal.wait_at_most(seconds)
             finally:
                 self.conditions.pop(signal, None)
-            if condition():
+            if seconds < inf or condition():
                 return
 
     def check_conditions(self) -> None:
@@ -169,8 +170,7 @@ class Waits:
         if host is not None:
             self.blocked.setdefault(host, {})[watch] = None
             if any(map(scheduler.may_be_gated, own)):
-                for queue in scheduler.queues:
-                    queue.maybe_gated = True
+                scheduler.gate_epoch += 1
 
     def _end(self, watch: Watch) -> None:
         for event in watch.events:
@@ -181,7 +181,10 @@ class Waits:
 
     def _refuse_deadlock(self, events: Sequence[Event]) -> None:
         host = self.current_host()
-        if host is not None and all(host in self.upstream([event]) for event in events):
+        # Only what something waits for can be upstream of anything else.
+        if host is None or not (host._dependents or host in self.watchers or host in events):
+            return
+        if all(host in self.upstream([event]) for event in events):
             what = "itself" if events[0] is host else f"{events[0]._describe()}, which is ordered after it"
             raise RuntimeError(f"{host._describe()} would wait for ever for {what}; use another queue")
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from typing import TYPE_CHECKING
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary, ref
 
+import numpy as np
 from sortedcontainers import SortedList
 
 if TYPE_CHECKING:
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 class Extent:
     """A range of host addresses. Storages over exactly the same bytes share one."""
 
-    __slots__ = ("__weakref__", "index", "is_shared", "start", "stop", "storages")
+    __slots__ = ("__weakref__", "index", "is_shared", "owner", "start", "stop", "storages")
     index: AliasIndex
     storages: WeakSet[Storage]
+    owner: ref[object]  # the array that its bytes are part of
 
     def __init__(self, start: int, stop: int) -> None:
         self.start, self.stop = start, stop
@@ -47,7 +49,7 @@ class AliasIndex:
             return
         with self._lock:
             others = self.overlapping(own.start, own.stop)
-            own.index, own.storages = self, WeakSet()
+            own.index, own.storages, own.owner = self, WeakSet(), ref(_outermost(storage.host.data))
             extent = storage.extent = self._extents.setdefault((own.start, own.stop), own)
             extent.storages.add(storage)
             if extent is own:
@@ -80,3 +82,9 @@ class AliasIndex:
             same_size = self._sorted.setdefault((key[1] - key[0]).bit_length(), SortedList())
             if key not in same_size:
                 same_size.add(key)
+
+
+def _outermost(array: np.ndarray) -> np.ndarray:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array

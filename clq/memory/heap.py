@@ -20,8 +20,9 @@ class BufferHeap(Heap):
         super().close()
         self.names.close()
 
-    def borrow(self, memory: HostMemory) -> Storage:
+    def borrow(self, memory: HostMemory, *, pinned: bool = False) -> Storage:
         """A storage over the user's memory, which counts as the same as any other over those bytes."""
         storage = Storage(memory, borrowed=True)
+        storage.is_pinned = pinned
         self.aliases.add(storage)
         return storage

@@ -19,12 +19,13 @@ _numbers = count(1)
 class Storage:
     """The memory behind a buffer and its views: the host's copy, and one for each device that needs it."""
 
-    __slots__ = ("__weakref__", "borrowed", "extent", "host", "number", "read_only", "residency")
+    __slots__ = ("__weakref__", "borrowed", "extent", "host", "is_pinned", "number", "read_only", "residency")
 
     def __init__(self, host: HostMemory, *, borrowed: bool = False, defined: bool = True) -> None:
         self.host = host
         self.extent = Extent(host.address, host.address + host.nbytes)
         self.borrowed = borrowed  # from an array of the user's
+        self.is_pinned = False  # the array of a read or a write, which every device uses in place
         self.read_only = not host.data.flags.writeable
         self.number = next(_numbers)
         # Made when it first matters: most contexts have no device with memory of its own.

@@ -27,6 +27,8 @@ class Origin(Protocol):
 
 @frozen
 class FromSource:
+    """A program's origin in OpenCL C, which compiles to any kind of unit."""
+
     source: Source
     options: str
     kind = None
@@ -42,6 +44,8 @@ class FromSource:
 
 @frozen
 class FromBinary:
+    """A program's origin in a saved binary, whose kind is fixed."""
+
     binary: Binary
 
     @property
@@ -62,6 +66,8 @@ class FromBinary:
 
 @frozen
 class FromLink:
+    """A program's origin in other programs' objects and libraries."""
+
     linked: Unit
 
     @property

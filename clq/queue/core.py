@@ -7,7 +7,7 @@ from typing import Any
 from clq.errors import Error, ErrorCode
 from clq.events import loop, queries
 from clq.events.command import Command
-from clq.events.event import Event, Label
+from clq.events.event import Event, frozen_label
 from clq.events.queue_state import FailurePolicy, QueueState
 from clq.queue.ordering.order import ORDERS
 from clq.queue.runners.device import DeviceRunner
@@ -39,8 +39,8 @@ class CommandQueue(QueueState):
         scheduler = self.scheduler
         if scheduler.closed:
             scheduler.check_open()
-        if label is not None and type(label) is not str:
-            label = Label(label)
+        if label is not None:
+            label = frozen_label(label)
         for event in wait_for:
             if queries.scheduler_of(event) is not scheduler:
                 problem = f"wait_for holds {queries.describe(event)}, an event of another context"

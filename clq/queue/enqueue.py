@@ -31,7 +31,7 @@ class Replayable(ABC):
     """A recorded graph, as far as an enqueue needs it."""
 
     @abstractmethod
-    def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request: ...
+    async def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request: ...
 
 
 class Commands(ABC, Generic[H]):
@@ -176,4 +176,4 @@ class Commands(ABC, Generic[H]):
         """
         if not isinstance(graph, Replayable):
             raise TypeError(f"enqueue_graph takes a clq.Graph, from queue.record(), not {graph!r}")
-        return await self._enqueue(graph._replay(dict(params or {}), repeat, until), wait_for, label)
+        return await self._enqueue(await graph._replay(dict(params or {}), repeat, until), wait_for, label)

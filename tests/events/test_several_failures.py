@@ -1,7 +1,10 @@
 """No failure hides another, and none outlives its being seen."""
 
 import gc
+import threading
+import time
 import weakref
+from contextlib import AsyncExitStack
 
 import anyio
 import numpy as np
@@ -116,3 +119,24 @@ async def test_a_scope_with_two_failures_keeps_neither(ctx):
     await ctx.queue().read(ints(ctx))
     gc.collect()
     assert payloads[1]() is None
+
+
+@pytest.mark.parametrize("is_scoped", [False, True])
+async def test_a_failure_that_comes_while_commands_stop_is_a_note_too(is_scoped):
+    started, leaving = threading.Event(), threading.Event()
+
+    def save():
+        started.set()
+        leaving.wait()
+        time.sleep(0.02)
+        raise OSError("disk full")
+
+    with pytest.raises(KeyError) as caught:
+        async with clq.open_context() as ctx, AsyncExitStack() as stack:
+            await (await stack.enter_async_context(ctx.queue()) if is_scoped else ctx.queue()).enqueue_host(
+                save
+            )
+            await anyio.to_thread.run_sync(started.wait)
+            leaving.set()
+            raise KeyError
+    assert "disk full" in notes(caught.value)

@@ -1,13 +1,15 @@
 """clq calls the user's code while it works on the graph, and that code may raise or take long."""
 
 import contextlib
+import dataclasses
 import signal
 
 import anyio
 import numpy as np
 import pytest
 
-from tests.helpers import ints, kernel
+import clq
+from tests.helpers import ints, invalid, kernel
 from tests.scripts import run_script
 
 
@@ -109,3 +111,29 @@ def test_host_functions_run_after_the_end_of_a_script_although_no_thread_can_sta
     atexit.register(forbid_threads)
     """)
     assert output == "......"
+
+
+async def test_an_exception_that_takes_no_attributes_still_stops_a_scope(ctx):
+    @dataclasses.dataclass(frozen=True)
+    class Frozen(Exception):
+        code: int
+
+    with pytest.raises(Frozen) as caught:
+        async with ctx.queue(order="out_of_order") as queue:
+            endless = await queue.enqueue_host(anyio.sleep_forever)
+            await invalid(queue)
+            raise Frozen(404)
+    assert endless.done and "CL_INVALID_MEM_OBJECT" in caught.value.__notes__[0]
+
+
+async def test_a_host_function_may_raise_generator_exit(queue):
+    def leave():
+        raise GeneratorExit
+
+    with pytest.raises(clq.HostError, match="GeneratorExit"):
+        await (await queue.enqueue_host(leave))
+
+
+async def test_a_recorded_label_raises_when_it_is_recorded(queue):
+    with pytest.raises(ZeroDivisionError):
+        await queue.record().enqueue_host(int, label=Hostile())

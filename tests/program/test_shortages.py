@@ -221,3 +221,13 @@ SWEEP = """
 def test_a_shortage_from_any_call_on_in_a_new_process(device, stride):
     output, _ = run_script(f"\n    DEVICE, STRIDE = {device!r}, {stride}{SWEEP}")
     assert int(output) > 30
+
+
+async def test_a_graph_that_was_recorded_during_one_replays_afterwards(ctx, queue):
+    inner, outer, x = queue.record(), queue.record(), ctx.zeros(1, "i4")
+    with descriptors_left(0):
+        await inner.enqueue_nd_range(ctx.program(uncached()).kernel("k"), 1, args=[x])
+        await outer.enqueue_graph(inner)
+        assert (await queue.enqueue_graph(outer)).exception().code == clq.ErrorCode.OUT_OF_HOST_MEMORY
+    await queue.enqueue_graph(outer)
+    assert await queue.read(x) == 7

@@ -148,6 +148,38 @@ class TestRaces:
             tasks.start_soon(request, pause)
         assert [getattr(event.exception(), "code", 0) for event in events] == [0, -9003]
 
+    @pytest.mark.parametrize("pause", [0, 0.05])
+    @pytest.mark.parametrize("waits", [False, True])
+    async def test_a_host_function_orders_what_it_enqueues_only_by_waiting(self, ctx, queue, waits, pause):
+        x, sent = ints(ctx), anyio.Event()
+
+        async def host():
+            event = await ctx.queue().enqueue_fill(x, 1)
+            sent.set()
+            await anyio.sleep(0.01)
+            if waits:
+                await event
+
+        await queue.enqueue_host(host)
+        await sent.wait()
+        await anyio.sleep(pause)
+        later = await clq.wait_any([await queue.enqueue_fill(x, 2)])
+        assert getattr(later.exception(), "code", 0) == (0 if waits else -9003)
+
+    @pytest.mark.parametrize("pause", [0, 0.05])
+    async def test_a_skipped_command_races_until_its_failure_is_seen(self, ctx, queue, pause):
+        async def fail():
+            await anyio.sleep(0.01)
+            raise KeyError
+
+        await queue.enqueue_host(fail)
+        await queue.enqueue_fill(x := ints(ctx), 1)
+        await anyio.sleep(pause)
+        assert_failed(await ctx.queue().enqueue_fill(x, 2), -9003)
+        with pytest.raises(clq.Error):
+            await queue.finish()
+        await (await ctx.queue().enqueue_fill(x, 2))
+
     async def test_a_race_within_a_graph_fails_its_replay(self, ctx):
         queue, x = ctx.queue(order="out_of_order"), ints(ctx)
         graph = queue.record()

@@ -60,6 +60,8 @@ class Task:
 
 
 class Feeder:
+    """Hands work to the driver from a thread of its own, since the driver's calls may block."""
+
     def __init__(self, device: cl.Device) -> None:
         self._stream = Stream(device)
         self.blocks = Blocks(self._stream.context)

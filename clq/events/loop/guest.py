@@ -40,7 +40,7 @@ class _Hosted:
 
 
 class _Guest:
-    """A signal's handler can raise inside trio's scheduler. That ends the guest, and so its contexts."""
+    """One trio run on an asyncio loop. An exception inside trio's scheduler ends it, and so its contexts."""
 
     def __init__(self, host: asyncio.AbstractEventLoop) -> None:
         self.host = host

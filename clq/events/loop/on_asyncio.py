@@ -21,6 +21,8 @@ _PACKAGE = f"{Path(__file__).parents[2]}/"
 
 
 class _AsyncioTask(Caller):
+    """An asyncio task as a caller. It refers to the task weakly."""
+
     def __init__(self, task: "asyncio.Task[Any]") -> None:
         self.task = weakref.ref(task)
         # `wait_for(queue.read(x))` and `gather` give a call a task of its own. That acts for its maker,
@@ -50,6 +52,8 @@ def _own_task() -> _AsyncioTask:
 
 
 class AsyncioLoop(Loop):
+    """The user's tasks wait on asyncio's futures, which the guest's steps set."""
+
     _latest: _AsyncioTask | None = None  # saves a loop of enqueues the look-up
 
     def current_task(self) -> Caller:

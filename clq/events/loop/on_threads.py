@@ -266,6 +266,8 @@ async def _keep_a_thread() -> None:
 
 
 class ThreadLoop(Loop):
+    """Each caller is a thread, and each context has a trio thread of its own."""
+
     has_threads_of_its_own = True
 
     def current_task(self) -> Caller:
@@ -303,6 +305,7 @@ THREADS = ThreadLoop()
 def _forget_the_parent() -> None:
     global _lock
     _lock = threading.RLock()
+    here.trio_entry = None  # if an async host function forked
     _services.clear()
     handle_ctrl_c()
 

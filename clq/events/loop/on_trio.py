@@ -19,6 +19,8 @@ def trio_entry() -> TrioEntry:
 
 
 class TrioLoop(Loop):
+    """The user's tasks and the context's share one trio run."""
+
     # trio's own functions, since each enqueue calls them.
     current_task = staticmethod(trio.lowlevel.current_task)
     checkpoint = staticmethod(trio.lowlevel.checkpoint)

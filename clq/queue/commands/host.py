@@ -76,7 +76,9 @@ class HostCall(TaskCommand):
                 await scheduler.loop.run_for_user(lambda: result) if inspect.iscoroutine(result) else result
             )
         except BaseException as cause:
-            if loop.without_cancellation(cause) is None:
+            # Only the end of the context closes this coroutine, so any other GeneratorExit is the function's.
+            is_own = isinstance(cause, GeneratorExit) and not scheduler.closed
+            if loop.without_cancellation(cause) is None and not is_own:
                 raise
             if _is_from_a_signal(cause):
                 scheduler.forward(cause)

@@ -16,7 +16,7 @@ from clq.queue.runners.placement import HostRunner
 
 
 class Map(TaskCommand):
-    """It starts once the host's copy is current, and runs until the user's block is left."""
+    """A command that starts once the host's copy is current, and runs until the user's block is left."""
 
     def __init__(self, runner: HostRunner, access: Access, array: NDArray[Any]) -> None:
         super().__init__("map", runner)

@@ -12,7 +12,7 @@ from clq.memory.image import Memory
 
 
 class Refused(Command):
-    """It fails at its commit. It counts as a writer of its targets, or dataflow would give stale values."""
+    """A command that fails at its commit. It counts as a writer of its targets, so that readers fail too."""
 
     def __init__(self, name: str, error: Error, heap: BufferHeap, targets: Iterable[Any] = ()) -> None:
         self.name = name

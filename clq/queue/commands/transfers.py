@@ -1,6 +1,6 @@
 """Reads, writes, copies and fills. Callers check the bounds, and each constructor raises Error."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from clq.devices import work
 from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
 from clq.events.command import Command
+from clq.memory.heap import BufferHeap
 from clq.memory.storage import Access, Space, Storage
 from clq.queue.runners.device import DeviceRunner
 
@@ -50,6 +51,7 @@ class Copy(Command):
 
     name = "copy"
     _allows_identity = False
+    _is_borrowing = True  # False if no other command can name its host memory
 
     def __init__(self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3) -> None:
         if 0 in extent:
@@ -57,8 +59,10 @@ class Copy(Command):
         self._check_overlap(dst, src, extent)
         self.runner = runner
         self.work = work.Copy(dst.span(runner.space), src.span(runner.space), extent)
-        rows = _Rows(runner, ((dst, True), (src, False)), extent)
-        self.accesses = tuple(rows) if extent[1:] == (1, 1) else rows
+        sides = [(dst, True), (src, False)]
+        if not self._is_borrowing:
+            sides = [side for side in sides if isinstance(side[0].memory, Storage)]
+        self.accesses = _Rows(runner.context.heap, sides, extent)
 
     def _check_overlap(self, dst: Region, src: Region, extent: Size3) -> None:
         (dst_start, dst_stop), (src_start, src_stop) = dst.bounds(extent), src.bounds(extent)
@@ -81,19 +85,28 @@ class Write(Copy):
     def __init__(
         self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3, *, staged: bool = False
     ) -> None:
+        self._is_borrowing = not staged
         super().__init__(runner, dst, src, extent)
         self.staged_bytes = staged * src.host.nbytes
 
 
 class Read(Copy):
-    """To host memory, which is borrowed until it is done."""
+    """To host memory, which is borrowed until it is done unless it is `new`."""
 
     name = "read"
     _allows_identity = True
 
     def __init__(
-        self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3, result: Any = None
+        self,
+        runner: DeviceRunner,
+        dst: Region,
+        src: Region,
+        extent: Size3,
+        result: Any = None,
+        *,
+        new: bool = False,
     ) -> None:
+        self._is_borrowing = not new
         super().__init__(runner, dst, src, extent)
         self.result = result
 
@@ -122,23 +135,17 @@ def _layout(region: Region, extent: Size3) -> tuple[int, int, int]:
 class _Rows:
     """A transfer's accesses, row by row. Most queues never look, so they are made only on demand."""
 
-    def __init__(self, runner: DeviceRunner, sides: Sequence[tuple[Region, bool]], extent: Size3) -> None:
-        self._sides, self._extent = sides, extent
-        # An array that a buffer is over counts as that buffer, where the device works on the array itself.
-        self._aliases = runner.context.heap.aliases if runner.space is None else None
+    def __init__(self, heap: BufferHeap, sides: Sequence[tuple[Region, bool]], extent: Size3) -> None:
+        self._heap, self._sides, self._extent = heap, sides, extent
+        self._array: Storage | None = None  # over the side that is the user's own memory
 
     def __iter__(self) -> Iterator[Access]:
         width, rows, slices = self._extent
         for region, writes in self._sides:
-            for storage in self._storages(region):
-                origin, size = region.host.address + region.offset - storage.host.address, storage.host.nbytes
-                for z in range(slices):
-                    for y in range(rows):
-                        start = origin + z * region.slice_pitch + y * region.row_pitch
-                        if -width < start < size:
-                            yield Access(storage, max(start, 0), min(start + width, size), writes)
-
-    def _storages(self, region: Region) -> Iterable[Storage]:
-        if isinstance(region.memory, Storage):
-            return (region.memory,)
-        return self._aliases.storages_in(*region.bounds(self._extent)) if self._aliases else ()
+            storage = region.memory
+            if not isinstance(storage, Storage):
+                storage = self._array = self._array or self._heap.borrow(storage, pinned=True)
+            for z in range(slices):
+                for y in range(rows):
+                    start = region.offset + z * region.slice_pitch + y * region.row_pitch
+                    yield Access(storage, start, start + width, writes)

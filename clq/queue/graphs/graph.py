@@ -11,6 +11,7 @@ from clq.queue.graphs import drawing
 from clq.queue.graphs.node import Node
 from clq.queue.graphs.recording import Recording, ReplayRequest
 from clq.queue.requests.base import Request
+from clq.queue.requests.launch import LaunchRequest
 from clq.queue.runners.device import DeviceRunner
 
 
@@ -22,6 +23,7 @@ class Graph(Commands[Node], Replayable):
         self._scheduler = runner.context.scheduler
         self._nodes: list[Node] = []
         self._recording: Recording | None = None
+        self._unbuilt: list[LaunchRequest] = []  # whose front end failed, perhaps for a passing shortage
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -36,10 +38,13 @@ class Graph(Commands[Node], Replayable):
     def __repr__(self) -> str:
         return f"<clq.Graph {self._order_name} on {self._runner.device.spec!r}: {len(self._nodes)} nodes>"
 
-    def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request:
+    async def _replay(self, params: dict[str, Any], repeat: Any, until: Any) -> Request:
+        for request in self._unbuilt:
+            await request.find_launcher(self._runner)
+        self._unbuilt = [each for each in self._unbuilt if isinstance(each.launcher, Error)]
         if self._recording is None:
             self._recording = Recording(self._runner, self._order_name, self.nodes)
-        return ReplayRequest(self._recording, params, repeat, until)
+        return ReplayRequest(self._recording, params, repeat, until, self._unbuilt)
 
     def _dependencies(self, wait_for: Iterable[Node]) -> Sequence[Node]:
         self._scheduler.check_open()
@@ -62,6 +67,10 @@ class Graph(Commands[Node], Replayable):
             recorded = request.captured() if request.varies() else request.attempt(self._runner)
         await self._scheduler.waits.pace()
         node = Node(len(self._nodes), label, wait_for, recorded)
+        if isinstance(recorded, LaunchRequest) and isinstance(recorded.launcher, Error):
+            self._unbuilt.append(recorded)
+        elif isinstance(recorded, ReplayRequest):
+            self._unbuilt += recorded.unbuilt
         self._recording = None
         self._nodes.append(node)
         return node

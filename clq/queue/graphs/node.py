@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from clq.events.command import Command
+from clq.events.event import Label, frozen_label
 from clq.events.queue_state import Order
 from clq.queue.requests.base import Request
 
@@ -17,13 +18,13 @@ class Node:
     def __init__(
         self, number: int, label: str | None, wait_for: Sequence[Node], recorded: Command | Request
     ) -> None:
-        self._number, self._label, self._wait_for = number, label, wait_for
+        self._number, self._label, self._wait_for = number, frozen_label(label), wait_for
         self._recorded = recorded  # a request if each replay makes a command of its own
 
     @property
     def label(self) -> str | None:
         """What the enqueue's `label` gave."""
-        return self._label
+        return self._label.value if isinstance(self._label, Label) else self._label
 
     def __repr__(self) -> str:
         return f"<clq.Node {self._describe()}>"

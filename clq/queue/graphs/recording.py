@@ -16,6 +16,7 @@ from clq.queue.graphs.replay import BatchReplay, UnrolledReplay
 from clq.queue.ordering.order import ORDERS
 from clq.queue.ordering.races import Races, Record
 from clq.queue.requests.base import Request
+from clq.queue.requests.launch import LaunchRequest
 from clq.queue.runners.device import DeviceRunner
 
 
@@ -129,11 +130,14 @@ class Recording:
 
 @define(eq=False)
 class ReplayRequest(Request):
+    """The operands of `enqueue_graph`."""
+
     name, _groups = "graph", ("values",)
     recording: Recording
     values: dict[str, Any]
     repeat: Any
     until: Any
+    unbuilt: Sequence[LaunchRequest]  # for a graph that records this
 
     def command(self, runner: DeviceRunner) -> Command:
         return self.recording.replay(runner, self.values, self.repeat, self.until)

@@ -9,7 +9,7 @@ from copy import copy
 from clq.devices.work import Batch, Rounds
 from clq.events import finishing, loop, queries
 from clq.events.command import Command
-from clq.events.event import Event, frozen_label
+from clq.events.event import Event
 from clq.events.queue_state import QueueState
 from clq.events.tasks import TaskCommand
 from clq.events.waiting import raise_first
@@ -126,7 +126,7 @@ class UnrolledReplay(TaskCommand):
             if scheduler.schedule and command.work is None:
                 await command.await_builds()
             wait_for = [events[parent] for parent in parents]
-            events.append(scheduler.add(queue, command, wait_for, frozen_label(node.label), task))
+            events.append(scheduler.add(queue, command, wait_for, node._label, task))
             if races:
                 races.add_node(replay, events[-1])
         await scheduler.waits.until_all_done(events)

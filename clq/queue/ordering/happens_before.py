@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 
 class _Chain:
+    """Nodes that follow one another, and the other chains that they follow."""
+
     __slots__ = ("born", "joins", "last", "shortcuts")
 
     def __init__(self, time: int) -> None:
@@ -39,6 +41,8 @@ class Stamp(NamedTuple):
 
 
 class HappensBefore:
+    """Makes the nodes. Their times are the order of their making."""
+
     def __init__(self) -> None:
         self._time = 0
 

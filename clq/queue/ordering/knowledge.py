@@ -15,7 +15,10 @@ _CLQ, _TRIO = f"{Path(__file__).parents[2]}/", f"{Path(trio.__file__).parent}/"
 
 
 class Knowledge:
-    """Any wait counts for all. Threads and asyncio's tasks can hand over in ways that nothing can observe."""
+    """The commands that the host has waited for.
+
+    Any wait counts for all: threads and asyncio's tasks can hand over in ways that nothing can observe.
+    """
 
     def __init__(self, graph: HappensBefore) -> None:
         self._graph = graph

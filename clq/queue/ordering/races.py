@@ -1,7 +1,7 @@
 """`check_races=True`: finds commands that touch the same bytes with nothing to order them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from attrs import Factory, define
 
@@ -9,6 +9,7 @@ from clq.errors import RaceError
 from clq.events import loop, queries
 from clq.events.command import Command
 from clq.events.event import Event, UserEvent
+from clq.events.failures import Failure
 from clq.events.scheduler import Scheduler
 from clq.memory.storage import Access
 from clq.queue.ordering.happens_before import HappensBefore, Stamp, precedes
@@ -24,10 +25,18 @@ class Record:
     description: str
     stamp: Stamp
     host: "Record | None" = None  # the host function that enqueued it
-    may_run: bool = True
-    has_ended: bool = False
+    has_run: bool | None = None  # None until it has ended
+    skipped_for: "ref[Failure] | None" = None  # until the host knows that it never ran
     touched: Sequence[tuple[int, int, bool]] = ()  # host addresses, and whether it writes them
     displaced: Sequence["Record"] = Factory(list)  # the commands that had touched those last
+    # The commands that follow it, and race with what it has enqueued unless it waits for that.
+    trusting: "list[tuple[Record, Record, Event, RaceError]]" = Factory(list)
+
+    @property
+    def may_run(self) -> bool:
+        """As far as the host can know. When a failure happens to reach the command must not matter."""
+        failure = self.skipped_for() if self.skipped_for else None
+        return self.has_run is not False or (failure is not None and not failure.seen)
 
 
 class Races:
@@ -42,7 +51,9 @@ class Races:
         rivals = {other: (access, writes) for access in touched for other, writes in self._rivals(access)}
         for other in sorted(rivals, key=lambda each: each.stamp.time):
             if not self._are_ordered(other, record):
-                return _race(record, other, *rivals[other])
+                race = _race(record, other, *rivals[other])
+                if not self._defer(other, record, race):
+                    return race
         record.touched = [(*access.addresses(), access.writes) for access in touched]
         record.displaced = list(rivals)
         for access in touched:
@@ -51,6 +62,10 @@ class Races:
 
     def _are_ordered(self, earlier: Record, later: Record) -> bool:
         return precedes(earlier.stamp, later.stamp)
+
+    def _defer(self, earlier: Record, later: Record, race: RaceError) -> bool:
+        """Whether the verdict must wait for something, and will be given then."""
+        return False
 
     def _rivals(self, access: Access) -> Iterator[tuple[Record, bool]]:
         """The last commands that conflict with it. One that never runs stands for those that it displaced."""
@@ -77,7 +92,8 @@ class RaceDetector(Races):
 
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__()
-        self._waits = scheduler.waits
+        self._scheduler, self._waits = scheduler, scheduler.waits
+        self._latest: ref[Event] | None = None
         self._knowledge = (TrioKnowledge if scheduler.loop is loop.TRIO else Knowledge)(self.graph)
         self._records: WeakKeyDictionary[Event, Record] = WeakKeyDictionary()
         self._nodes: WeakKeyDictionary[Event, Record] = WeakKeyDictionary()  # with their replays' records
@@ -100,11 +116,12 @@ class RaceDetector(Races):
         record.host = self._current_host()
         stamps += record.host.stamp if record.host else None, self._knowledge.of_current_task()
         record.stamp = self.graph.add(stamps)
-        self._records[event] = record
+        self._records[event], self._latest = record, ref(event)
 
     def waited_for(self, event: Event) -> None:
         record = self._records.get(event)
-        if record and not record.may_run:
+        if record and not record.has_run:
+            record.skipped_for = None
             # The commands before it may still be running, but for the one that failed.
             cause = queries.cause_of(event)
             if record := self._causes.get(cause) if cause else None:
@@ -112,11 +129,18 @@ class RaceDetector(Races):
         elif record or isinstance(event, UserEvent):
             self.learn(self._stamp_of(event))
 
-    def ended(self, event: Event, has_run: bool) -> None:
-        if record := self._records.get(event):
-            record.may_run, record.has_ended = has_run, True
-            if has_run and (cause := queries.cause_of(event)):
-                self._causes[cause] = record
+    def ended(self, event: Event) -> None:
+        if not (record := self._records.get(event)):
+            return
+        record.has_run, failure = queries.has_run(event), queries.failure_of(event)
+        if failure and record.has_run:
+            self._causes[failure.error] = record
+        elif failure:
+            record.skipped_for = ref(failure)
+        trusting, record.trusting = record.trusting, []
+        for earlier, later, its_event, race in trusting:
+            if earlier.may_run and not self._are_ordered(earlier, later):
+                self._scheduler.refuse(its_event, race)
 
     def learn(self, stamp: Stamp | None) -> None:
         self._knowledge.learn(stamp)
@@ -125,6 +149,19 @@ class RaceDetector(Races):
 
     def close(self) -> None:
         self._knowledge.close()
+
+    def _defer(self, earlier: Record, later: Record, race: RaceError) -> bool:
+        host, event = earlier.host, self._latest and self._latest()
+        if (
+            host
+            and event
+            and host is not later.host
+            and host.has_run is None
+            and precedes(host.stamp, later.stamp)
+        ):
+            host.trusting.append((earlier, later, event, race))
+            return True
+        return False
 
     def _record_of(self, event: Event) -> Record | None:
         return self._records.get(event) or self._nodes.get(event)
@@ -141,12 +178,9 @@ class RaceDetector(Races):
     def _are_ordered(self, earlier: Record, later: Record) -> bool:
         if precedes(earlier.stamp, later.stamp):
             return True
-        # A host function that still runs is taken to wait for what it enqueues.
-        if earlier.host is not later.host:
-            if earlier.host and not earlier.host.has_ended and precedes(earlier.host.stamp, later.stamp):
-                return True
-            if later.host and precedes(later.host.stamp, earlier.stamp):
-                return True
+        # A host function is taken to wait for what it enqueues, where what follows it came first.
+        if later.host and later.host is not earlier.host and precedes(later.host.stamp, earlier.stamp):
+            return True
         hosts = []
         for host, awaited in reversed(self._awaited_by.items()):
             if awaited.time < earlier.stamp.time:
@@ -177,15 +211,17 @@ class _QueueObserver:
         self._unfinished.append(record)
         return None if command.error else self._detector.check(record, command.accesses)
 
-    def ended(self, event: Event, has_run: bool) -> None:
-        self._detector.ended(event, has_run)
+    def ended(self, event: Event) -> None:
+        self._detector.ended(event)
 
     def mark(self) -> int:
         return self._count
 
     def finished(self, mark: int) -> None:
         covered = max(len(self._unfinished) - (self._count - mark), 0)
-        stamps = [each.stamp for each in self._unfinished[:covered] if each.may_run and each.has_ended]
+        stamps = [each.stamp for each in self._unfinished[:covered] if each.has_run]
+        for each in self._unfinished[:covered]:
+            each.skipped_for = None
         del self._unfinished[:covered]
         self._finished = self._detector.graph.add([self._finished, *stamps])
         self._detector.learn(self._finished)
@@ -193,8 +229,9 @@ class _QueueObserver:
 
 def _race(record: Record, other: Record, access: Access, other_writes: bool) -> RaceError:
     verbs = ("reads", "writes")
+    what = "its array" if access.storage.is_pinned else f"buffer #{access.storage.number}"
     return RaceError(
-        f"{record.description} {verbs[access.writes]} bytes {access.start} to {access.stop} of buffer"
-        f" #{access.storage.number}, which {other.description} {verbs[other_writes]}, and nothing orders"
+        f"{record.description} {verbs[access.writes]} bytes {access.start} to {access.stop} of"
+        f" {what}, which {other.description} {verbs[other_writes]}, and nothing orders"
         " the two; add a wait_for, or use a dataflow queue"
     )

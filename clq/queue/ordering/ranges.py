@@ -1,8 +1,9 @@
 """Who last wrote each byte range of each buffer, and who has read it since."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 from typing import Generic, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from sortedcontainers import SortedList
 
@@ -13,6 +14,8 @@ N = TypeVar("N", bound=Hashable)
 
 
 class _Segment(Generic[N]):
+    """Bytes that have one last writer and the same readers since."""
+
     __slots__ = ("readers", "stop", "writer")
 
     def __init__(self, stop: int, writer: N | None = None, readers: dict[N, None] | None = None) -> None:
@@ -76,6 +79,8 @@ class Ranges(Generic[N]):
     def __init__(self) -> None:
         self._extents: WeakKeyDictionary[Extent, _Segments[N]] = WeakKeyDictionary()
         self._recorded: dict[N, list[tuple[_Segments[N], int, int]]] = {}
+        # What is known of an array's bytes must outlast its buffers, and not the array: addresses are reused.
+        self._kept: dict[_Segments[N], tuple[Extent, ref[object]]] = {}
 
     def conflicts(self, access: Access) -> Iterator[tuple[N, bool]]:
         """The last commands that touch these bytes, if either side writes; each with whether it does."""
@@ -92,14 +97,22 @@ class Ranges(Generic[N]):
 
     def record(self, node: N, access: Access) -> None:
         start, stop = access.addresses()
-        if start == stop:
-            return
-        segments = self._extents.get(access.storage.extent)
+        own = access.storage.extent
+        # A write also takes the place of what is known under other buffers, or their readers would pile up.
+        for extent in own.with_aliases() if access.writes else (own,):
+            first, end = max(start, extent.start), min(stop, extent.stop)
+            if first < end and (extent is own or extent in self._extents):
+                self._record(node, extent, first, end, access.writes)
+
+    def _record(self, node: N, extent: Extent, start: int, stop: int, writes: bool) -> None:
+        segments = self._extents.get(extent)
         if segments is None:
-            segments = self._extents[access.storage.extent] = _Segments()
+            segments = self._extents[extent] = _Segments()
+        if not segments.at:
+            self._keep(extent, segments)
         self._recorded.setdefault(node, []).append((segments, start, stop))
         first, *others = starts = segments.cover(start, stop)
-        if access.writes:
+        if writes:
             for each in others:
                 segments.remove(each)
             segments.at[first] = _Segment(stop, node)
@@ -116,3 +129,9 @@ class Ranges(Generic[N]):
                 segment.readers.pop(node, None)
                 if segment.writer is None and not segment.readers:
                     segments.remove(first)
+            if not segments.at:
+                self._kept.pop(segments, None)
+
+    def _keep(self, extent: Extent, segments: _Segments[N]) -> None:
+        if hasattr(extent, "owner") and (owner := extent.owner()) is not None:
+            self._kept[segments] = extent, ref(owner, partial(self._kept.pop, segments))

@@ -85,6 +85,8 @@ class Request(ABC):
 
 @define(eq=False)
 class FenceRequest(Request):
+    """A marker or a barrier."""
+
     name = "marker"
     fence: Fence
 

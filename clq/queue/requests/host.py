@@ -29,6 +29,8 @@ class Writes:
 
 @define(eq=False)
 class HostRequest(Request):
+    """The operands of `enqueue_host`."""
+
     name, _groups = "host function", ("args", "buffers")
     function: Callable[..., Any]
     args: tuple[Any, ...]  # with None in the place of each buffer

@@ -20,6 +20,8 @@ from clq.queue.runners.device import DeviceRunner
 
 @define(eq=False)
 class LaunchRequest(Request):
+    """The operands of `enqueue_nd_range`."""
+
     _groups = ("args",)
     kernel: Kernel
     global_size: Any
@@ -35,11 +37,14 @@ class LaunchRequest(Request):
     async def prepared(self, runner: DeviceRunner) -> "LaunchRequest":
         """Captures the operands, and then awaits the front end for the kernel's signature."""
         request = self.captured()
-        try:
-            request.launcher = self.kernel._launchers.get(runner) or await launcher_for(self.kernel, runner)
-        except Error as error:
-            request.launcher = copy(error)
+        await request.find_launcher(runner)
         return request
+
+    async def find_launcher(self, runner: DeviceRunner) -> None:
+        try:
+            self.launcher = self.kernel._launchers.get(runner) or await launcher_for(self.kernel, runner)
+        except Error as error:
+            self.launcher = copy(error)
 
     def command(self, runner: DeviceRunner) -> Command:
         if not isinstance(self.launcher, Launcher):
@@ -53,7 +58,7 @@ class LaunchRequest(Request):
         return self.args.values() if isinstance(self.args, dict) else self.args
 
     def varies(self) -> bool:
-        return isinstance(self.launcher, Launcher) and super().varies()
+        return not isinstance(self.launcher, Launcher) or super().varies()
 
     def identity(self) -> Hashable:
         args = tuple(self.args.items()) if isinstance(self.args, dict) else self.args

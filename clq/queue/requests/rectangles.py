@@ -20,6 +20,8 @@ _MAX_AXES = 3
 
 
 class WriteRectRequest(transfers.WriteRequest):
+    """The operands of `enqueue_write_rect`."""
+
     def command(self, runner: DeviceRunner) -> Command:
         box = _Box(runner, self.buffer, self.where, "the destination", writes=True)
         array = source_array(self.array, self.buffer, self.copy)
@@ -29,16 +31,27 @@ class WriteRectRequest(transfers.WriteRequest):
 
 
 class ReadRectRequest(transfers.ReadRequest):
+    """The operands of `enqueue_read_rect`."""
+
     def command(self, runner: DeviceRunner) -> Command:
         box = _Box(runner, self.buffer, self.where, "the source", writes=False)
         out = new_array(box.shape, self.buffer) if self.out is None else self.out
         array = target_array(out, self.buffer)
         box.check_shape(array.shape, "`out`")
-        return Read(runner, box.packed(bytes_of(array)), box.region(box.axes), box.extent(box.axes), out)
+        return Read(
+            runner,
+            box.packed(bytes_of(array)),
+            box.region(box.axes),
+            box.extent(box.axes),
+            out,
+            new=self.out is None,
+        )
 
 
 @define(eq=False)
 class CopyRectRequest(transfers.CopyRequest):
+    """The operands of `enqueue_copy_rect`."""
+
     dst_region: Any
     src_region: Any
 

@@ -34,6 +34,8 @@ class Writing(Request):
 
 @define(eq=False)
 class WriteRequest(Writing):
+    """The operands of `enqueue_write`."""
+
     name = "write"
     array: Any
     where: Any  # an offset in elements
@@ -52,6 +54,8 @@ class WriteRequest(Writing):
 
 @define(eq=False)
 class ReadRequest(Request):
+    """The operands of `enqueue_read`."""
+
     name = "read"
     buffer: Any
     out: Any
@@ -65,7 +69,7 @@ class ReadRequest(Request):
             out = new_array((buffer.size - skipped,) if skipped else buffer.shape, buffer)
         array = target_array(out, buffer)
         src = _part(buffer, whole, self.where, array.shape)
-        return Read(runner, Region(bytes_of(array)), src, (array.nbytes, 1, 1), out)
+        return Read(runner, Region(bytes_of(array)), src, (array.nbytes, 1, 1), out, new=self.out is None)
 
     def borrowed(self) -> tuple[str, ...]:
         return ("out",)
@@ -76,6 +80,8 @@ class ReadRequest(Request):
 
 @define(eq=False)
 class CopyRequest(Writing):
+    """The operands of `enqueue_copy`."""
+
     name = "copy"
     source: Any
 
@@ -93,6 +99,8 @@ class CopyRequest(Writing):
 
 @define(eq=False)
 class FillRequest(Writing):
+    """The operands of `enqueue_fill`."""
+
     name = "fill"
     value: Any
 
@@ -110,6 +118,8 @@ class FillRequest(Writing):
 
 @define(eq=False)
 class MapRequest(Writing):
+    """The operands of `Queue.map`."""
+
     name = "map"
     write: bool
 

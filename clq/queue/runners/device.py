@@ -51,7 +51,7 @@ class DeviceRunner(Runner):
         if command.work is None:
             command.resolve()
         placement = self.context.placement
-        if placement and not placement.admit(event, command, self.space):
+        if placement and not placement.place(event, command, self.space):
             return None
         ticket = self.backend.submit(command.work, after)
         self._taken[ticket] = event
@@ -83,6 +83,8 @@ def _can_fault(command: Command) -> bool:
 
 
 class _Unavailable(Backend):
+    """Stands in for the back end of a device that only builds."""
+
     shares_host_memory = True
 
     def __init__(self, device: Device) -> None:

@@ -36,21 +36,22 @@ class Placement:
         self._aliases = context.heap.aliases
         self._names = context.heap.names
 
-    def admit(self, event: Event, command: Command, space: Space) -> bool:
+    def place(self, event: Event, command: Command, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it gets what to wait for. Raises Error."""
         written: dict[Storage, Residency] = {}
-        doubtful: dict[Storage, None] = {}
+        unsettled: dict[Storage, None] = {}
         for storage, start, stop, writes in command.accesses:
             if start < stop:
                 residency = storage.residency or storage.reside()
                 if writes:
                     written[storage] = residency
-                if residency.arriving or storage.extent.is_shared or not residency.is_current(space):
-                    doubtful[storage] = None
-        if doubtful and not self._prepare(event, doubtful, written, space):
+                is_current = storage.is_pinned or residency.is_current(space)
+                if residency.arriving or storage.extent.is_shared or not is_current:
+                    unsettled[storage] = None
+        if unsettled and not self._prepare(event, unsettled, written, space):
             return False
-        for residency in written.values():
-            _add_writer(residency, event, space)
+        for storage, residency in written.items():
+            _add_writer(residency, event, None if storage.is_pinned else space)
         return True
 
     def write_back(self, queue: QueueState, writer: Event, command: Command) -> None:
@@ -61,7 +62,18 @@ class Placement:
         if borrowed or command.follows_pointers:
             names = self._names if command.follows_pointers else None
             follower = _WriteBack(self._on_host, borrowed, names)
-            self._scheduler.change(self._scheduler.add_internal, follower, queue, [writer])
+            self._scheduler.change(self._follow, writer, follower, queue)
+
+    def _follow(self, writer: Event, follower: Command, queue: QueueState) -> None:
+        scheduler = self._scheduler
+        event = ref(scheduler.add_internal(follower, queue, [writer]))
+
+        def drop_if_needless(writer: Event) -> None:
+            # It would hold the arrays, and its place in the queue, until all before the writer have ended.
+            if not queries.has_run(writer) and (pending := event()):
+                scheduler.change(scheduler.drop_internal, pending)
+
+        scheduler.on_done(writer, drop_if_needless)
 
     def _prepare(
         self, event: Event, storages: Iterable[Storage], written: Mapping[Storage, Residency], space: Space
@@ -70,12 +82,13 @@ class Placement:
         stale: list[Storage] = []
         for storage in storages:
             writes, aliases = storage in written, storage.aliases()
-            if writes and space and (twin := next(filter(written.__contains__, aliases), None)):
+            where = None if storage.is_pinned else space
+            if writes and where and (twin := next(filter(written.__contains__, aliases), None)):
                 problem = f"buffers #{storage.number} and #{twin.number} share an array, and both are written"
                 advice = "on a device with memory of its own, pass slices of one buffer"
                 raise Error(ErrorCode.MEM_COPY_OVERLAP, f"{problem}; {advice}")
             obstructed = [self._obstruct(event, alias, None, writes) for alias in aliases]
-            is_ready &= not (any(obstructed) or self._obstruct(event, storage, space, writes))
+            is_ready &= not (any(obstructed) or self._obstruct(event, storage, where, writes))
             stale += aliases if writes else ()
         for alias in stale if is_ready else ():
             _add_writer(alias.reside(), event, None)
@@ -103,6 +116,8 @@ class Placement:
 
 
 class _Migrate(Command):
+    """Copies a whole storage between the host and a device."""
+
     def __init__(self, storage: Storage, source: Space, destination: Space, runner: Runner) -> None:
         self.name = f"transfer of buffer #{storage.number} to the {'device' if destination else 'host'}"
         self.runner = runner
@@ -141,13 +156,13 @@ class HostRunner(TaskRunner):
 
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> Any:
         command.resolve()
-        if self.placement and not command.only_commits and not self.placement.admit(event, command, None):
+        if self.placement and not command.only_commits and not self.placement.place(event, command, None):
             return None
         return super().submit(event, command, after)
 
 
 def _writes_borrowed(access: Access) -> bool:
-    return access.writes and access.storage.borrowed
+    return access.writes and access.storage.borrowed and not access.storage.is_pinned
 
 
 def _add_writer(residency: Residency, event: Event, space: Space) -> None:
