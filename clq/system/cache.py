@@ -13,6 +13,9 @@ from pathlib import Path
 MAX_BYTES = 1 << 30
 # Each shard is trimmed by itself, so a write lists a small part of the cache and never all of it.
 _SHARDS = 32
+# Listing even a shard costs more than a small build. So a write trims only by chance, which comes to once
+# for this part of a shard, and leaves room for many such parts.
+_TRIM_PART, _SPARE_PARTS = 128, 12
 _SHARD_NAME = re.compile(r"[0-9a-f]{2}")
 # The folder may be one that holds the user's files too. Only these names are ever removed.
 _ENTRY_NAME = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{16})?\.clq")
@@ -68,7 +71,8 @@ def load(key: str) -> bytes | None:
 
 def store(key: str, data: bytes) -> None:
     path = _path_of(key)
-    room = MAX_BYTES // _SHARDS - _on_disk(_CHECKSUM_BYTES + len(data))
+    size, part = _on_disk(_CHECKSUM_BYTES + len(data)), MAX_BYTES // _SHARDS // _TRIM_PART
+    room = (_TRIM_PART - _SPARE_PARTS) * part - size
     if room < 0:
         return
     draft = path.with_name(f"{key}.{os.urandom(8).hex()}.clq")
@@ -76,7 +80,8 @@ def store(key: str, data: bytes) -> None:
         # Entries are code, so they are for this user alone.
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _trim(path.parent, room)
+        if int.from_bytes(os.urandom(4)) % part < size:
+            _trim(path.parent, room)
         draft.write_bytes(_checksum(key, data) + data)
         draft.replace(path)
     except OSError:
