@@ -1,5 +1,7 @@
 """Hands finished IR to LLVM."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from functools import cache
 from typing import Any
@@ -9,6 +11,8 @@ import llvmlite.binding as llvm
 from clq.compiler.cpu.code import CpuTarget
 
 _FULL_PIPELINE_LINES = 1600  # longer code has been unrolled already, and O2 would mostly cost time
+# These decode a loop anew each time if one of its jumps crosses a boundary of 32 bytes.
+_JCC_ERRATUM = ("skylake", "skylake-avx512", "cascadelake", "cooperlake")
 
 
 class Effort(IntEnum):
@@ -22,8 +26,23 @@ class Effort(IntEnum):
 def _initialize() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # Skylake and its heirs decode a loop anew each time if one of its jumps crosses such a boundary.
-    llvm.set_option("clq", "--x86-branches-within-32B-boundaries")
+
+
+@contextmanager
+def _options(target: CpuTarget, effort: Effort) -> Iterator[None]:
+    """LLVM has these only for the whole process, so each is put back."""
+    chosen = {}
+    if effort is Effort.QUICK:  # They take a quarter of LLVM's time, and gain little on checked, rolled code.
+        chosen |= {"disable-lsr": True, "enable-misched": False}
+    if effort >= Effort.THOROUGH and target.cpu in _JCC_ERRATUM:
+        chosen["x86-branches-within-32B-boundaries"] = True
+    try:
+        for name, value in chosen.items():
+            llvm.set_option("clq", f"--{name}={value:d}")
+        yield
+    finally:
+        for name, value in chosen.items():
+            llvm.set_option("clq", f"--{name}={not value:d}")
 
 
 @cache
@@ -47,7 +66,8 @@ def machine_code(text: str, target: CpuTarget, effort: Effort, *, as_text: bool 
             passes = builder.getModulePassManager() if thorough and is_small else _few_passes(effort)
             with passes:
                 passes.run(module, builder)
-        return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
+        with _options(target, effort):
+            return machine.emit_assembly(module).encode() if as_text else bytes(machine.emit_object(module))
 
 
 def _few_passes(effort: Effort) -> Any:
