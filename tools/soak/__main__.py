@@ -1,6 +1,7 @@
 """python -m tools.soak: see docs/contributing.md."""
 
 import argparse
+import re
 import resource
 import secrets
 import shlex
@@ -81,8 +82,8 @@ def soak(judge: Judge, options: argparse.Namespace) -> int:
         if failure is None:
             tally["passed"] += 1
             widths[case.build.width] += 1
-        elif options.csmith and isinstance(failure, Undefined) and failure.kind != "not C":
-            tally["skipped"] += 1  # csmith's programs need not end
+        elif options.csmith and _is_csmiths_fault(failure):
+            tally["skipped"] += 1
         else:
             tally["failed"] += 1
             print(f"\nFAILED after {tally['passed']} passed: seed {seed}: {failure.kind}", flush=True)
@@ -94,6 +95,14 @@ def soak(judge: Judge, options: argparse.Namespace) -> int:
             print(summary(), flush=True)
     print(summary())
     return int(tally["failed"] > 0)
+
+
+def _is_csmiths_fault(failure: Failed) -> bool:
+    """Its programs need not end, and may compare a variable's address with one in another address space."""
+    if isinstance(failure, Undefined):
+        return failure.kind != "not C"
+    errors = re.findall(r": error: (.*)", failure.detail)
+    return bool(errors) and all(error.endswith("non-overlapping address spaces") for error in errors)
 
 
 def trials(

@@ -8,6 +8,7 @@
 #define __local static  // a variable in local memory, where `local` is for pointers; groups run one at a time
 #define BUILTIN static inline __attribute__((overloadable))
 
+typedef _Bool bool;
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;

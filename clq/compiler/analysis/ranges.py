@@ -14,7 +14,7 @@ from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.values import FALSE, TRUE, Block, Const, Phi, Value, is_integer
 
 _MAX_DEPTH = 24
-_MAX_CONDITIONS = 96  # on one value
+_MAX_CONDITIONS, _MAX_APPLIED = 96, 16  # on one value
 _MAX_TERMS = 128  # of one condition
 
 
@@ -111,12 +111,15 @@ class Ranges:
             result = intervals.transfer(value, lambda operand: self._of(operand, context, depth + 1))
         # Stored first, since two values may restrict each other.
         self._memo[value, context] = result
-        for block, test, other in self._conditions.get(value, ()):
-            if self._dominators.dominates(block, context):
-                bound = self._of(other, context, depth + 1)
-                if test == "source":
-                    test, bound = "eq", _operand_interval(other, bound)
-                result = intervals.restrict(result, test, bound)
+        holding = [
+            each for each in self._conditions.get(value, ()) if self._dominators.dominates(each[0], context)
+        ]
+        del holding[_MAX_APPLIED // 2 : -_MAX_APPLIED // 2]  # The outermost and the nearest tell most.
+        for _, test, other in holding:
+            bound = self._of(other, context, depth + 1)
+            if test == "source":
+                test, bound = "eq", _operand_interval(other, bound)
+            result = intervals.restrict(result, test, bound)
         self._memo[value, context] = result
         return result
 

@@ -9,7 +9,8 @@ from clq.compiler.ir.values import Const, Instr
 def propagate_arguments(kernel: Kernel, calls: Sequence[Instr]) -> bool:
     """Drops each parameter of a subroutine that is the same constant in all its `calls`.
 
-    Most often that is a pointer's offset, and then the checks of a struct's fields can be proven.
+    Most often that is a pointer's offset, and then the checks of a struct's fields can be proven. Assumes
+    that `calls` are all of its calls, which holds since no function's address can be taken.
     """
     function, kept = kernel.function, []
     for index, param in enumerate(function.params):

@@ -15,6 +15,15 @@ def sizes_start(kernel: Kernel) -> int:
     return abi.LOCAL_SIZE if kernel.is_grouped() else abi.GLOBAL_SIZE
 
 
+def has_many_rows(kernel: Kernel) -> bool:
+    """For a range of unknown height. One that has always had one row would be known to."""
+    return (
+        not kernel.is_grouped()
+        and abi.GLOBAL_SIZE + 8 not in kernel.words
+        and kernel.words.get(abi.WORK_DIM, 1) > 1
+    )
+
+
 def frequencies(function: Function, loops: Loops) -> dict[Instr, int]:
     """A guess at how often each instruction runs."""
     weights = dict.fromkeys(function.blocks, 1)
@@ -45,5 +54,6 @@ def non_contiguous_accesses(kernel: Kernel, axis: int) -> int:
 
 def lane_axis(kernel: Kernel, width: int) -> int:
     """x or y."""
-    is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width and not kernel.has_sub_groups()
+    is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width or has_many_rows(kernel)
+    is_tall &= not kernel.has_sub_groups()
     return int(is_tall and 2 * non_contiguous_accesses(kernel, 1) < non_contiguous_accesses(kernel, 0))

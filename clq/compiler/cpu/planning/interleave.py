@@ -7,7 +7,7 @@ from attrs import evolve
 from clq.compiler.abi import GLOBAL_SIZE
 from clq.compiler.analysis.slopes import strides_over_pages
 from clq.compiler.cpu.analysis.divergence import Analysis, X, Y, instructions_in
-from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
+from clq.compiler.cpu.analysis.locality import along, has_many_rows, is_non_contiguous
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import has_feature, is_x86
@@ -52,7 +52,9 @@ class Interleaver:
 
     def interleave(self, needed: tuple[int | None, int | None]) -> Plan:
         """`needed` is how many packs cover the group or the range, along x and y."""
-        lengthwise, crosswise = needed[self._axis], needed[1 - self._axis] or 1
+        lengthwise, crosswise = needed[self._axis], needed[1 - self._axis]
+        if crosswise is None:
+            crosswise = _MAX_PACKS if has_many_rows(self._kernel) else 1
         most = max(1, min(_BUDGET // self._size, self._registers * 5 // 8 // max(self._carried, 1)))
         if not self._plan.grouped and (sizes := self._kernel.known_sizes(GLOBAL_SIZE)):
             most = max(1, min(most, prod(sizes) // (self._plan.width * self._tasks)))

@@ -1,4 +1,7 @@
-"""Flows: which lanes go to a block, and the values that they bring."""
+"""Flows: which lanes go to a block, and the values that they bring.
+
+Assumes that the flows into a block share no lane, so one mask picks between two flows' values.
+"""
 
 from collections.abc import Callable, Hashable
 
