@@ -18,7 +18,10 @@ HEADER = struct.Struct("<3Q3Q3QQQQQ")
 GLOBAL_SIZE, LOCAL_SIZE, GLOBAL_OFFSET, WORK_DIM, PRINTF_BUFFER, VARIABLES = 0, 24, 48, 72, 80, 96
 
 # Address, size, and the size that may be written: 0 for a read-only buffer. All are 0 for None.
-POINTER = struct.Struct("<QQQ")
+POINTER = struct.Struct("<QQQ8x")
+# A POINTER, whose last word is how many bytes of a parent lie before it. On the CPU, a read there is reported
+# like any that is outside, but gives those bytes: OpenCL has no other way to pass a pointer with an offset.
+SUB_BUFFER, BYTES_BEFORE = struct.Struct("<QQQQ"), 24
 # Offset among the launch's __local arguments (a multiple of LOCAL_ALIGNMENT), and size.
 LOCAL = struct.Struct("<QQ")
 LOCAL_ALIGNMENT = 128

@@ -25,8 +25,8 @@ class Machine(Protocol):
 
     def atomic(self, access: Instr, address: Value, operands: Sequence[Value]) -> Value: ...
 
-    def report(self, access: Instr, offset: Value) -> None:
-        """Records an access outside its object, which has been skipped."""
+    def report(self, access: Instr, offset: Value) -> list[Value] | None:
+        """Records an access outside its object, which has been skipped. Gives its results, unless zeros."""
 
     def invoke(self, name: str, args: Sequence[Value]) -> Sequence[Value]:
         """Calls a subroutine and gives its results, or returns if the launch has stopped in it."""
@@ -138,7 +138,8 @@ class ScalarLowering:
             return self.touch(access, offset, operands)
 
         def skip() -> list[Value]:
-            self.machine.report(access, offset)
+            if results := self.machine.report(access, offset):
+                return results
             return [] if access.op == "store" else [const(access.type, 0)] * access.attr.count
 
         inside = build.compare(

@@ -138,11 +138,12 @@ def _common(shapes: Iterable[Facts]) -> Facts:
 
 
 def _fact_offsets(signature: Signature) -> list[int]:
-    """Of the words of a launch block that are not addresses."""
+    """Of the words of a launch block that do not tell where a buffer is."""
     offsets = list(range(0, abi.PRINTF_BUFFER, 8))
     for parameter, start in zip(signature.parameters, abi.slot_offsets(signature), strict=False):
-        address_bytes = 8 if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.IMAGE) else 0
-        offsets += range(start + address_bytes, start + abi.slot_size(parameter), 8)
+        is_pointer = parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.IMAGE)
+        skipped = (0, abi.BYTES_BEFORE) if is_pointer else ()
+        offsets += (start + at for at in range(0, abi.slot_size(parameter), 8) if at not in skipped)
     return offsets
 
 

@@ -20,7 +20,7 @@ class TrailerPacker:
     def __init__(self, signature: Signature, use: PointerUse, names: Names, space: Space) -> None:
         self._use, self._names, self._space = use, names, space
         self._count = len(signature.parameters)
-        self._words = struct.Struct(f"<{2 * 3 + 1 + self._count}Q")
+        self._words = struct.Struct(f"<QQQ8x{abi.POINTER.size}xQ{self._count}Q")
         slots = abi.slot_offsets(signature)
         self._named = [(number, slots[number], _describe(signature, number)) for number in sorted(use.named)]
 
@@ -39,7 +39,7 @@ class TrailerPacker:
     def launch(self, executable: Executable, block: bytes, accesses: Sequence[Access]) -> work.Launch:
         words = self.name_arguments(block, accesses)
         table = self._names.table(self._space) if self._use.looks_up else EMPTY_TABLE
-        trailer = self._words.pack(table.address, len(table.rows), 0, 0, 0, 0, executable.program.tag, *words)
+        trailer = self._words.pack(table.address, len(table.rows), 0, executable.program.tag, *words)
         return work.Launch(executable, block + trailer, table)
 
     def reached(self) -> list[Access]:

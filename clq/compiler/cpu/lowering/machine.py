@@ -125,10 +125,11 @@ class ScalarMachine:
         loses = build.compare("eq", build.binary(op, old, operands[0]), old)
         return build.either(loses, lambda: [old], update)[0]
 
-    def report(self, access: Instr, offset: Value) -> None:
+    def report(self, access: Instr, offset: Value) -> list[Value]:
         build = self._build
         lanes = build.binary("shl", const("i32", 1), build.resize(self._lane, "i32"))
         self._chunk.slow.run(access, self._pack, offset, (0,), lanes, moves=False)
+        return self._chunk.slow.skipped(access)
 
     def invoke(self, name: str, args: Sequence[Value]) -> Sequence[Value]:
         chunk = self._chunk

@@ -10,6 +10,7 @@ from copy import copy
 from ctypes import Structure, c_int64, c_uint8, c_uint32, c_uint64, sizeof
 from enum import IntEnum
 
+from clq.compiler import abi
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, Storage
@@ -48,7 +49,7 @@ class SiteRecord(Structure):
 
     _fields_ = (
         *((name, c_uint32) for name in ("number", "object")),
-        *((name, c_int64) for name in ("size", "limit")),
+        *((name, c_int64) for name in ("size", "limit", "before")),
         *((name, c_uint32) for name in ("granule", "index_scale", "pack_x", "pack_y")),
         *((name, c_uint8) for name in ("task", "is_fatal", "element_size", "count", "offset_count")),
         *((name, c_uint8) for name in ("lanes_x", "width", "is_dense")),
@@ -130,6 +131,7 @@ class SlowPath:
             object=target.number,
             size=size,
             limit=limit,
+            before=-(target.position + abi.BYTES_BEFORE) if _may_read_parent(access) else 0,
             granule=self._storage.granule(target),
             index_scale=index_scale,
             task=Task.CHECK if not moves else Task.LOAD if reads else Task.STORE,
@@ -139,6 +141,14 @@ class SlowPath:
             is_dense=access.attr.count == 1 and list(offsets) == list(dense),
         )
         self._call(self._storage.base(target, pack), start, lanes, record, pack, offsets)
+
+    def skipped(self, access: Value) -> list[Value]:
+        """The results of an access at one offset, which `run` has just reported without moving it."""
+        build, size = self._build, size_of(accessed_type(access))
+        if not _may_read_parent(access):
+            return [] if access.op == "store" else [const(access.type, 0)] * access.attr.count
+        places = (build.advance(self.data, index * size) for index in range(access.attr.count))
+        return [build.emit("read", access.type, (place,), Raw()) for place in places]
 
     def fault(self, site: Site | Value) -> None:
         """A fault of the chunk that is no access; `site` may be its number."""
@@ -168,6 +178,12 @@ class SlowPath:
                 for name in sorted(self._used)
             ),
         ]
+
+
+def _may_read_parent(access: Value) -> bool:
+    """See `abi.SUB_BUFFER`."""
+    target = target_of(access)
+    return access.op == "load" and target.space is Space.BUFFER and target.parameter is not None
 
 
 def _size_and_limit(access: Value) -> tuple[int, int]:

@@ -164,7 +164,7 @@ def _uniform(access: PackAccess, offset: Value) -> Sequence[Value]:
     def report() -> list[Value]:
         for mask, pack in access.pack_masks.items():
             access.chunk.slow.run(access.instr, pack, offset, (0,), lanes.bit_mask(mask), moves=False)
-        return access.zeros()
+        return access.chunk.slow.skipped(access.instr)
 
     inside = access.inside(offset)
     fast = touch if access.loads and (access.checked or inside is TRUE) else touch_if_nonempty

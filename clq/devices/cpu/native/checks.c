@@ -10,6 +10,7 @@ enum { GLOBAL_OFFSET_WORD = 6 };
 struct site {
     uint32_t number, object;
     int64_t size, limit;  // negative: the offset in the launch block at which it stands
+    int64_t before;       // likewise: the bytes of a sub-buffer's parent that a read may reach
     uint32_t granule;     // of an interleaved private array, else 0
     uint32_t index_scale; // if set, an offset is this times an index that wraps at 32 bits
     uint32_t pack_x, pack_y;
@@ -87,6 +88,11 @@ static uint64_t offset_of(const struct frame *frame, const struct site *site, ui
     return scale && offset != (int32_t)offset ? (int32_t)(offset / scale) * scale : offset;
 }
 
+static bool is_in_parent(const struct frame *frame, const struct site *site, uint64_t offset, uint64_t span) {
+    if (!site->before || (int64_t)offset >= 0) return false;
+    return -offset <= resolve(frame, site->before) && span <= resolve(frame, site->limit) - offset;
+}
+
 __attribute__((visibility("default")))
 void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
     static const char zeros[16];
@@ -102,16 +108,22 @@ void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t la
         memcpy(site->task == LOAD ? frame->data : base + start, site->task == LOAD ? base + start : frame->data, whole);
         return;
     }
+    // The caller of a CHECK has one offset for all lanes, and finds the elements side by side.
+    if (site->task == CHECK && site->before) {
+        if (is_in_parent(frame, site, start, span)) memcpy(frame->data, base + start, span);
+        else memset(frame->data, 0, span);
+    }
     for (; lanes; lanes &= lanes - 1) {
         int lane = __builtin_ctz(lanes);
         uint64_t offset = offset_of(frame, site, start, lane);
         bool inside = span <= limit && offset <= limit - span;
         if (!inside) record(frame, site, site->number, offset, x, lane);
+        inside = inside || is_in_parent(frame, site, offset, span);
         for (uint64_t element = 0; site->task != CHECK && element < site->count; element++) {
             uint64_t place = offset + element * size, granule = site->granule;
             if (granule) place = (place / granule * site->width + lane) * granule + place % granule;
             char *value = frame->data + (element * site->width + lane) * size;
-            if (site->task == LOAD) move(value, inside ? base + place : zeros, size);
+            if (site->task == LOAD) move(value, inside ? base + (int64_t)place : zeros, size);
             else if (inside) move(base + place, value, size);
         }
     }
