@@ -22,6 +22,7 @@ T = TypeVar("T")
 # A kernel is right without any of these.
 OPTIMIZATIONS = (
     "propagate_arguments",
+    "promote_fields",
     "mem2reg",
     "split_pointer_phis",
     "simplify",

@@ -23,6 +23,7 @@ from clq.compiler.passes.licm import licm
 from clq.compiler.passes.load_cse import load_cse
 from clq.compiler.passes.loop_versioning import version_loops
 from clq.compiler.passes.mem2reg import mem2reg
+from clq.compiler.passes.promote_fields import promote_fields
 from clq.compiler.passes.range_propagation import propagate_ranges
 from clq.compiler.passes.simplify import simplify
 from clq.compiler.passes.split_pointer_phis import split_pointer_phis
@@ -30,6 +31,8 @@ from clq.compiler.passes.unroll import unroll
 from clq.compiler.reader.linker import read_kernel
 from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import run
+
+_MAX_INDIRECTIONS = 3  # structs that point to structs, whose fields subroutines get as arguments
 
 
 def prepare(
@@ -62,8 +65,11 @@ def optimize(
     reshape: Callable[[Kernel], bool] | None = None,
     escape: bool | None = None,
 ) -> None:
-    for each in _top_down(kernel):
-        _promote_variables(each)
+    for level in range(_MAX_INDIRECTIONS + 1):
+        if level and not (kernel.subroutines and run(promote_fields, kernel)):
+            break
+        for each in _top_down(kernel):
+            _promote_variables(each)
     _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
     run(synchronize_warps, kernel)  # before the passes that take a kernel to be free of races
     for each in _top_down(kernel):

@@ -103,6 +103,20 @@ CASES = {
         }""",
         2 * IDS + 5,
     ),
+    "a struct that changes between calls, and in them": (
+        """typedef struct { global int *from; int at, sum; } Inner;
+        typedef struct { Inner *inner; int2 by; } Outer;
+        KEEP void add(Inner *s, int2 by) { s->sum += s->from[s->at] * by.x + by.y; }
+        KEEP void pass(Outer *s) { add(s->inner, s->by); add(s->inner, s->by.yx); }
+        kernel void k(global int *o, global int *a) {
+            int i = get_global_id(0);
+            Inner inner = {a, i, 0};
+            Outer outer = {&inner, (int2)(2, 3)};
+            for (int j = 0; j < 2; j++) { pass(&outer); inner.from++; outer.by.x = inner.sum; }
+            o[i] = inner.sum;
+        }""",
+        5 * IDS + 5 + (5 * IDS + 8) * (IDS + 2),
+    ),
     "a pointer as an integer": (
         """KEEP int at(ulong start, global int *other) {
             return *(global int *)(start + ((ulong)other & 4));
@@ -283,6 +297,12 @@ def test_code_grows_no_faster_than_the_source(thorough):
 
 def test_short_programs_are_inlined_whole():
     assert kept(levels(6)) == kept(levels(6), thorough=True) == []
+
+
+def test_pointers_in_a_struct_keep_their_objects():
+    kernel = prepared(CASES["pointers in a struct"][0])
+    (step,) = kernel.subroutines.values()
+    assert (len(step.blocks), kernel.pointers) == (1, None)
 
 
 def test_what_is_not_called_is_dropped():

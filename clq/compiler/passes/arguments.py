@@ -1,29 +1,41 @@
-"""Interprocedural constant propagation."""
+"""Tells a subroutine what holds for its arguments in all its calls."""
 
 from collections.abc import Sequence
 
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.values import Const, Instr
+from clq.compiler.ir.memory import NULL, OBJECT
+from clq.compiler.ir.values import Const, Instr, Value, const
+
+_NULL = NULL, const("i64", 0)
 
 
 def propagate_arguments(kernel: Kernel, calls: Sequence[Instr]) -> bool:
-    """Drops each parameter of a subroutine that is the same constant in all its `calls`.
+    """Drops a parameter that is always the same constant, and splits one that is always a packed pointer.
 
-    Most often that is a pointer's offset, and then the checks of a struct's fields can be proven. Assumes
-    that `calls` are all of its calls, which holds since no function's address can be taken.
+    Most often the constant is a pointer's offset, and then the checks of a struct's fields can be proven.
+    Assumes that `calls` are all its calls, and that the integer 0 is the null pointer.
     """
-    function, kept = kernel.function, []
-    for index, param in enumerate(function.params):
-        first = calls[0].args[index]
-        is_fixed = isinstance(first, Const) and all(call.args[index] is first for call in calls)
-        if is_fixed and kernel.fuel.take(f"finds a constant for parameter {index}"):
+    function, fuel = kernel.function, kernel.fuel
+    before = fuel.used
+    columns = {param: [call.args[index] for call in calls] for index, param in enumerate(function.params)}
+    for param, args in list(columns.items()):
+        packs = [arg for arg in args if arg is not const(arg.type, 0)]
+        if packs and all(arg.op == "pointer.pack" for arg in packs) and fuel.take("splits a parameter"):
+            del columns[param]
+            halves = Value(OBJECT), Value("i64")
+            for index, half in enumerate(halves):
+                columns[half] = [(arg.args or _NULL)[index] for arg in args]
+            param.replacement = packed = Instr("pointer.pack", param.type, halves)
+            function.entry.instrs.insert(0, packed)
+    for param, (first, *others) in list(columns.items()):
+        is_fixed = isinstance(first, Const) and all(arg is first for arg in others)
+        if is_fixed and fuel.take("finds a constant for a parameter"):
+            del columns[param]
             param.replacement = first
-        else:
-            kept.append(index)
-    if len(kept) == len(function.params):
+    if fuel.used == before:
         return False
-    function.params = [function.params[index] for index in kept]
-    for call in calls:
-        call.args = [call.args[index] for index in kept]
+    function.params = list(columns)
+    for index, call in enumerate(calls):
+        call.args = [args[index] for args in columns.values()]
     function.resolve()
     return True

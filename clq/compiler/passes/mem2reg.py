@@ -12,7 +12,7 @@ from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import MemoryObject, Space, accessed_type
 from clq.compiler.ir.values import Block, Const, Function, Instr, Phi, Value, const, operands_of, size_of
 
-_MAX_BYTES = 4096
+MAX_PROMOTED_BYTES = 4096
 _ADDRESS_ONLY = ("pointer.key", "object.space")
 
 
@@ -67,7 +67,7 @@ def _promotable(function: Function) -> dict[Value, list[Instr]]:
                 if (
                     isinstance(offset, Const)
                     and not target.is_lent
-                    and offset.value + access_bytes(instr) <= (target.size or 0) <= _MAX_BYTES
+                    and offset.value + access_bytes(instr) <= (target.size or 0) <= MAX_PROMOTED_BYTES
                 ):
                     accesses[target].append(instr)
                 else:
