@@ -77,10 +77,28 @@ class _Pointers:
     def _use_in_a_function(self, name: str, at: str, may_write: bool) -> str:
         """Which gets the pointer itself, or the address of its variable."""
         f, is_indirect = self.f, self.f.chance(30)
+        if f.chance(40):
+            return self._use_through_a_struct(name, at, may_write)
         element = "(*p)[at]" if is_indirect else "p[at]"
         body = f"return {element} += by;" if may_write and f.chance(60) else f"return {element} + by;"
         use = f.program.function("int", f"{self.type}{'*' * is_indirect}p, int at, int by", body)
         return f"v0 += {use}({'&' * is_indirect}{name}, {at}, {f.value('int', 0)});"
+
+    def _use_through_a_struct(self, name: str, at: str, may_write: bool) -> str:
+        """Of which the caller changes some fields between calls, and the functions others."""
+        f, state = self.f, self.f.program.name("s")
+        type = f"state_{self.space}_{self.element}$"
+        f.program.define(f"typedef struct {{ char c; {self.type}p; int at, sum; }} {type};")
+        changes = ["", "", "s->at ^= 1;", "s->c++;", *["s->p[s->at] += s->c;"] * may_write]
+        body = f"s->sum = s->sum * 3 + s->p[s->at] + s->c; {f.rng.choice(changes)}"
+        use = f.program.function("void", f"{type} *s", body)
+        if f.chance(40):
+            use = f.program.function("void", f"{type} *s", f"if (s->c & 1) {use}(s); {use}(s);")
+        change = f.rng.choice(["at ^= 1", f"c = {f.value('int', 0)}", f"p = {self.origin()}"])
+        return (
+            f"{type} {state} = {{5, {name}, {at}, v1}}; {use}(&{state});"
+            f" if {f.condition(0)} {state}.{change}; {use}(&{state}); v0 += {state}.sum + {state}.c;"
+        )
 
 
 @shape(1.5)
