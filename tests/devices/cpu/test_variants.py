@@ -26,7 +26,7 @@ SIGNATURE = Signature("k", (Parameter("x", "", Kind.GLOBAL, INT), Parameter("n",
 
 def shape(size, n=0, group=16, disjoint=True):
     block = abi.HEADER.pack(size, 1, 1, group, 1, 1, 0, 0, 0, 1, 0, 0, 0) + struct.pack(
-        "4Q", 0, *[4 * size] * 2, n
+        "5Q", 0, *[4 * size] * 2, 0, n
     )
     return Tuner(SIGNATURE).facts_of(block, disjoint)
 
@@ -35,7 +35,7 @@ def without(facts, *offsets):
     return Facts(tuple(word for word in facts.words if word[0] not in offsets), facts.disjoint)
 
 
-SIZES, N = (0, 112, 120), 128
+SIZES, N = (0, 112, 120), 136
 
 
 def builds(samples, ns=MS):
@@ -48,8 +48,8 @@ def builds(samples, ns=MS):
 
 
 def test_addresses_are_never_facts():
-    facts = Tuner(SIGNATURE).facts_of(np.arange(17, dtype=np.uint64).tobytes(), True)
-    assert [value for _, value in facts.words] == [*range(10), 14, 15, 16]
+    facts = Tuner(SIGNATURE).facts_of(np.arange(18, dtype=np.uint64).tobytes(), True)
+    assert [value for _, value in facts.words] == [*range(10), 14, 15, 17]
 
 
 def test_only_a_hot_kernel_is_built_again():
