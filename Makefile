@@ -10,14 +10,16 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 .PRECIOUS: $(VENV)/has-group-%
 
 help:
-	@echo "make demo    run a pipeline of kernels, checked against NumPy"
+	@echo "make demo    run kernels through clq's own API, and through PyOpenCL"
 	@echo "make test    run the tests, or those in TESTS=PATH"
 	@echo "make lint    check style, types and the layers of imports"
 	@echo "make bench   run the benchmarks, or the one in TOPIC=NAME; TOPIC=--list names them"
 	@echo "make soak    compare random kernels with plain C for a minute, or as in SOAK=OPTIONS"
 
-demo: $(VENV)/has-clq
+demo: $(VENV)/has-group-demo
 	$(BIN)/python examples/demo.py
+	@echo; echo "The other way in: PyOpenCL, with clq as its driver."; echo
+	$(BIN)/python examples/pyopencl_service.py
 
 test: $(VENV)/has-group-test
 	$(BIN)/python -m pytest -q --numprocesses=$(JOBS) --maxprocesses=8 --dist=worksteal $(TESTS)

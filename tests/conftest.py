@@ -1,12 +1,11 @@
 """Runs `async def` tests. One that takes `ctx` or `queue` gets them from a fresh context.
 
 They run under trio. Those marked `every_loop` also run under asyncio and through clq.blocking, unless they
-name trio or a private attribute; anyio gives them sleeps, deadlines and task groups.
+are marked `trio_only` too; anyio gives them sleeps, deadlines and task groups.
 """
 
 import inspect
 import os
-import re
 from contextlib import AsyncExitStack
 
 import anyio
@@ -39,13 +38,14 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "every_loop: runs under trio, under asyncio and through clq.blocking")
+    config.addinivalue_line("markers", "trio_only: the exception in a module that is marked every_loop")
     config.addinivalue_line("markers", "slow: left out of `make test`; CI runs it with `-m slow`")
 
 
 def pytest_generate_tests(metafunc):
     test = metafunc.function
     is_marked = metafunc.definition.get_closest_marker("every_loop") and inspect.iscoroutinefunction(test)
-    if is_marked and not re.search(r"\btrio\.|\._[a-z]", inspect.getsource(test)):
+    if is_marked and not metafunc.definition.get_closest_marker("trio_only"):
         metafunc.fixturenames.append("loop")
         metafunc.parametrize("loop", loops.LOOPS)
 

@@ -16,6 +16,7 @@ BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 FILE = re.compile(r"^```c\n(// (\w+\.cl)\n.*?)^```$", re.MULTILINE | re.DOTALL)
 # What the output must hold, where ending well is not proof enough.
 SAYINGS = {
+    "pyopencl_service.py": r"take \[8, 16\] steps.*timed out.*take \[111\] steps",
     "conjugate_gradient.py": r"\d+ rounds, and the largest error is \de-1",
     "demo.py": r"results agree.*edges\.cl:\d+",
     "hello.py": r"2\.046e\+03.*CL_INVALID_KERNEL_ARGS",

@@ -10,6 +10,8 @@ async def drain(scheduler: Scheduler) -> None:
     """Waits for every command that can still run, and fails those that wait for an unset user event."""
 
     def stalled() -> bool:
+        if scheduler.schedule and scheduler.schedule.is_busy:
+            return False
         return not any(runner.is_busy() for runner in scheduler.runners)
 
     while True:

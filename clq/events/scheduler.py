@@ -66,7 +66,9 @@ class Scheduler(Supervisor):
         self.gates: WeakKeyDictionary[Event, None] = WeakKeyDictionary()  # the unset user events
         self.failures = FailureLog(self)
         self.waits = Waits(self)
-        self.schedule = None if schedule is None else Schedule(schedule, self.waits)
+        self.schedule = None if schedule is None else Schedule(schedule, self, opener)
+        if self.schedule:
+            self.spawn_service(self.schedule.serve)
         self.trace: Trace | None = None
         self._worklist: deque[Event] = deque()
         self._callbacks: dict[Event, list[Callable[[Event], object]]] = {}

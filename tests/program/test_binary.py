@@ -43,6 +43,7 @@ async def test_the_fixtures_of_version_1_still_run(ctx):
         assert await launch(ctx, program, "hypotenuse", sides[()], dtype=np.float32) == 5
 
 
+@pytest.mark.trio_only
 async def test_a_binary_keeps_signatures_and_options(ctx):
     source = """
     typedef struct point { float3 at; union { int tag; char name[2][3]; }; } point;

@@ -66,6 +66,7 @@ async def test_only_what_is_launched_is_built(front_end, generator):
         assert [program.build_status(each) for each in ctx.devices] == [BuildStatus.SUCCESS, BuildStatus.NONE]
 
 
+@pytest.mark.trio_only
 async def test_a_hundred_tasks_share_one_build_whichever_are_cancelled(ctx, front_end, generator):
     results, scopes = [], [trio.CancelScope() for _ in range(100)]
 
@@ -122,6 +123,7 @@ async def test_a_build_whose_compiler_died_is_tried_again(ctx, monkeypatch):
     assert program.build_status(ctx.devices[0]) is BuildStatus.SUCCESS
 
 
+@pytest.mark.trio_only
 async def test_closing_a_context_kills_its_compiler(monkeypatch):
     started, token = trio.Event(), trio.lowlevel.current_trio_token()
     children = []
@@ -150,6 +152,7 @@ async def test_a_failure_on_one_device_leaves_the_others_usable():
         assert await launch(ctx, program, "k", device=cpu) == 7
 
 
+@pytest.mark.trio_only
 async def test_dropping_a_program_unloads_its_code_without_a_collection(ctx):
     gc.disable()
     try:
@@ -224,6 +227,7 @@ def test_sixteen_processes_build_into_one_cache(tmp_path):
     assert len(list(tmp_path.glob("*/*"))) == 1
 
 
+@pytest.mark.trio_only
 async def test_many_contexts_share_one_build_whichever_close(ctx, front_end, generator, monkeypatch):
     await launch(ctx, ctx.program(STORE), "k")
     monkeypatch.setenv("CLQ_CACHE_DIR", os.devnull)

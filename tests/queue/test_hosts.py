@@ -53,6 +53,7 @@ async def test_more_sync_functions_than_usual_threads_can_wait_for_each_other(ct
     assert sorted(await clq.wait_all(events)) == list(range(50))
 
 
+@pytest.mark.trio_only
 async def test_sync_functions_run_while_the_application_has_all_of_trios_threads(queue):
     trio.to_thread.current_default_thread_limiter().total_tokens = 1
     async with trio.to_thread.current_default_thread_limiter():

@@ -134,6 +134,7 @@ class TestRaces:
         await anyio.sleep(pause)
         assert_failed(await ctx.queue().enqueue_fill(x, 2), -9003)
 
+    @pytest.mark.trio_only
     @pytest.mark.parametrize("pause", [0, 0.05])
     async def test_one_tasks_wait_does_not_order_anothers_command(self, ctx, pause):
         x, events = ints(ctx), []
