@@ -1,8 +1,11 @@
 """Programs with no Python in them."""
 
+import os
 import re
 import shutil
+import subprocess
 from itertools import cycle
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +63,17 @@ def test_where_clq_cannot_start_there_is_one_line_and_no_platform(c_host, folder
 def test_the_host_keeps_its_locale_signals_floating_point_mode_and_order_of_output(c_host):
     hostile = {"LC_ALL": "C.UTF-8", "PYTHONHOME": "/nowhere"}
     assert c_host("habits", "settings", **hostile) == ("before\n1.5\nafter\n1.5\n", "")
+
+
+@pytest.mark.slow
+def test_a_leak_check_finds_the_hosts_leaks_and_none_of_clqs(on_driver, folder, tmp_path):
+    if not shutil.which("gcc") and not os.environ.get("CI"):
+        pytest.skip("gcc is not installed")
+    source, host = Path(__file__).with_name("hosts") / "leak.c", tmp_path / "leak"
+    subprocess.run(["gcc", "-fsanitize=leak", source, "-o", host, f"-L{folder}", "-lOpenCL"], check=True)
+    assert on_driver(host, "0") == ("", "")
+    leaked = re.search(r"(\d+) byte\(s\) leaked", on_driver(host, "50", status=23)[1])
+    assert 0 < int(leaked[1]) <= 50  # A register may still hold the last.
 
 
 def test_a_forked_child_cannot_use_its_parents_objects_but_can_make_its_own(c_host):

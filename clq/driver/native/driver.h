@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "float_mode.h"
 #include "types.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -72,6 +73,7 @@ void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 struct visit {
     int gil;
     object *raised[3]; // what the host's own Python was raising, if it calls from a destructor
+    struct float_mode float_mode; // the host's
 };
 bool can_start(void); // without starting anything; says why not, once
 bool start(void);

@@ -116,11 +116,7 @@ EXPORT void clq_isolate_thread(void) {
     const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);
-#if defined(__x86_64__) // `fesetenv` would need libm, which the host may lack.
-    __asm__ volatile("fninit; ldmxcsr %0" : : "m"((uint32_t){0x1f80}));
-#elif defined(__aarch64__)
-    __asm__ volatile("msr fpcr, xzr");
-#endif
+    reset_float_mode();
 }
 
 static bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
@@ -169,7 +165,8 @@ static void keep_state(void) {
 
 struct visit enter_python(void) {
     if (!has_state && state == STARTED) keep_state();
-    struct visit visit = {py.PyGILState_Ensure()};
+    struct visit visit = {.float_mode = reset_float_mode()};
+    visit.gil = py.PyGILState_Ensure();
     py.PyErr_Fetch(&visit.raised[0], &visit.raised[1], &visit.raised[2]);
     return visit;
 }
@@ -191,6 +188,7 @@ void leave_python(struct visit visit) {
     if (interruption) py.Py_AddPendingCall(raise_now, interruption), interruption = NULL;
     py.PyErr_Restore(visit.raised[0], visit.raised[1], visit.raised[2]);
     py.PyGILState_Release(visit.gil);
+    restore_float_mode(visit.float_mode);
 }
 
 static void run_text(const char *text) {
@@ -258,6 +256,19 @@ EXPORT void clq_watch_exit(void) {
     __cxa_atexit(stop_at_exit, NULL, NULL);
 }
 
+static void *allocate_arena(void *unused, size_t size) { return calloc(1, size); }
+
+static void free_arena(void *unused, void *arena, size_t size) { free(arena); }
+
+// For a host that was built with LeakSanitizer, which would otherwise fail it for all that Python holds.
+static void spare_the_leak_check(void) {
+    void (*ignore_this_thread)(void) = dlsym(RTLD_DEFAULT, "__lsan_disable");
+    void (*set_arena_allocator)(const void *) = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
+    if (!ignore_this_thread) return;
+    ignore_this_thread(); // What imports allocate is meant to stay.
+    set_arena_allocator((void *[]){NULL, allocate_arena, free_arena}); // It does not look into mapped memory.
+}
+
 // Isolated: the host's locale, signals, streams and PYTHON variables are left as they are, and are not read.
 static bool initialize(void) {
     typedef struct {
@@ -275,6 +286,7 @@ static bool initialize(void) {
     outcome (*preinitialize)(void *) = dlsym(RTLD_DEFAULT, "Py_PreInitialize");
     outcome (*set_argv)(void *, ptrdiff_t, const char **) = dlsym(RTLD_DEFAULT, "PyConfig_SetBytesArgv");
     outcome (*finish)(void *) = dlsym(RTLD_DEFAULT, "Py_InitializeFromConfig");
+    spare_the_leak_check();
     clear_early(&early), clear_config(config);
     early.utf8_mode = 1;
     outcome result = preinitialize(&early);

@@ -34,6 +34,18 @@ static void *on_small_stack(void *unused) {
     return NULL;
 }
 
+// The colour is converted in the calling thread.
+static void fill_a_pixel(void) {
+    enum { RGBA = 0x10B5, UNORM_INT8 = 0x10D2, IMAGE_2D = 0x10F1 };
+    const size_t origin[3] = {0}, region[] = {1, 1, 1};
+    const float colour[] = {0.25f / 255, __builtin_nanf(""), 1e38f, 100.25f / 255};
+    uint pixel;
+    handle image = MADE(clCreateImage(context, 0, &(image_format){RGBA, UNORM_INT8}, &(image_description){IMAGE_2D, 1, 1}, NULL, &code));
+    OK(clEnqueueFillImage(queue, image, colour, origin, region, NO_EVENTS));
+    OK(clEnqueueReadImage(queue, image, 1, origin, region, 0, 0, &pixel, NO_EVENTS));
+    EXPECT(100 << 24 | 255 << 16, pixel);
+}
+
 // The first calls come from a thread with a small stack, in a floating-point mode that traps.
 static void settings(void) {
     feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
@@ -45,7 +57,9 @@ static void settings(void) {
     OK(pthread_create(&thread, &attributes, on_small_stack, NULL));
     pthread_join(thread, NULL);
     compute();
+    fill_a_pixel();
     EXPECT(FE_UPWARD, fegetround());
+    EXPECT(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW, fegetexcept());
     OK(strcmp(setlocale(LC_ALL, NULL), "C"));
     for (int number = 1; number < 32; number++) {
         struct sigaction action;

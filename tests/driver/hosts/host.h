@@ -53,6 +53,8 @@ int clEnqueueCopyBuffer(handle, handle, handle, size_t, size_t, size_t, WAITS);
 int clEnqueueFillBuffer(handle, handle, const void *, size_t, size_t, size_t, WAITS);
 int clEnqueueCopyBufferRect(handle, handle, handle, const size_t *, const size_t *, const size_t *, size_t, size_t,
                             size_t, size_t, WAITS);
+int clEnqueueFillImage(handle, handle, const void *, const size_t *, const size_t *, WAITS);
+int clEnqueueReadImage(handle, handle, uint, const size_t *, const size_t *, size_t, size_t, void *, WAITS);
 void *clEnqueueMapBuffer(handle, handle, uint, uint64_t, size_t, size_t, WAITS, int *);
 int clEnqueueUnmapMemObject(handle, handle, void *, WAITS), clEnqueueMarkerWithWaitList(handle, WAITS);
 
