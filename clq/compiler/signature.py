@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 SUB_GROUP_SIZES = (4, 8, 16, 32, 64)
 WARP_SIZE = 32  # what code for GPUs assumes
@@ -45,6 +45,7 @@ class Parameter:
     type: DataType | None = None  # of the value, or of what the pointer points to
     writable: bool = False  # a pointer to non-const, or an image that is not read-only
     image_kind: str | None = None  # "1d", "2d", "3d", "1d_array" or "2d_array"
+    displacement: int | None = None  # the parameter that says how many bytes into its buffer it points
 
 
 @frozen
@@ -54,8 +55,19 @@ class Signature:
     required_local_size: tuple[int, int, int] | None = None
     uniform_groups: bool = True  # whether the local size must divide the global size
     required_sub_group_size: int | None = None
+    may_load_pointers: bool = False  # a guess from the source, for until the kernel has code
 
     @property
     def sub_group_size(self) -> int:
         """A back end whose default is another size makes that the required one."""
         return self.required_sub_group_size or WARP_SIZE
+
+
+def with_displacements(signature: Signature) -> Signature:
+    """With a further parameter for each pointer to a buffer, which the kernel's source does not have."""
+    parameters = list(signature.parameters)
+    for index, each in enumerate(signature.parameters):
+        if each.kind in (Kind.GLOBAL, Kind.CONSTANT):
+            parameters[index] = evolve(each, displacement=len(parameters))
+            parameters.append(Parameter("", "ulong", Kind.VALUE, DataType("ulong", 8, "u8")))
+    return evolve(signature, parameters=tuple(parameters))

@@ -11,6 +11,7 @@ _FUNCTIONS = {
     "clq_references": (c_uint, c_void_p),
     "clq_retain": (None, c_void_p),
     "clq_give_arguments": (None, c_void_p, c_void_p),
+    "clq_set_shared_argument": (None, c_void_p, c_size_t, c_void_p, c_size_t),
     "clq_device_type": (c_uint64,),
     "clq_match_device": (c_int, c_uint64),
     "clq_connect": (None, c_size_t, py_object),

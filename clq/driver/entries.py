@@ -154,13 +154,13 @@ _TABLE = """
 2.0 clCreateCommandQueueWithProperties context device word error_out
 2.0 clCreatePipe context word uint uint word error_out
 2.0 clGetPipeInfo memory info
-2.0 clSVMAlloc word word word uint via return_null
-2.0 clSVMFree word word via return_null
-2.0 clEnqueueSVMFree queue uint word word word waits event_out
+2.0 clSVMAlloc context word word uint via allocate
+2.0 clSVMFree context word via clean_up
+2.0 clEnqueueSVMFree queue uint word word word waits event_out via clean_up
 2.0 clEnqueueSVMMemcpy queue uint word word word waits event_out
 2.0 clEnqueueSVMMemFill queue word word word word waits event_out
 2.0 clEnqueueSVMMap queue uint word word word waits event_out
-2.0 clEnqueueSVMUnmap queue word waits event_out
+2.0 clEnqueueSVMUnmap queue word waits event_out via clean_up
 2.0 clCreateSamplerWithProperties context word error_out
 2.0 clSetKernelArgSVMPointer kernel uint word
 2.0 clSetKernelExecInfo kernel uint word word

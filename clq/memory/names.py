@@ -49,6 +49,9 @@ class Names:
         self._by_low: dict[int, _Named] = {}
         self._rows: dict[Space, _Rows] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._by_low)
+
     def name(self, access: Access, info: ObjectInfo, *, is_writable: bool) -> int:
         """The pointer to the start of these bytes. Raises Error."""
         storage, start, stop, _ = access

@@ -5,9 +5,11 @@ from enum import IntEnum
 from functools import partial
 from typing import Any
 
+from attrs import evolve
+
 from clq.compiler.frontend import Unit, UnitKind
 from clq.compiler.request import CodegenRequest
-from clq.compiler.signature import Signature
+from clq.compiler.signature import Signature, with_displacements
 from clq.devices.device import Device
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import BuildError, Error, ErrorCode
@@ -38,7 +40,7 @@ class DeviceBuild:
         self._executor, self.device, self.origin = executor, device, origin
         self._units: dict[UnitKind, BuildStep[Unit]] = {}
         self._latest: BuildStep[Unit] | None = None
-        self._kernels: dict[str, BuildStep[Executable]] = {}
+        self._kernels: dict[tuple[str, bool], BuildStep[Executable]] = {}
         self.state = ProgramState(executor.generate, executor.generate_later, executor.print_sink)
 
     def unit(self, kind: UnitKind) -> BuildStep[Unit]:
@@ -65,10 +67,11 @@ class DeviceBuild:
                 raise Error(ErrorCode.INVALID_KERNEL_NAME, _no_such_kernel(name, unit))
             return unit.signatures[name]
 
-    def executable(self, name: str) -> BuildStep[Executable]:
-        step = self._kernels.get(name)
+    def executable(self, name: str, displaced: bool = False) -> BuildStep[Executable]:
+        """`displaced` asks for code that takes the signature `with_displacements`."""
+        step = self._kernels.get(key := (name, displaced))
         if step is None or step.is_worth_retrying:
-            step = self._kernels[name] = BuildStep(self._executor.spawn, partial(self._load, name))
+            step = self._kernels[key] = BuildStep(self._executor.spawn, partial(self._load, *key))
         return step
 
     def assembly(self, name: str) -> BuildStep[str]:
@@ -105,8 +108,10 @@ class DeviceBuild:
         with self._executor.span(f"build a program for {self.device.spec}"):
             return await self._executor.run(partial(self.origin.unit, self.device, kind))
 
-    async def _load(self, name: str) -> Executable:
+    async def _load(self, name: str, displaced: bool) -> Executable:
         request = await self._request(name)
+        if displaced:
+            request = evolve(request, signature=with_displacements(request.signature))
         with self._executor.span(f"generate {name} for {self.device.spec}"):
             return await self.device._load(request, self.state)
 

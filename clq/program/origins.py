@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Protocol
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
+from clq.compiler.frontend.signatures import Signatures
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.service.tasks import GENERATORS
 from clq.devices.device import Device
@@ -61,7 +62,12 @@ class FromBinary:
             raise Error(
                 ErrorCode.INVALID_BINARY, "the binary's code and its signatures name different kernels"
             )
-        return Unit(binary.kind, module, binary.signatures, binary.options, binary.eager, log="")
+        guess = Signatures(module).may_load_pointers  # which binaries do not record
+        signatures = {
+            name: evolve(each, may_load_pointers=guess(each.parameters))
+            for name, each in binary.signatures.items()
+        }
+        return Unit(binary.kind, module, signatures, binary.options, binary.eager, log="")
 
 
 @frozen

@@ -209,6 +209,6 @@ class Kernel:
         """Awaits the front end. Raises the Error that should fail the launch."""
         return await self._program._on(device, ErrorCode.INVALID_PROGRAM_EXECUTABLE).signature(self._name)
 
-    def _executable(self, device: Device) -> BuildStep[Executable]:
+    def _executable(self, device: Device, displaced: bool = False) -> BuildStep[Executable]:
         """Starts code generation, unless it has been. Only for a kernel whose `_signature` has come."""
-        return self._program._builds[device].executable(self._name)
+        return self._program._builds[device].executable(self._name, displaced)

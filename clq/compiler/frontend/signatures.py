@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 
 from attrs import evolve
@@ -22,6 +23,7 @@ _REFERENCE = re.compile(r".*?__(global|constant|local) .*&.*")
 _NUMBER_KINDS = {"DW_ATE_float": "f", "DW_ATE_signed": "i", "DW_ATE_signed_char": "i"}
 _RECORDS = {"DW_TAG_structure_type": "struct", "DW_TAG_class_type": "struct", "DW_TAG_union_type": "union"}
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+_LOADS_POINTER = re.compile(r" = load (?:volatile )?ptr(?: addrspace\([14]\))?, ptr addrspace\([14]\) ")
 _VOID = DataType("void", 0)
 
 
@@ -60,9 +62,17 @@ class Signatures(Mapping[str, Signature]):
             local_size = (x, y, z)
         parameters = tuple(self._parameter(*row) for row in rows)
         uniform_groups = '"uniform-work-group-size"="true"' in self._module.attributes(kernel)
-        return Signature(
-            name, parameters, local_size, uniform_groups, required_sub_group_size(self._module, kernel)
-        )
+        sub_group_size = required_sub_group_size(self._module, kernel)
+        may_load_pointers = self.may_load_pointers(parameters)
+        return Signature(name, parameters, local_size, uniform_groups, sub_group_size, may_load_pointers)
+
+    def may_load_pointers(self, parameters: tuple[Parameter, ...]) -> bool:
+        return self._makes_pointers or any(map(_holds_pointers, parameters))
+
+    @cached_property
+    def _makes_pointers(self) -> bool:
+        text = self._module.text
+        return " = inttoptr i64 " in text or _LOADS_POINTER.search(text) is not None
 
     def _parameter(
         self, node: str, name: str, spelled: str, base: str, space: str, access: str, qualifiers: str
@@ -151,6 +161,13 @@ def _all_fields(type: DataType) -> Iterator[Field]:
         field = pending.pop()
         pending += field.type.fields or ()
         yield field
+
+
+def _holds_pointers(parameter: Parameter) -> bool:
+    if parameter.type is None or parameter.kind is Kind.LOCAL:
+        return False
+    types = [parameter.type, *(field.type for field in _all_fields(parameter.type))]
+    return any("pointer" in (each.name, *each.aliases) for each in types)
 
 
 def _too_complex() -> BuildError:

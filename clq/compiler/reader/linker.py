@@ -62,6 +62,9 @@ def read_kernel(request: CodegenRequest, words: dict[int, int], *, fused: bool, 
         _argument(linker.build, index, given, type, at)
         for index, (given, (_, type, _), at) in enumerate(slots)
     ]
+    for parameter, parts in zip(signature.parameters, args, strict=False):
+        if parameter.displacement is not None:
+            parts[1] = linker.build.launch(abi.slot_offsets(signature)[parameter.displacement])
     linker.inline(body, args, NOWHERE)
     kernel.function.reorder()
     linker.read_subroutines()

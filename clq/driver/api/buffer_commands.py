@@ -153,13 +153,19 @@ def clEnqueueFillBuffer(
 ) -> Event | None:
     check_memory(queue, buffer)
     check_range(buffer, offset, size, "the part to fill")
-    if pattern_size not in _PATTERN_SIZES:
-        raise invalid(f"pattern_size is a power of two up to {_PATTERN_SIZES[-1]}, not {pattern_size}")
-    if offset % pattern_size or size % pattern_size:
-        raise invalid(f"offset {offset} and size {size} must be multiples of pattern_size {pattern_size}")
-    data = ctypes.string_at(require(pattern, "pattern"), pattern_size)
+    data = read_pattern(pattern, pattern_size, offset, size, "offset")
     command = commands.fill(queue, Place(buffer, offset), (size, 1, 1), data)
     return queue.enqueue(command, CommandType.FILL_BUFFER, waits, wanted)
+
+
+def read_pattern(pattern: int, pattern_size: int, start: int, size: int, start_name: str) -> bytes:
+    if pattern_size not in _PATTERN_SIZES:
+        raise invalid(f"pattern_size is a power of two up to {_PATTERN_SIZES[-1]}, not {pattern_size}")
+    if start % pattern_size or size % pattern_size:
+        raise invalid(
+            f"{start_name} {start} and size {size} must be multiples of pattern_size {pattern_size}"
+        )
+    return ctypes.string_at(require(pattern, "pattern"), pattern_size)
 
 
 def clEnqueueMigrateMemObjects(
@@ -170,9 +176,13 @@ def clEnqueueMigrateMemObjects(
         raise invalid("num_mem_objects is 0")
     for address in read_list(handles, count, "mem_objects"):
         check_memory(queue, Memory.at(address))
+    check_migration_flags(flags)
+    return queue.enqueue(Command("migrate"), CommandType.MIGRATE_MEM_OBJECTS, waits, wanted)
+
+
+def check_migration_flags(flags: int) -> None:
     if flags & ~_MIGRATION_FLAGS:
         raise invalid(f"the flags have bits that mean nothing here: {flags & ~_MIGRATION_FLAGS:#x}")
-    return queue.enqueue(Command("migrate"), CommandType.MIGRATE_MEM_OBJECTS, waits, wanted)
 
 
 def check_memory(queue: Queue, memory: Memory, *, reads: bool = False, writes: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 from clq.driver.api import queries
 from clq.driver.api.pointers import invalid, read_properties, read_words, require
-from clq.driver.api.queries import Queries, always, handle, uint, word, words
+from clq.driver.api.queries import Queries, handle, uint, word, words
+from clq.driver.state import shared
 from clq.driver.state.context import Context
 from clq.driver.state.device import BASE_ALIGNMENT
 from clq.driver.state.memory import Buffer, Memory, MemoryFlags
@@ -13,6 +14,7 @@ READ_WRITE = int(_F.READ_WRITE)
 KERNEL_ACCESS = int(_F.READ_WRITE | _F.WRITE_ONLY | _F.READ_ONLY)
 HOST_ACCESS = int(_F.HOST_WRITE_ONLY | _F.HOST_READ_ONLY | _F.HOST_NO_ACCESS)
 HOST_POINTER = int(_F.USE_HOST_PTR | _F.ALLOC_HOST_PTR | _F.COPY_HOST_PTR)
+_USE_HOST_PTR = int(_F.USE_HOST_PTR)
 _NEEDS_POINTER = int(_F.USE_HOST_PTR | _F.COPY_HOST_PTR)
 _EXCLUSIVE = (KERNEL_ACCESS, HOST_ACCESS, _NEEDS_POINTER, int(_F.USE_HOST_PTR | _F.ALLOC_HOST_PTR))
 _REGION = 0x1220
@@ -31,6 +33,11 @@ def clCreateBufferWithProperties(
         problem = f"a buffer has from 1 to {context.device.max_allocation} bytes, not {size}"
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, problem)
     check_host_pointer(flags, pointer)
+    if flags & _USE_HOST_PTR and (memory := shared.find(pointer)):
+        if (start := pointer - memory.address) + size > memory.size:
+            problem = f"the shared virtual memory has {memory.size - start} bytes from host_ptr, not {size}"
+            raise Error(ErrorCode.INVALID_BUFFER_SIZE, problem)
+        return shared.SharedView(context, flags, memory.storage, start, size, None, given)
     return Buffer.new(context, flags or READ_WRITE, size, pointer, given)
 
 
@@ -49,7 +56,7 @@ def clCreateSubBuffer(parent: Buffer, flags: int, kind: int, region: int) -> Buf
     if start % BASE_ALIGNMENT:
         problem = f"a sub-buffer starts at a multiple of {BASE_ALIGNMENT} bytes, not at {start}"
         raise Error(ErrorCode.MISALIGNED_SUB_BUFFER_OFFSET, problem)
-    return Buffer.part_of(parent, flags, start, size)
+    return type(parent).part_of(parent, flags, start, size)
 
 
 def clSetMemObjectDestructorCallback(memory: Memory, callback: int, user_data: int) -> None:
@@ -103,7 +110,7 @@ clGetMemObjectInfo = Queries[Memory](
         0x1106: queries.context,
         0x1107: lambda memory: handle(memory.parent),
         0x1108: lambda memory: word(memory.offset),
-        0x1109: always(uint(0)),  # USES_SVM_POINTER
+        0x1109: lambda memory: uint(isinstance(memory, shared.SharedView)),  # USES_SVM_POINTER
         0x110A: lambda memory: words(memory.properties),
     },
     varying={0x1104: lambda memory: uint(len(memory.mappings)), 0x1105: queries.references},

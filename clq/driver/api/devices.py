@@ -132,7 +132,7 @@ clGetDeviceInfo = Queries[Device](
         0x104D: always(word(1 << 20)),  # MAX_GLOBAL_VARIABLE_SIZE
         0x104E: always(word(0)),  # QUEUE_ON_DEVICE_PROPERTIES
         **dict.fromkeys(range(0x104F, 0x1053), _NO),  # the limits of queues on the device
-        0x1053: always(word(0)),  # SVM_CAPABILITIES
+        0x1053: lambda device: word(device.sharing),  # SVM_CAPABILITIES
         0x1054: always(word(1 << 20)),  # GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE
         **dict.fromkeys(range(0x1055, 0x1058), _NO),  # the limits of pipes
         **dict.fromkeys(range(0x1058, 0x105B), _NO),  # the preferred alignments of atomics: their own size

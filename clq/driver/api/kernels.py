@@ -45,7 +45,7 @@ def clCloneKernel(kernel: Kernel) -> Kernel:
 
 def clSetKernelArg(kernel: Kernel, index: int, size: int, value: int) -> None:
     """Judges what native/arguments.c does not find plainly right. That then stores the argument."""
-    parameter = _parameter(kernel, index)
+    parameter = find_parameter(kernel, index)
     try:
         if parameter.kind is Kind.VALUE:
             _check_value(parameter, size, value)
@@ -57,7 +57,7 @@ def clSetKernelArg(kernel: Kernel, index: int, size: int, value: int) -> None:
         raise Error(error.code, f"{kernel.describe(index)}: {reports.detail(error)}") from None
 
 
-def _parameter(kernel: Kernel, index: int) -> Parameter:
+def find_parameter(kernel: Kernel, index: int) -> Parameter:
     signature = kernel.signature
     if index >= len(signature.parameters):
         declared = ", ".join(parameter.declaration for parameter in signature.parameters)
@@ -139,7 +139,7 @@ _ARGUMENT = Queries[_Described](
 
 
 def clGetKernelArgInfo(kernel: Kernel, index: int, *query: int) -> bytes | None:
-    parameter = _parameter(kernel, index)
+    parameter = find_parameter(kernel, index)
     if not kernel.program.keeps_argument_info:
         problem = "the program was built without -cl-kernel-arg-info"
         raise Error(ErrorCode.KERNEL_ARG_INFO_NOT_AVAILABLE, problem)

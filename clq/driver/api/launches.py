@@ -9,6 +9,7 @@ from clq.driver.state.kernel import Kernel
 from clq.driver.state.memory import Memory
 from clq.driver.state.queue import Queue
 from clq.driver.state.sampler import Sampler
+from clq.driver.state.shared import SharedView
 from clq.errors import Error, ErrorCode
 from clq.events.command import Command
 
@@ -57,8 +58,20 @@ def _launch(queue: Queue, kernel: Kernel, slots: bytes | None, objects: Objects,
     local_bytes = 0
     if layout.locals:
         _check_local_memory(kernel, local_bytes := layout.place_locals(filled))
-    return holding(
-        kernel.launcher.command(kernel.core, header, bytes(filled), accesses, local_bytes), objects
+    launcher = kernel.launcher
+    if kernel.context.may_displace and any(displacements := _displacements(kernel, slots, objects)):
+        launcher = kernel.displaced_launcher
+        filled += displacements
+    return holding(launcher.command(kernel.core, header, bytes(filled), accesses, local_bytes), objects)
+
+
+def _displacements(kernel: Kernel, slots: bytes, objects: Objects) -> bytes:
+    """How far into shared virtual memory each pointer is. C leaves that in the slot, unless it is a view."""
+    return b"".join(
+        given.start.to_bytes(8, "little")
+        if isinstance(given := objects[index], SharedView)
+        else slots[at : at + 8]
+        for index, at in kernel.layout.pointers
     )
 
 

@@ -29,7 +29,7 @@ def clEnqueueMapBuffer(
     if not size:
         raise invalid("size is 0")
     check_range(buffer, offset, size, "the part to map")
-    return _map(
+    return map_place(
         queue, Place(buffer, offset), (size, 1, 1), flags, CommandType.MAP_BUFFER, waits, wanted, blocking
     )
 
@@ -52,18 +52,22 @@ def clEnqueueMapImage(
         require(slice_pitch, "image_slice_pitch")
     write_words(require(row_pitch, "image_row_pitch"), [image.shape.row_pitch])
     write_words(slice_pitch, [image.shape.slice_pitch * image.kind.has_slices])
-    return _map(queue, place, extent, flags, CommandType.MAP_IMAGE, waits, wanted, blocking)
+    return map_place(queue, place, extent, flags, CommandType.MAP_IMAGE, waits, wanted, blocking)
 
 
-def _check_access(queue: Queue, memory: Memory, flags: int) -> None:
+def check_map_flags(flags: int) -> None:
     if flags > _WRITE_INVALIDATE:
         raise invalid(
             f"map_flags is {flags:#x}: CL_MAP_READ and CL_MAP_WRITE, or CL_MAP_WRITE_INVALIDATE_REGION"
         )
+
+
+def _check_access(queue: Queue, memory: Memory, flags: int) -> None:
+    check_map_flags(flags)
     check_memory(queue, memory, reads=bool(flags & _READ), writes=bool(flags & ~_READ))
 
 
-def _map(
+def map_place(
     queue: Queue,
     place: Place,
     extent: Size3,
@@ -84,12 +88,16 @@ def clEnqueueUnmapMemObject(
     queue: Queue, memory: Memory, pointer: int, waits: Waits, wanted: bool
 ) -> Event | None:
     check_memory(queue, memory)
+    return unmap(queue, memory, pointer, CommandType.UNMAP_MEM_OBJECT, waits, wanted)
+
+
+def unmap(queue: Queue, memory: Memory, pointer: int, type: int, waits: Waits, wanted: bool) -> Event | None:
     mappings = [each for each in memory.mappings if each.host.offset == pointer]
     if not mappings:
         raise invalid(f"mapped_ptr is not one that mapping this {memory.noun} gave, or is unmapped already")
     host, extent, writes = mappings[-1]
     inside = host._replace(memory=memory, offset=pointer - memory.address)
     command = commands.mirror(queue, "unmap", inside, host, extent) if writes else Command("unmap")
-    event = queue.enqueue(command, CommandType.UNMAP_MEM_OBJECT, waits, wanted)
+    event = queue.enqueue(command, type, waits, wanted)
     memory.mappings.remove(mappings[-1])
     return event

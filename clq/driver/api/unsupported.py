@@ -29,10 +29,6 @@ clCreateProgramWithIL = clSetProgramSpecializationConstant = _lacks("SPIR-V; giv
 clCreatePipe = _lacks("pipes")
 clGetPipeInfo = _has_no_answer(ErrorCode.INVALID_MEM_OBJECT)
 
-clSetKernelArgSVMPointer = clSetKernelExecInfo = clEnqueueSVMFree = _lacks("shared virtual memory")
-clEnqueueSVMMemcpy = clEnqueueSVMMemFill = clEnqueueSVMMigrateMem = clEnqueueSVMFree
-clEnqueueSVMMap = clEnqueueSVMUnmap = clEnqueueSVMFree
-
 clCreateFromGLBuffer = clCreateFromGLRenderbuffer = _lacks("sharing with OpenGL", ErrorCode.INVALID_CONTEXT)
 clCreateFromGLTexture = clCreateFromGLTexture2D = clCreateFromGLTexture3D = clCreateFromGLBuffer
 clEnqueueAcquireGLObjects = clEnqueueReleaseGLObjects = clCreateEventFromGLsyncKHR = clCreateFromGLBuffer

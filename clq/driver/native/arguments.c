@@ -50,12 +50,22 @@ word set_argument(struct entry *entry, const word *args) {
     } else if (argument->kind == LOCAL) {
         memcpy(slot, &size, sizeof size);
     } else {
+        if (argument->kind == POINTER) memset(slot, 0, sizeof(word));
         argument->handle = NULL;
         if (value) memcpy(&argument->handle, value, sizeof argument->handle);
         argument->serial = argument->handle ? argument->handle->serial : 0;
     }
     argument->state = SET;
     return SUCCESS;
+}
+
+// Shared virtual memory, which Python has judged. Until a launch, the slot holds how far into it the pointer is.
+EXPORT void clq_set_shared_argument(struct handle *kernel, size_t index, struct handle *memory, size_t displacement) {
+    struct argument *argument = &kernel->arguments->each[index];
+    memcpy(slots_of(kernel->arguments) + argument->offset, &displacement, sizeof displacement);
+    argument->handle = memory;
+    argument->serial = memory ? memory->serial : 0;
+    argument->state = SET;
 }
 
 // For a launch. `slots` is None if an argument is missing; those of objects are left for Python to fill.

@@ -14,7 +14,7 @@ struct call {
     enum status status;
     struct handle **event_out;
     int32_t *status_out;
-    bool returns_pointer, is_query;
+    bool returns_pointer, returns_address, is_query;
 };
 
 // Read by ../api/launches.py.
@@ -133,7 +133,7 @@ static void take_result(struct call *call, object *result) {
         call->result = py.PyLong_AsSize_t(py.PyTuple_GetItem(result, 0));
         result = py.PyTuple_GetItem(result, 1);
     } else if (call->returns_pointer) {
-        call->result = (word)hand_over(result);
+        call->result = call->returns_address ? py.PyLong_AsSize_t(result) : (word)hand_over(result);
     }
     if (call->event_out) *call->event_out = hand_over(result);
     if (call->is_query && result != py.none) remember(call->entry, call->args, result);
@@ -168,15 +168,17 @@ static void *perform(void *pointer) {
     return NULL;
 }
 
-word forward(struct entry *entry, const word *args) {
-    struct call call = {entry, args, .status = OUT_OF_HOST_MEMORY};
-    find_outputs(&call);
-    if (call.status_out) *call.status_out = SUCCESS;
-    if (has_small_stack()) run_on_large_stack(perform, &call);
-    else perform(&call);
-    if (call.status_out && call.status) *call.status_out = call.status;
-    return call.returns_pointer ? call.result : (word)call.status;
+static word complete(struct call *call) {
+    call->status = OUT_OF_HOST_MEMORY;
+    find_outputs(call);
+    if (call->status_out) *call->status_out = SUCCESS;
+    if (has_small_stack()) run_on_large_stack(perform, call);
+    else perform(call);
+    if (call->status_out && call->status) *call->status_out = call->status;
+    return call->returns_pointer ? call->result : (word)call->status;
 }
+
+word forward(struct entry *entry, const word *args) { return complete(&(struct call){entry, args}); }
 
 // For the calls that destructors make. Once clq has ended, nothing is left to wait for or to unmap.
 word clean_up(struct entry *entry, const word *args) {
@@ -195,7 +197,10 @@ word succeed(struct entry *entry, const word *args) {
     return type == END || has_ended() || find_handle(args[0], type) ? SUCCESS : forward(entry, args);
 }
 
-word return_null(struct entry *entry, const word *args) { return 0; }
+// For the call that returns an address, and has no status.
+word allocate(struct entry *entry, const word *args) {
+    return complete(&(struct call){entry, args, .returns_pointer = true, .returns_address = true});
+}
 
 EXPORT void clq_connect(size_t number, object *function) {
     extern struct entry clq_entries[];

@@ -51,7 +51,7 @@ extern void *const dispatch_table[];
 
 // Each takes the calls that ../entries.py sends to it.
 typedef word handler(struct entry *entry, const word *args);
-handler forward, clean_up, succeed, return_null; // calls.c
+handler forward, clean_up, succeed, allocate; // calls.c
 handler retain, release, query;                  // handles.c
 handler set_argument;                            // arguments.c
 handler list_platforms, describe_platform, list_devices, find_function; // platform.c

@@ -33,6 +33,13 @@ class Layout:
             for parameter, start, stop in placed
             if parameter.kind not in (Kind.VALUE, Kind.LOCAL)
         ]
+        handles = [(each, start) for each, start, _ in placed if each.kind not in (Kind.VALUE, Kind.LOCAL)]
+        # Of those that take a buffer: the index among `objects`, and the slot.
+        self.pointers = [
+            (index, start)
+            for index, (each, start) in enumerate(handles)
+            if each.kind in (Kind.GLOBAL, Kind.CONSTANT)
+        ]
         self.locals = [start for parameter, start, _ in placed if parameter.kind is Kind.LOCAL]
         self._head = HEAD.pack(len(placed), len(self.objects), offsets[-1])
         self._head += b"".join(_describe(parameter, start) for parameter, start, _ in placed)

@@ -11,7 +11,7 @@ from clq.queue.commands.transfers import Copy, Fill, Read, Region, Write
 
 
 def copy(queue: Queue, dst: Place, src: Place, extent: Size3) -> Command:
-    """At least one side is a memory object. Raises Error if they overlap."""
+    """Raises Error if they overlap, which the caller must rule out if neither is a memory object."""
     kind = Read if dst.memory is None else Write if src.memory is None else Copy
     return holding(
         kind(queue.runner, dst.region(extent), src.region(extent), extent), (dst.memory, src.memory)

@@ -12,12 +12,22 @@ from clq.driver.state.objects import Object
 class Context(Object):
     """A name for a set of objects that may be used together. All contexts share the process's one graph."""
 
-    __slots__ = ("_delivering", "_listener", "_sentences", "destructors", "device", "properties", "runtime")
+    __slots__ = (
+        "_delivering",
+        "_listener",
+        "_sentences",
+        "destructors",
+        "device",
+        "may_displace",
+        "properties",
+        "runtime",
+    )
     type = Type.CONTEXT
 
     def __init__(self, device: Device, properties: list[int], callback: int, user_data: int) -> None:
         self.destructors: list[tuple[int, int]] = []  # callbacks, each with its data
         self.device, self.properties = device, properties
+        self.may_displace = False  # An argument may point into the middle of shared virtual memory.
         self._listener = (callbacks.ERROR_CALLBACK(callback), user_data) if callback else None
         self._sentences: deque[bytes] = deque()
         self._delivering = RLock()

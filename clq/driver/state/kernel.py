@@ -13,7 +13,7 @@ from clq.driver.state.arguments import Layout
 from clq.driver.state.context import Context
 from clq.driver.state.objects import Object
 from clq.driver.state.program import Program
-from clq.queue.commands.launch import launcher_for
+from clq.queue.commands.launch import Launcher, launcher_for
 
 
 class Kernel(Object):
@@ -40,6 +40,15 @@ class Kernel(Object):
         clone = Kernel(self.program, self.signature.name)
         ctypes.memmove(clone.memory, self.memory, len(self.memory))
         return clone
+
+    def set_shared_argument(self, index: int, memory: Object | None, displacement: int) -> None:
+        self.context.may_displace |= displacement != 0
+        binding.library.clq_set_shared_argument(self.handle, index, memory and memory.handle, displacement)
+
+    @cached_property
+    def displaced_launcher(self) -> Launcher:
+        """For code of its own, which also reaches what lies before each pointer."""
+        return self.context.runtime.run(launcher_for(self.core, self.context.runtime.runner, displaced=True))
 
     def describe(self, index: int) -> str:
         return f"{self.signature.name}: argument {index} ({self.signature.parameters[index].declaration})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -102,14 +103,17 @@ class Memory(Object):
         self.storage, self.start, self.size = storage, start, size
         self.address = storage.host.address + start
         self.mappings: list[Mapping] = []
-        # As a launch's argument.
-        is_writable = flags & _PROTECTED != _PROTECTED
+        self._show_kernels(start, size)
+        super().__init__(context)
+
+    def _show_kernels(self, start: int, size: int) -> None:
+        """These bytes of its storage are what a launch gets."""
+        storage, is_writable = self.storage, self.flags & _PROTECTED != _PROTECTED
         self.read = Access(storage, start, start + size, False)
         self.write = Access(storage, start, start + size, is_writable)
-        space = context.runtime.runner.space
-        on_device = call(storage.memory, space).address + start if space else self.address
+        space = self.context.runtime.runner.space
+        on_device = (call(storage.memory, space) if space else storage.host).address + start
         self.slot = abi.POINTER.pack(on_device, size, size * is_writable)
-        super().__init__(context)
 
     @property
     def offset(self) -> int:
@@ -118,7 +122,14 @@ class Memory(Object):
 
     def __del__(self) -> None:
         super().__del__()
-        if self.destructors:
+        if not self.destructors:
+            return
+        if self.parent is None and self.storage.borrowed and self.context.runtime.state.heap.names:
+            # They may free the host's memory, which a running kernel may still reach through a pointer.
+            weakref.finalize(
+                self.storage.host, callbacks.destroyed, self.handle, self.destructors
+            ).atexit = False
+        else:
             callbacks.destroyed(self.handle, self.destructors)
 
 
@@ -136,7 +147,7 @@ class Buffer(Memory):
 
     @classmethod
     def part_of(cls, parent: Buffer, flags: int, start: int, size: int) -> Buffer:
-        return cls(parent.context, flags, parent.storage, start, size, parent, [])
+        return cls(parent.context, flags, parent.storage, parent.start + start, size, parent, [])
 
 
 def storage_for(context: Context, flags: int, size: int, pointer: int) -> Storage:

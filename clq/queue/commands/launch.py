@@ -8,7 +8,7 @@ from typing import Any
 from weakref import ref
 
 from clq.compiler import abi
-from clq.compiler.signature import Signature
+from clq.compiler.signature import Signature, with_displacements
 from clq.devices import work
 from clq.devices.executable import Executable
 from clq.errors import Error, ErrorCode
@@ -136,7 +136,8 @@ class Launcher:
         ]
 
     async def _load(self, kernel: Kernel, block: bytes) -> None:
-        executable = await kernel._executable(self.runner.device).result()
+        displaced = any(each.displacement is not None for each in self.signature.parameters)
+        executable = await kernel._executable(self.runner.device, displaced).result()
         if executable.program.eager:
             await executable.specialize(block)
         if self.runner.context.placement:
@@ -167,7 +168,7 @@ class PendingLaunch(Command):
     def follows_pointers(self) -> bool:  # type: ignore[override]
         executable = self._launcher.executable
         if executable is None:
-            return False
+            return self._launcher.signature.may_load_pointers
         return executable.pointers is not None and executable.pointers.follows
 
     def builds(self) -> list[Event]:
@@ -219,11 +220,14 @@ class _AwaitBuild(TaskCommand):
             await self._build.result()
 
 
-async def launcher_for(kernel: Kernel, runner: DeviceRunner) -> Launcher:
+async def launcher_for(kernel: Kernel, runner: DeviceRunner, *, displaced: bool = False) -> Launcher:
     """Awaits the front end. Raises Error."""
     if kernel._program._executor is not runner.context.executor:
         raise Error(ErrorCode.INVALID_CONTEXT, f"kernel {kernel.name} belongs to another context")
     signature = await kernel._signature(runner.device)
-    launcher: Launcher = kernel._launchers.get(runner) or Launcher(signature, runner)
-    kernel._launchers[runner] = launcher
+    key, signature = (
+        ((runner, "displaced"), with_displacements(signature)) if displaced else (runner, signature)
+    )
+    launcher: Launcher = kernel._launchers.get(key) or Launcher(signature, runner)
+    kernel._launchers[key] = launcher
     return launcher

@@ -181,8 +181,7 @@ def test_dataflow_orders_a_kernel_that_follows_pointers():
     with rig("quick") as r:
         a, queue = r.ints(), r.ctx.queue(order="dataflow")
         queue.enqueue_nd_range(r.program.kernel("store"), 1, args=(r.table, a))
-        r.run("store", r.table, a), r.run("add", r.table, 0)
-        for value in (10, 20):
+        for value in (10, 20):  # before the kernel has code, and after
             gate = r.ctx.user_event()
             fill = queue.enqueue_fill(a, value, wait_for=[gate])
             add = queue.enqueue_nd_range(r.program.kernel("add"), 4, args=(r.table, 1))
