@@ -24,6 +24,7 @@ class Action(Enum):
     WRITE = "write"
     BARRIER = "barrier"
     ALLOCATE = "allocate"
+    WAIT = "wait"
 
 
 @frozen
@@ -92,6 +93,12 @@ class Sites:
         for index in range(min(reads, MAX_READS)):
             yield self._explain(report, READS_OFFSET + index * RECORD.size, find)
 
+    def deadlock(self, groups: int | None) -> str:
+        """For a simulated GPU, on which all work-items wait. `groups` run, if there are more to come."""
+        places = " or ".join(str(site.place) for site in self.sites if site.action is Action.WAIT)
+        what = "waits for what no other writes, or for one of its own wave, which runs in step with it"
+        return f"{self.kernel}: {places}: a work-item {what if groups is None else _too_many_groups(groups)}"
+
     def _explain(self, report: bytes, at: int, find: FindPointee) -> Finding:
         number, target, offset, size, *global_id = RECORD.unpack_from(report, at)
         site = self.sites[number]
@@ -99,6 +106,8 @@ class Sites:
         is_gone = False
         if site.action is Action.BARRIER:
             what = f"only part of the work-group of {who} reached this barrier"
+        elif site.action is Action.WAIT:
+            what = f"the work-group of {who} {_too_many_groups(offset)}"
         elif site.action is Action.ALLOCATE:
             what = f"a work-item needs {site.size} bytes of private memory, and the limit is 16 MiB"
         elif target in self.objects:
@@ -109,6 +118,14 @@ class Sites:
             what = f"{who} {_followed(site, pointer, pointee)}"
         place = site.place
         return Finding(place, f"{self.kernel}: {place}: {what}", is_gone)
+
+
+def _too_many_groups(groups: int) -> str:
+    return (
+        f"waits for a work-group that cannot start: {groups} are running, which is the most that can at once,"
+        " and they all wait. A barrier between groups needs them all to run together, so launch fewer, or"
+        " end the kernel at the barrier and go on in another"
+    )
 
 
 def _pixel(image: ObjectInfo, offset: int) -> str:

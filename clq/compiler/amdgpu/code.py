@@ -26,6 +26,9 @@ STOP = 40  # set by the host to cancel, and by a fault
 STOPPED = 44  # the kernel obeyed it
 ATTENTION = 48  # the kernel closed the gate
 
+# The lengths of `s_sleep`, by which the simulator tells whether waves that wait can ever go on.
+SLEEP_AFTER_WAIT, SLEEP, SLEEP_FOR_GROUPS = range(3)
+
 
 @frozen
 class AmdCode:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from clq.compiler.amdgpu import code
 from clq.compiler.amdgpu.storage import ARGUMENTS, ENVIRONMENT, GLOBAL, GpuBuilder, Storage
 from clq.compiler.amdgpu.sub_groups import SubGroup
+from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, Kernel, object_size
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
+from clq.compiler.ir.memory import SHARED_BY_THREADS, Awaited, MemoryObject, Raw, Wait, target_of
 from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value, const
@@ -118,11 +119,21 @@ class Gpu:
             self._fence("workgroup", "acquire")
         elif instr.op == "fence":
             self._fence("agent", "seq_cst")
+        elif instr.op == "wait":
+            self._wait(instr.attr)
         elif instr.op != "poll":
             raise unhandled(instr, "the AMD back end")
         elif self._may_stop:
             self._poll()
         return instr
+
+    def _wait(self, wait: Wait) -> None:
+        """A short sleep leaves the memory to the waves that work."""
+        length = code.SLEEP_AFTER_WAIT if wait.awaited is Awaited.NOTHING else code.SLEEP
+        if wait.awaited is Awaited.GROUPS:
+            length = code.SLEEP_FOR_GROUPS
+            self._kernel.site(Site(Action.WAIT, wait.place))
+        self._build.emit("effect", "void", (const("i32", length),), "llvm.amdgcn.s.sleep")
 
     def _fence(self, scope: str, order: str) -> None:
         self._build.emit("effect", "void", (const("i32", 0),), f'fence syncscope("{scope}") {order} ; {{}}')

@@ -51,7 +51,9 @@ class Dependence:
         """What is computed from it. That includes itself only if a trip hands it on to the next."""
         return self._reached(self._data.get(source, ()), (self._data,), lambda _: False)
 
-    def decide_exit(self, sources: Iterable[Hashable], stops: Callable[[Hashable], bool]) -> bool:
+    def decide_exit(
+        self, sources: Iterable[Hashable], stops: Callable[[Hashable], bool] = lambda _: False
+    ) -> bool:
         return _EXIT in self._reached(sources, (self._data, self._control), stops)
 
     @staticmethod

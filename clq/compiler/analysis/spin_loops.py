@@ -6,7 +6,7 @@ ends that. These are heuristics: a loop that they miss may hang, as on a GPU, an
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
@@ -15,7 +15,15 @@ from clq.compiler.analysis.fields import field_offset
 from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS, MemoryObject, Wait, target_of
+from clq.compiler.ir.memory import (
+    ACCESSES,
+    SHARED_BY_GROUP,
+    SHARED_BY_THREADS,
+    Awaited,
+    MemoryObject,
+    Wait,
+    target_of,
+)
 from clq.compiler.ir.values import Const, Instr, Phi, Value, operands_of
 
 _SHARED = SHARED_BY_THREADS | SHARED_BY_GROUP
@@ -34,8 +42,8 @@ def is_cas(instr: Value) -> bool:
 class Spins:
     """Of one function, whose loops are in normal form."""
 
-    def __init__(self, kernel: Kernel, loops: Loops) -> None:
-        self.kernel, self.loops = kernel, loops
+    def __init__(self, kernel: Kernel, loops: Loops, ranges: Callable[[], Ranges]) -> None:
+        self.kernel, self.loops, self.ranges = kernel, loops, ranges
         self._polls: dict[Loop, _Polling | None] = {}
 
     def may_spin(self, loop: Loop) -> bool:
@@ -51,23 +59,24 @@ class Spins:
         if not signals:
             return None
         signal = max(signals, key=lambda each: target_of(each).space in SHARED_BY_THREADS)
-        is_lock = any(self._is_lock(each) for each in _with_parents(loop))
-        return Wait(
-            signal.attr.place,
-            is_global=target_of(signal).space in SHARED_BY_THREADS,
-            is_lock=is_lock,
-            is_barrier=not is_lock and any(self._awaits_groups(each, loop) for each in signals),
-        )
+        awaited = Awaited.GROUPS if any(self._awaits_groups(each, loop) for each in signals) else Awaited.FLAG
+        if any(map(self._is_lock, _with_parents(loop))):
+            awaited = Awaited.LOCK
+        return Wait(signal.attr.place, awaited, target_of(signal).space in SHARED_BY_THREADS)
 
-    @cached_property
-    def ranges(self) -> Ranges:
-        return Ranges(self.kernel, self.loops)
+    def look(self, loop: Loop) -> Wait | None:
+        """For any other loop that may depend on what happens elsewhere, and for as long as that takes."""
+        signals = list(_signals(_instrs(loop)))
+        if not signals or (self.ranges().trips(loop) and not self.may_spin(loop)):
+            return None
+        is_decided = Dependence(loop, self.loops.dominators).decide_exit(signals)
+        return Wait(signals[0].attr.place, Awaited.WORK) if is_decided else None
 
     @cached_property
     def writes(self) -> list[Instr]:
         """Of the whole kernel, to memory that work-items share."""
         instrs = (self.kernel.whole or self.kernel).instructions()
-        return [each for each in instrs if _changes(each) and target_of(each).space in _SHARED]
+        return [each for each in instrs if is_write(each) and target_of(each).space in _SHARED]
 
     @cached_property
     def _signalling(self) -> set[str]:
@@ -83,7 +92,7 @@ class Spins:
         """Whether it takes something that another place gives back, as with a lock."""
         return (
             signal.op == "atomic"
-            and _changes(signal)
+            and is_write(signal)
             and any(
                 each.attr.place != signal.attr.place
                 and (isinstance(each.args[-1], Const) or each.attr.operation in ("and", "sub", "xor"))
@@ -149,14 +158,12 @@ class _Polling:
         always = [each for each in loop.blocks if spins.loops.dominators.dominates(each, loop.latches[0])]
         if any(is_cas(each) and _expects_last_read(each) for block in always for each in block.instrs):
             return False  # lock-free: it retries until it succeeds, and waits for no one
-        if not self._dependence.decide_exit(self.signals, lambda _: False):
+        if not self._dependence.decide_exit(self.signals):
             return False
-        if self._dependence.decide_exit(
-            [each for each in self.signals if spins.is_released(each)], lambda _: False
-        ):
+        if self._dependence.decide_exit([each for each in self.signals if spins.is_released(each)]):
             return True  # a lock, even if each try is for another, or if it gives up in the end
         exits = (source.operands[0] for source, _ in loop.exits() if source in always)
-        if spins.ranges.trips(loop) or any(map(self._is_count, exits)):
+        if spins.ranges().trips(loop) or any(map(self._is_count, exits)):
             return False
         self.signals = [each for each in self.signals if self._may_change(each) and not self._is_data(each)]
         return self._dependence.decide_exit(self.signals, self._asks_anew)
@@ -166,12 +173,12 @@ class _Polling:
         dependence = self._dependence
         if any(each.op == "invoke" for each in dependence.values):
             return False
-        writes = [each for each in dependence.values if _changes(each) and each not in self.signals]
+        writes = [each for each in dependence.values if is_write(each) and each not in self.signals]
         carried: list[Hashable] = [*self._loop.header.phis, *dict.fromkeys(map(dependence.cell, writes))]
         if len(carried) > _MAX_STATE:
             return False
         state = [each for each in carried if each in dependence.from_data(each) and not self._is_flag(each)]
-        return not dependence.decide_exit(state, lambda _: False)
+        return not dependence.decide_exit(state)
 
     def _is_flag(self, node: Hashable) -> bool:
         """A phi that only keeps its value or takes a constant, or what has been read."""
@@ -331,8 +338,8 @@ def _location(access: Value) -> tuple[Value, Value]:
     return access.args[0], access.args[1]
 
 
-def _changes(instr: Value) -> bool:
-    """Whether it is a write, and not an atomic that is only there to read."""
+def is_write(instr: Value) -> bool:
+    """Not so an atomic that is only there to read."""
     if instr.op != "atomic":
         return instr.op == "store"
     if is_cas(instr):
@@ -342,7 +349,7 @@ def _changes(instr: Value) -> bool:
 
 
 def _is_ticket(instr: Value) -> bool:
-    return instr.op == "atomic" and instr.attr.operation in ("add", "sub", "fadd", "fsub") and _changes(instr)
+    return instr.op == "atomic" and instr.attr.operation in ("add", "sub", "fadd", "fsub") and is_write(instr)
 
 
 def _is_relaxation(instr: Value) -> bool:

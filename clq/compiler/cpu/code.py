@@ -36,6 +36,7 @@ class CpuCode:
     chunk: Size3  # the work-items that run together
     fixed_scratch_bytes: int
     scratch_bytes_per_chunk: int  # for each chunk of a group, after the __local arguments
+    waiting_bytes: int  # of stack that a group needs while it waits for others; 0 if none does
     sites: Sites
     written: frozenset[int]  # the parameters that it may write through, const or not
     pointers: PointerUse | None

@@ -28,6 +28,8 @@ from clq.compiler.pipeline import prepare
 from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm
 
+_FRAME_BYTES = 32 << 10  # of stack that a kernel touches besides its arrays, roughly
+
 
 def generate(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
     """Without `facts`, a quick build that serves any launch. With them, the best code for such launches."""
@@ -106,15 +108,17 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
     x, y, z = plan.chunk
     shape = (z, y, x) if kernel.xz_swapped else (x, y, z)
     axes = (1, 0, 2) if plan.column_major else (0, 1, 2)
+    local = sum(each.size or 0 for each in kernel.objects() if each.space is Space.LOCAL)
     return CpuCode(
         object_file=b"",
         tile=None if plan.grouped else shape,
         task_axes=(2 - axes[0], 2 - axes[1], 0) if kernel.xz_swapped else axes,
-        local_bytes=sum(each.size or 0 for each in kernel.objects() if each.space is Space.LOCAL),
+        local_bytes=local,
         private_bytes=private,
         chunk=shape,
         fixed_scratch_bytes=aligned(chunk.storage.fixed_bytes),
         scratch_bytes_per_chunk=chunk.storage.chunk_bytes,
+        waiting_bytes=_FRAME_BYTES + local + private if kernel.uses("wait") else 0,
         sites=kernel.sites(),
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
         pointers=kernel.pointers,

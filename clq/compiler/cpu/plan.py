@@ -18,6 +18,7 @@ class Plan:
     grouped: bool = True  # else the kernel cannot tell its groups, and chunks tile the whole range
     whole_group: bool = False  # one chunk is a whole group, so barriers need no code
     flat: bool = False  # a group is one row, whose chunks may hold work-items of several of its real rows
+    yields: bool = False  # a work-item that waits lets the others of its group run
     column_major: bool = False  # successive tasks go along y, where that reuses the cache
     versions_full_chunks: bool = False  # full chunks get code of their own, without masks
     is_quick: bool = True  # short code matters more than fast code

@@ -140,15 +140,19 @@ class Fence:
     scope: Scope = Scope.DEVICE
 
 
+class Awaited(Enum):
+    NOTHING = "nothing"  # The wait is over.
+    WORK = "work"  # The loop may end by itself, or wait for the host.
+    LOCK = "lock"  # whose holder has started
+    FLAG = "flag"  # that a work-item or the host may set
+    GROUPS = "groups"  # which alone can end it, as at a barrier between them
+
+
 @frozen
 class Wait:
-    """The marks of a poll in a loop that only waits for other work-items, or at its end."""
-
     place: Place
-    is_global: bool = False  # they may be of other groups
-    is_lock: bool = False  # they have started
-    is_barrier: bool = False  # nothing else can end it
-    has_ended: bool = False
+    awaited: Awaited
+    is_global: bool = True  # Work-items of other groups may end it.
 
 
 @frozen

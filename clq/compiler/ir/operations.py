@@ -14,7 +14,7 @@ from enum import Enum, Flag, auto
 from types import NoneType
 from typing import NamedTuple
 
-from clq.compiler.ir.memory import Access, Barrier, Fence, Printf, Raw
+from clq.compiler.ir.memory import Access, Barrier, Fence, Printf, Raw, Wait
 from clq.compiler.ir.values import Value
 
 
@@ -143,6 +143,8 @@ _declare("image.field", "i32 I -> i32", Stage.READ)
 
 # Returns if the launch must stop.
 _declare("poll", "-> void", Stage.NEUTRAL, Effect.WRITES)
+# In a loop that waits for other work-items, which should now run; or after one.
+_declare("wait", "-> void", Stage.NEUTRAL, Effect.WRITES, Wait)
 # In a loop's header: it ends soon, and needs no `poll`. No back end sees it.
 _declare("short", "-> void", _SOURCE, Effect.WRITES)
 # The condition, or false if a neighbouring work-item's is.

@@ -9,7 +9,7 @@ import attrs
 
 from clq.compiler.faults import Place
 from clq.compiler.ir.kernel import NOWHERE, Kernel
-from clq.compiler.ir.memory import NULL, Fenced, MemoryObject, Order, Scope, Space
+from clq.compiler.ir.memory import NULL, Awaited, Fenced, MemoryObject, Order, Scope, Space
 from clq.compiler.ir.operations import OPERATIONS, Stage
 from clq.compiler.ir.text import HINTS, KERNEL_FIELDS, OBJECT_FIELDS, OBJECT_LISTS
 from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const
@@ -22,6 +22,7 @@ _ITEM = re.compile(rf"(?:{_STRING}|[,:] |\S)+")
 _FUNCTION = re.compile(rf"(?:function|subroutine) ({_STRING})\(([^)]*)\)(?: -> \((.*)\))? \{{")
 _INSTRUCTION = re.compile(r"(?:(%\w+) = (\S+) (\w+)|(\S+)) ?([^\[]*?) ?(?:\[(.*)\])?")
 _CONVERTERS: dict[str, Callable[[Any], object]] = {
+    "awaited": Awaited,
     "order": Order,
     "scope": Scope,
     "flags": Fenced,

@@ -1,9 +1,11 @@
 """Makes every loop that may run long look at the launch's stop flag."""
 
 from clq.compiler.analysis.ranges import Ranges
+from clq.compiler.analysis.spin_loops import Spins
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Instr
+from clq.compiler.lowering.waits import mark_waits
 from clq.compiler.passes.loop_simplify import loop_simplify
 
 MAX_UNPOLLED = 50_000  # instructions of one work-item
@@ -31,6 +33,7 @@ def insert_polls(kernel: Kernel) -> bool:
                 trips, is_short = MAX_UNPOLLED // once, True
             work[loop] = (trips or 1) * once if is_short else once
             polled += [] if is_short else loop.latches
+        mark_waits(Spins(kernel, loops, lambda: ranges))
     for block in function.blocks:
         block.instrs = [instr for instr in block.instrs if instr.op != "short"]
     for block in polled:

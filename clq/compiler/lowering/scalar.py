@@ -13,7 +13,7 @@ from clq.compiler.ir.values import Block, Function, Instr, Phi, Value, const, si
 from clq.compiler.lowering import linkage
 
 _MACHINE_OPS = (
-    IDS | SUB_GROUP_OPS | {"launch", "barrier", "poll", "fence", "rsqrt_estimate", "recip_estimate"}
+    IDS | SUB_GROUP_OPS | {"launch", "barrier", "poll", "wait", "fence", "rsqrt_estimate", "recip_estimate"}
 )
 
 

@@ -8,18 +8,20 @@ other __local memory, and volatile __global memory, only those do that visibly m
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 from clq.compiler import abi
 from clq.compiler.analysis.affine import ZERO, Affine, AffineForms
+from clq.compiler.analysis.dependence import Dependence
 from clq.compiler.analysis.first_warp import FirstWarp
 from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.slopes import Slopes, slopes
+from clq.compiler.analysis.spin_loops import is_write
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
-from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
+from clq.compiler.ir.values import Block, Const, Instr, Phi, Value
 from clq.compiler.passes.loop_simplify import loop_simplify
 
 _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
@@ -209,11 +211,12 @@ class _Exchanges:
         """What a lock guards, if the loop takes one. Its holder cannot wait for those who spin on it."""
         events = [event for block in loop.blocks for event in self._events[block] if event.op in ACCESSES]
         only_waits = all(event.op != "store" for event in events)
+        dependence = cache(partial(Dependence, loop, self._loops.dominators))
         for taken in events:
             is_lock = (
                 taken.op == "atomic" and taken.attr.operation in _LOCKING and isinstance(taken.args[2], Const)
             )
-            if (is_lock or (only_waits and not taken.attr.is_plain)) and _decides_exit(taken, loop):
+            if (is_lock or (only_waits and not taken.attr.is_plain)) and dependence().decide_exit([taken]):
                 releases = partial(self._releases, taken)
                 guarded = [each for each, _ in islice(self._after(taken, releases), 16 * _MAX_STEPS) if each]
                 if is_lock or any(map(releases, guarded)):
@@ -224,7 +227,9 @@ class _Exchanges:
         if other.op not in ("store", "atomic") or other is taken or target_of(other) is not target_of(taken):
             return False
         is_lock_free = other.attr.operation == "cmpxchg" and not isinstance(other.args[2], Const)
-        return self._distance(taken, other) == ZERO and not is_lock_free
+        # Where each waits for a flag of its own, as in a chain, a write to any of them lets one go on.
+        has_own_flag = not is_write(taken) and self._slopes[taken.args[1]] != 0
+        return (has_own_flag or self._distance(taken, other) == ZERO) and not is_lock_free
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
         return self._forms.of(second.args[1]).plus(self._forms.of(first.args[1]), -1)
@@ -252,13 +257,3 @@ def _is_stride(value: Value) -> bool:
     """Whether it is the `s` of a tree, which each turn of a loop halves or doubles."""
     incoming = value.incoming.values() if isinstance(value, Phi) else ()
     return any(each.op in _HALVES_OR_DOUBLES and each.args[0] is value for each in incoming)
-
-
-def _decides_exit(access: Instr, loop: Loop) -> bool:
-    inside = {value for block in loop.blocks for value in block.values()}
-    pending = [source.operands[0] for source, _ in loop.exits()]
-    while pending:
-        if (value := pending.pop()) in inside:
-            inside.remove(value)
-            pending += operands_of(value)
-    return access not in inside

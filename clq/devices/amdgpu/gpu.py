@@ -17,6 +17,13 @@ class Stopped(Exception):
     """A kernel was halted on request."""
 
 
+class Deadlock(Exception):
+    """All waves wait for each other, or for groups that cannot start while this many are running."""
+
+    def __init__(self, groups: int | None) -> None:
+        self.groups = groups  # None if all have started
+
+
 def as_failure(raised: Exception) -> Error:
     """The error of a command during which a GPU or its stream raised this, expected or not."""
     # Frames would keep the launch's buffers, and the simulator's registers, for as long as the event lives.

@@ -13,12 +13,12 @@ from clq.compiler import abi, printf
 from clq.compiler.amdgpu.code import ATTENTION, PREAMBLE, STOP, STOPPED
 from clq.compiler.faults import MAX_READS, REPORT_BYTES, REPORT_HEAD
 from clq.devices.amdgpu.executable import AmdExecutable, Resident
-from clq.devices.amdgpu.gpu import Gpu, Shared, Stopped, Stream, as_failure
+from clq.devices.amdgpu.gpu import Deadlock, Gpu, Shared, Stopped, Stream, as_failure
 from clq.devices.amdgpu.packets import Dispatch
 from clq.devices.backend import Halt
 from clq.devices.pointers import Table
 from clq.devices.work import Launch
-from clq.errors import Error
+from clq.errors import Error, KernelFault
 
 _PAGE = 4096
 
@@ -87,7 +87,7 @@ class Launcher:
             self._flights.clear()
             self._report.reset()
             flight.executable.seen.reset()
-            landing = Landing(Halt.STOPPED if isinstance(raised, Stopped) else as_failure(raised), True)
+            landing = Landing(_outcome(raised, flight.executable), True)
         if flight.executable.code.prints and (unprinted := self._print(flight.executable)):
             landing = landing._replace(outcome=landing.outcome or unprinted)
         if flight.arguments.nbytes == _PAGE:
@@ -142,6 +142,12 @@ class Launcher:
             return as_failure(raised)
         finally:
             data[: printf.COUNTER.size + printf.COUNTER.unpack_from(data.data)[0]] = 0
+
+
+def _outcome(raised: Exception, executable: AmdExecutable) -> Error | Halt:
+    if isinstance(raised, Deadlock):
+        return KernelFault(executable.code.sites.deadlock(raised.groups))
+    return Halt.STOPPED if isinstance(raised, Stopped) else as_failure(raised)
 
 
 def _executable(launch: Launch) -> AmdExecutable:

@@ -44,7 +44,8 @@ class VariantHead(ctypes.Structure):
     _fields_ = (
         ("entry", c_uint64),
         *((name, c_uint64 * 3) for name in ("tile", "axes", "chunk")),
-        *((name, c_uint64) for name in ("fixed_scratch_bytes", "scratch_bytes_per_chunk", "tolerated")),
+        *((name, c_uint64) for name in ("fixed_scratch_bytes", "scratch_bytes_per_chunk", "waiting_bytes")),
+        ("tolerated", c_uint64),
         *((name, c_uint64) for name in ("last_used", "sample_ns", "unsampled_ns", "runs")),
         *((name, c_uint64) for name in ("needs_disjoint", "fact_count")),
     )
@@ -82,6 +83,7 @@ def variant(code: CpuCode, facts: abi.Facts, **fields: int) -> "array[int]":
         chunk=code.chunk,
         fixed_scratch_bytes=code.fixed_scratch_bytes,
         scratch_bytes_per_chunk=code.scratch_bytes_per_chunk,
+        waiting_bytes=code.waiting_bytes,
         needs_disjoint=facts.disjoint,
         fact_count=len(facts.words),
         **fields,

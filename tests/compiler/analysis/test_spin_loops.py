@@ -5,6 +5,7 @@ from functools import cache
 
 import pytest
 
+from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.spin_loops import Spins
 from clq.compiler.frontend import compile_source
 from clq.compiler.ir.cfg import Loops
@@ -58,13 +59,13 @@ MAY_SPIN = {
     ),
     "look back": ("int j = i - 1; while (j >= 0) { int s = x[j]; if (s == 2) break; j -= s; } x[i] = 2;", None),
     "search": ("uint r = i; while (!x[0]) { r = r * 5 + 1; if (r == n) x[0] = 1; }", None),
-    "counter": ("atomic_inc(x); while (atomic_add(x, 0) < n) {}", "barrier"),
-    "backing off": ("atomic_inc(x); for (int d = 1; x[0] < n; d *= 2) for (int a = 0; a < d; a++) y[i] = a;", "barrier"),
-    "counting its spins": ("atomic_inc(x); while (atomic_cmpxchg(x, n, n) != n) x[1]++;", "barrier"),
-    "sense": ("int s = x[1]; if (atomic_inc(x) == n) x[1] = !s; bool go = 0; while (!go) if (x[1] != s) go = 1;", "barrier"),
-    "all flags": ("x[i] = 1; int all; do { all = 1; for (int a = 0; a < n; a++) all &= x[a]; } while (!all);", "barrier"),
-    "chain": ("while (!x[i + 1]) {} x[i] = 1;", "barrier"),
-    "flag that the host may set": ("while (!x[0]) {} if (!i) x[0] = 0;", "wait"),
+    "counter": ("atomic_inc(x); while (atomic_add(x, 0) < n) {}", "groups"),
+    "backing off": ("atomic_inc(x); for (int d = 1; x[0] < n; d *= 2) for (int a = 0; a < d; a++) y[i] = a;", "groups"),
+    "counting its spins": ("atomic_inc(x); while (atomic_cmpxchg(x, n, n) != n) x[1]++;", "groups"),
+    "sense": ("int s = x[1]; if (atomic_inc(x) == n) x[1] = !s; bool go = 0; while (!go) if (x[1] != s) go = 1;", "groups"),
+    "all flags": ("x[i] = 1; int all; do { all = 1; for (int a = 0; a < n; a++) all &= x[a]; } while (!all);", "groups"),
+    "chain": ("while (!x[i + 1]) {} x[i] = 1;", "groups"),
+    "flag that the host may set": ("while (!x[0]) {} if (!i) x[0] = 0;", "flag"),
     "the host": ("atomic_inc(x); while (!x[1]) {} y[i] = 1;", None),
 }  # fmt: skip
 BODIES = WAITS_FOR_NOBODY | {name: body for name, (body, _) in MAY_SPIN.items()}
@@ -81,7 +82,7 @@ def unit():
 def spins_of(name, thorough):
     kernel = prepare(unit().request(f"k{list(BODIES).index(name)}"), {}, fused=True, thorough=thorough)
     loops = Loops(kernel.function)
-    return Spins(kernel, loops), loops.all()
+    return Spins(kernel, loops, lambda: Ranges(kernel, loops)), loops.all()
 
 
 both_builds = pytest.mark.parametrize("thorough", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -101,5 +102,5 @@ def test_a_loop_that_may_spin(name, thorough):
     spins, loops = spins_of(name, thorough)
     assert any(map(spins.may_spin, loops))
     waits = filter(None, map(spins.wait, loops))
-    kinds = {"lock" if wait.is_lock else "barrier" if wait.is_barrier else "wait" for wait in waits}
+    kinds = {wait.awaited.value for wait in waits}
     assert kinds == {MAY_SPIN[name][1]} - {None}

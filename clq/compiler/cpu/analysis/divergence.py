@@ -6,6 +6,7 @@ from functools import cached_property
 from math import inf
 
 from clq.compiler.analysis.ranges import Ranges, step_of
+from clq.compiler.analysis.spin_loops import Spins
 from clq.compiler.analysis.uses import live_outs
 from clq.compiler.cpu.analysis.liveness import live_in
 from clq.compiler.ir.arithmetic import DIVISIONS
@@ -43,6 +44,10 @@ class Analysis:
     @cached_property
     def ranges(self) -> Ranges:
         return Ranges(self.kernel, self.loops)
+
+    @cached_property
+    def spins(self) -> Spins:
+        return Spins(self.kernel, self.loops, lambda: self.ranges)
 
     @cached_property
     def live_outs(self) -> dict[Loop, dict[Value, Block]]:

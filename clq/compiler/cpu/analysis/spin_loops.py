@@ -1,6 +1,6 @@
 """The loops in which the lanes of a vector would contend, or wait for each other."""
 
-from clq.compiler.analysis.spin_loops import Spins, is_cas
+from clq.compiler.analysis.spin_loops import is_cas
 from clq.compiler.cpu.analysis.divergence import Analysis, instructions_in
 from clq.compiler.ir.cfg import Loop
 
@@ -12,4 +12,4 @@ def is_cas_loop(loop: Loop) -> bool:
 
 
 def may_spin(analysis: Analysis, loop: Loop) -> bool:
-    return Spins(analysis.kernel, analysis.loops).may_spin(loop)
+    return analysis.spins.may_spin(loop)

@@ -12,11 +12,12 @@ from clq.compiler.cpu.lowering.environment import Environment
 from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import REPORT, Storage
+from clq.compiler.cpu.lowering.turns import Turns, reason_of
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, OWN_IDS, Kernel
-from clq.compiler.ir.memory import SHARED_BY_THREADS, MemoryObject, Raw, target_of
+from clq.compiler.ir.memory import SHARED_BY_THREADS, Awaited, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
@@ -44,6 +45,7 @@ class Chunk:
     edges: dict[int, tuple[Value, Value]]
     gathers: dict[Instr, None] = Factory(dict)  # the accesses that follow no pattern
     exchange: Callable[[Instr, Sequence[Value]], Value] | None = None  # a `Scheduler`'s sub-group operations
+    turns: Turns | None = None  # if a work-item that waits lets the others of its group run
     environment: Environment | None = None  # if the kernel has subroutines
     # By subroutine, what the code of all functions has noted of its calls. One that has none is not emitted.
     calls: dict[str, list[Any]] = Factory(lambda: defaultdict(list))
@@ -56,6 +58,17 @@ class Chunk:
     def poll(self) -> None:
         stop = self.build.emit("read", "i32", (REPORT,), Raw(4, volatile=True))
         self.build.leave_if(self.build.compare("ne", stop, 0), self.exit)
+
+    def wait(self, instr: Instr) -> None:
+        reason = reason_of(instr.attr, self.kernel.site(Site(Action.WAIT, instr.attr.place)))
+        if self.turns:
+            self.turns.wait(reason)
+        else:
+            self.slow.wait(const("i32", reason))
+        if (
+            instr.attr.awaited is Awaited.NOTHING
+        ):  # Many kernels count on a volatile flag to order their reads.
+            self.build.emit("effect", "void", (const("i32", 0),), "fence acquire ; {}")
 
     def barrier(self, instr: Instr) -> None:
         """One thread runs a whole group, so a barrier needs no fence, and no code at all within one chunk."""
@@ -150,6 +163,8 @@ class ScalarMachine:
             chunk.barrier(instr)
         elif instr.op == "poll":
             chunk.poll()
+        elif instr.op == "wait":
+            chunk.wait(instr)
         elif instr.op == "fence":
             chunk.fence()
         elif instr.op in ESTIMATES:

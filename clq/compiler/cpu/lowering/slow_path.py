@@ -42,6 +42,7 @@ class Task(IntEnum):
     STORE = 1
     CHECK = 2
     FAULT = 3
+    WAIT = 4
 
 
 class SiteRecord(Structure):
@@ -154,6 +155,11 @@ class SlowPath:
         """A fault of the chunk that is no access; `site` may be its number."""
         number = const("i64", self._kernel.site(site)) if isinstance(site, Site) else site
         self._call(LAUNCH, number, const("i32", 1), SiteRecord(task=Task.FAULT, is_fatal=True), 0, ())
+
+    def wait(self, reason: Value) -> None:
+        """Lets other groups run. See turns.py."""
+        record = SiteRecord(task=Task.WAIT, is_fatal=True)
+        self._call(LAUNCH, self._build.resize(reason, "i64"), const("i32", 1), record, 0, ())
 
     def _call(
         self, base: Value, start: Value, lanes: Value, record: SiteRecord, pack: int, offsets: Sequence[int]

@@ -54,7 +54,9 @@ class Storage:
     def __init__(self, kernel: Kernel, plan: Plan, build: CodeBuilder, tables: Tables) -> None:
         self._kernel, self._plan, self._build, self._tables = kernel, plan, build, tables
         self.fixed_bytes = self.chunk_bytes = 0
-        self.suspends = bool(plan.meeting_places) or (kernel.uses("barrier") and not plan.whole_group)
+        self.suspends = (
+            plan.yields or bool(plan.meeting_places) or (kernel.uses("barrier") and not plan.whole_group)
+        )
         self.writes_shared = any(target.space in SHARED_BY_THREADS for target in kernel.written())
         self.chunk_memory: Value = SCRATCH  # the running chunk's part of `chunks`
         # The kernel's extra parameters: whether each may be `noalias`, and how its caller gets it.
@@ -64,7 +66,7 @@ class Storage:
         self._in_chunk: dict[MemoryObject, int] = {}
         self._granules = _granules(kernel) if plan.width > 1 else {}
         # Work-groups that synchronize through memory rely on reads that `noalias` would let LLVM reuse.
-        synchronizes = kernel.uses("fence") or any(
+        synchronizes = kernel.uses("fence", "wait") or any(
             (instr.op == "atomic" or instr.attr.ordered) and target_of(instr).space in SHARED_BY_THREADS
             for instr in kernel.instructions()
             if instr.op in ACCESSES

@@ -11,6 +11,7 @@ from clq.compiler.cpu.lowering.builder import Variable
 from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.lowering.scheduler import Scheduler
 from clq.compiler.cpu.lowering.storage import aligned
+from clq.compiler.cpu.lowering.turns import Turns
 from clq.compiler.ir.geometry import linear
 from clq.compiler.ir.kernel import object_size
 from clq.compiler.ir.memory import Space
@@ -170,27 +171,40 @@ class WorkItemLoops:
         """Runs every chunk up to its next barrier, again and again, while all agree on which that is."""
         chunk, build, storage = self._chunk, self._build, self._chunk.storage
         memory, least, most = (Variable(build, type) for type in ("ptr", STATE, STATE))
-        before, header, done = build.block, Block(), Block()
+        if turns := Turns(build, storage, chunk.slow) if self._plan.yields else None:
+            turns.start_group()
+        before, header, done, chunk.turns = build.block, Block(), Block(), turns
         before.jump(header)
         build.block = header
         state = build.phi(STATE, {before: const(STATE, 0)})
         memory.set(storage.chunks)
         least.set(const(STATE, -1))
         most.set(const(STATE, 0))
+        if turns:
+            turns.start_round()
         with self._chunks(origin, extents):
-            storage.chunk_memory, start = memory.get(), Block()
-            build.block.jump(start)
-            build.block = start
-            with build.scope():
-                self._emit_chunk(chunk)
-            build.block.jump(end := Block())
-            build.block = end
-            reached = cut_at_barriers(build, storage, start, state)
+            storage.chunk_memory = memory.get()
+            reached = turns.run_chunk(state, self._resume) if turns else self._resume(state)
             storage.chunk_bytes = aligned(storage.chunk_bytes, 64)
             memory.set(build.advance(storage.chunk_memory, storage.chunk_bytes))
             least.set(build.binary("llvm.umin", least.get(), reached))
             most.set(build.binary("llvm.umax", most.get(), reached))
+        if turns:
+            is_repeated = turns.end_round()
+            state.incoming[build.block] = state
+            build.leave_if(is_repeated, header)
         following = chunk.agreed_state(least.get(), most.get())
         state.incoming[build.block] = following
         build.block.branch(build.compare("ne", following, 0), header, done)
         build.block = done
+
+    def _resume(self, state: Value) -> Value:
+        """Emits the chunk's code, which runs from a state to the next."""
+        build, start, end = self._build, Block(), Block()
+        build.block.jump(start)
+        build.block = start
+        with build.scope():
+            self._emit_chunk(self._chunk)
+        build.block.jump(end)
+        build.block = end
+        return cut_at_barriers(build, self._chunk.storage, start, state)

@@ -54,6 +54,9 @@ def scalar_plan(analysis: Analysis, *, thorough: bool) -> Plan:
     plan = Plan(grouped=analysis.kernel.is_grouped(), is_quick=not thorough)
     if analysis.kernel.has_sub_groups():
         return evolve(plan, flat=True, meeting_places=meeting_places(analysis))
+    waits = any(instr.op == "wait" for instr in analysis.function.instructions())
+    if waits and private_bytes(analysis.kernel) <= MAX_WIDE_PRIVATE_BYTES:  # Each needs arrays of its own.
+        return evolve(plan, grouped=True, yields=True)
     return plan
 
 

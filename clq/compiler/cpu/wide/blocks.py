@@ -127,6 +127,8 @@ class BlockWidener:
             self._values[instr] = (chunk.build.negate(widener.packs.any(failing)),)
         elif op == "poll":
             chunk.poll()
+        elif op == "wait":
+            chunk.wait(instr)
         elif op == "fence":
             chunk.fence()
         elif op == "call":

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from clq.compiler.amdgpu.descriptor import Descriptor, UserRegister
+from clq.devices.amdgpu.gpu import Deadlock
 from clq.devices.amdgpu.packets import PACKET_BYTES, Dispatch
 from clq.devices.amdgpu.sim.memory import Array, Memory, SimulatorFault
 from clq.devices.amdgpu.sim.scheduler import Code, Scheduler
@@ -19,7 +20,7 @@ _MAX_LOCAL_BYTES = 64 << 10
 
 
 def run_dispatch(memory: Memory, packet_address: int, should_stop: Callable[[], bool]) -> None:
-    """Raises SimulatorFault, or Stopped soon after `should_stop` says so."""
+    """Raises SimulatorFault or Deadlock, or Stopped soon after `should_stop` says so."""
     packet = Dispatch.unpack(memory.view(packet_address, PACKET_BYTES).tobytes())
     descriptor = Descriptor.unpack(memory.view(packet.kernel_object, Descriptor.SIZE).tobytes())
     _check(packet, descriptor)
@@ -41,7 +42,8 @@ def run_dispatch(memory: Memory, packet_address: int, should_stop: Callable[[], 
         _set_scalar_registers(waves, descriptor, packet, packet_address, ids)
         started = _set_work_items(waves, descriptor, packet, ids)
         with np.errstate(all="ignore"):
-            Scheduler(waves, code, started, should_stop).run()
+            if not Scheduler(waves, code, started, should_stop).run():
+                raise Deadlock(batch if first + batch < groups else None)
 
 
 def _check(packet: Dispatch, descriptor: Descriptor) -> None:

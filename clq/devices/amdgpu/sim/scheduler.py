@@ -15,6 +15,7 @@ from clq.devices.amdgpu.sim.waves import Waves
 # turns, and now and then a group passes its barrier before the other groups have reached theirs.
 _FAIR_TURN = 32
 _EARLY_RELEASE = 4096
+_HOPELESS_LAPS = 16  # in which every wave has only looked whether other groups have come
 
 
 class Code(dict[int, Step]):
@@ -39,8 +40,11 @@ class Scheduler:
         self._live = np.zeros(waves.total, np.bool_)
         self._live[started] = True
         self._parked_at = np.zeros(waves.total, np.uint64)  # where a wave goes on after its barrier
+        self._asleep: list[tuple[int, Array]] = []
+        self._idle_laps = 0
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """False if the waves can never end."""
         turns = 0
         while self._ready:
             turns += 1
@@ -48,7 +52,18 @@ class Scheduler:
             self._take_turn(address)
             if not self._ready or turns == _EARLY_RELEASE:
                 self._release_barriers()
+                self._idle_laps = 0 if turns == _EARLY_RELEASE else self._idle_laps + (not self._ready)
+                if not self._ready or turns == _EARLY_RELEASE:
+                    self._wake()
                 turns = 0
+                if self._idle_laps > _HOPELESS_LAPS and self._ready:
+                    return False
+        return True
+
+    def _wake(self) -> None:
+        asleep, self._asleep = self._asleep, []
+        for address, numbers in asleep:
+            self._make_ready(address, numbers)
 
     def _take_turn(self, address: int) -> None:
         waves, code, ready, should_stop = self._waves, self._code, self._ready, self._should_stop
@@ -80,6 +95,12 @@ class Scheduler:
             self._live[waves.rows] = False
         elif transfer is Wait.AT_BARRIER:
             self._parked_at[waves.rows] = waves.next_pc
+        elif isinstance(transfer, Wait):
+            self._idle_laps *= transfer is Wait.FOR_GROUPS
+            if transfer is Wait.OVER:
+                self._make_ready(waves.next_pc, waves.numbers)
+            else:
+                self._asleep.append((waves.next_pc, waves.numbers))
         else:
             self._send(waves.numbers, transfer.reshape(-1))
 

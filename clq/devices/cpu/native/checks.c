@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "report.h"
+#include "waits.h"
 
-enum task { LOAD, STORE, CHECK, FAULT };
+enum task { LOAD, STORE, CHECK, FAULT, WAIT };
 enum { GLOBAL_OFFSET_WORD = 6 };
 
 struct site {
@@ -97,6 +98,11 @@ __attribute__((visibility("default")))
 void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
     static const char zeros[16];
     const struct site *site = (const struct site *)(frame->sites + at);
+    if (site->task == WAIT) {
+        uint32_t groups = take_turns(start);
+        if (groups) record(frame, site, start & WAIT_SITE, groups, x, 0);
+        return;
+    }
     if (site->task == FAULT) {
         record(frame, site, start, 0, x, __builtin_ctz(lanes));
         return;

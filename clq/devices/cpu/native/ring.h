@@ -6,10 +6,13 @@
 #include <pthread.h>
 
 #include "upgrade.h"
+#include "waits.h"
 
 // How long a thread that has nothing to do spins before it sleeps. A host takes longer to send the next
 // job if it has to be woken first, or has a stream's completions to see to.
 enum { SPIN_NS = 60000, LONG_SPIN_NS = 300000 };
+
+enum { STACK_BYTES = 65 << 20 };  // STACK_BYTES of compiler/cpu/code.py, and our own frames
 
 // After this many jobs with no wait between them, the host is taken to be sending a stream.
 enum { STREAM_JOBS = 8 };
@@ -63,6 +66,7 @@ struct run {
     bool open;  // to further threads
     _Atomic uint64_t generation;  // of the kernel's variants, when they were last looked at
     _Atomic uint64_t sampled_ns;  // how long it had run when it was last thought of as a sample
+    struct stalls stalls;
     _Atomic bool is_upgraded;
     _Atomic bool out_of_memory;
     struct upgrade upgrade;
@@ -98,6 +102,8 @@ void note_cpu(_Atomic int *cpu);
 void spin_once(int others_cpu);
 void lock(struct ring *);
 void unlock(struct ring *);
+// Of a launch that may wait, which has one share.
+bool claim_one(struct run *, uint64_t *task);
 
 // Adds the work that `head` and `tail` make up. Returns its ticket, or NULL without memory or threads.
 struct job *submit(struct ring *, struct job *const *after, size_t count, const struct work *head, const char *tail,

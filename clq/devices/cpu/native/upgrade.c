@@ -8,7 +8,7 @@ static uint64_t gcd(uint64_t a, uint64_t b) { return b ? gcd(b, a % b) : a; }
 
 bool plan_upgrade(struct upgrade *out, const struct work *work, const struct plan *old, uint32_t threads) {
     struct variant *variant = best_variant(work);
-    if (variant == old->variant) return false;
+    if (variant == old->variant || variant->waiting_bytes) return false;
     struct upgrade upgrade = {plan_launch(work, variant), .slab_tasks = 1};
     const uint64_t *old_tile = tile_of(work, old->variant), *new_tile = tile_of(work, variant);
     const uint64_t *axes = old->variant->axes, *size = work->launch.header.global_size;

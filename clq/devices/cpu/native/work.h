@@ -27,6 +27,7 @@ struct variant {
     uint64_t tile[3];  // zeros if a task is a work-group
     uint64_t axes[3];  // along which successive tasks go, the fastest first
     uint64_t chunk[3], fixed_scratch_bytes, scratch_bytes_per_chunk;
+    uint64_t waiting_bytes;  // of stack that a group needs while it waits for others; 0 if none does
     uint8_t *tolerated;  // by site: whether its stray reads have been warned of
     _Atomic uint64_t *last_used;  // a time
     uint64_t sample_ns;           // the host sees one launch for this much running; 0 if it cannot do better

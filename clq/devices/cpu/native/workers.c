@@ -8,7 +8,6 @@
 #include "ring.h"
 
 enum {
-    STACK_BYTES = 65 << 20, // STACK_BYTES of compiler/cpu/code.py, and our own frames
     KEPT_SCRATCH_BYTES = 16 << 20,
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
     GRAIN_NS = 1000000,         // how long a thread aims to go between two looks at the ring
@@ -101,6 +100,8 @@ static void use_variant(struct variant *variant, uint64_t now) {
     atomic_store_explicit(variant->last_used, now, memory_order_relaxed);
 }
 
+static bool may_wait(const struct run *run) { return run->plan.variant && run->plan.variant->waiting_bytes; }
+
 static struct run *begin_run(struct ring *ring, struct job *job) {
     struct run *run = job->run = new_run(ring);
     if (!run) return NULL;
@@ -117,6 +118,8 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
     run->plan = plan_work(job->work);
     uint64_t tasks = run->plan.tasks;
     uint32_t shares = run->plan.expected_ns > WORTH_A_THREAD_NS ? least(tasks, ring->worker_count) : 1;
+    bool opens = shares > 1;
+    if (may_wait(run)) shares = 1;  // Groups mostly wait for earlier ones, so they start in order.
     for (uint64_t i = 0, next = 0; i < shares; i++) {
         atomic_store_explicit(&run->shares[i].next, next, memory_order_relaxed);
         run->shares[i].end = next += tasks / shares + (i < tasks % shares);
@@ -125,7 +128,7 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
     run->started = now_ns();
     if (run->plan.variant) use_variant(run->plan.variant, run->started);
     if (!job->root->started) job->root->started = run->started;
-    if (shares > 1) open_run(ring, run);
+    if (opens) open_run(ring, run);
     return run;
 }
 
@@ -211,6 +214,8 @@ static uint64_t claim(struct share *share, uint64_t most, uint64_t part, const s
     return count;
 }
 
+bool claim_one(struct run *run, uint64_t *task) { return claim(run->shares, 1, 1, NULL, task); }
+
 // A guess that is too small costs a few calls, and one too large keeps the thread from other jobs.
 static uint64_t first_grain(const struct run *run, uint64_t fewest) {
     double grains = run->plan.expected_ns / GRAIN_NS;
@@ -237,7 +242,10 @@ static bool work_on(struct worker *self, struct run *run) {
     uint64_t joined = self->clock = alone ? run->started : now_ns();
     uint32_t others = 0;
     const struct upgrade *upgrade = NULL;
-    for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop;) {
+    bool waits = may_wait(run), leaves = false;
+    if (waits) begin_waiting(run);
+    for (struct share *share = &run->shares[self->index % run->share_count]; !run->report.stop && !leaves;) {
+        if (waits) grain = 1;
         if (!(count = claim(share, grain, alone ? 1 : 3 * ring->worker_count / run->share_count, upgrade, &first))) {
             // Lowest first: a kernel may spin until earlier groups have run.
             if (others == run->share_count) break;
@@ -257,10 +265,13 @@ static bool work_on(struct worker *self, struct run *run) {
             open_run(ring, run);
             unlock(ring);
         }
-        if (!upgrade && (upgrade = find_upgrade(ring, run, now)))
+        if (waits) note_progress();
+        else if (!upgrade && (upgrade = find_upgrade(ring, run, now)))
             if (!reserve_scratch(self, upgrade->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
-        if (now - joined > GRAIN_NS && needed_elsewhere(ring, run)) return false;
+        leaves = now - joined > GRAIN_NS && !has_waiting_groups() && needed_elsewhere(ring, run);
     }
+    if (waits) end_waiting();
+    if (leaves) return false;
     if (self->scratch_bytes > KEPT_SCRATCH_BYTES) drop_scratch(self);
     lock(ring);
     return true;

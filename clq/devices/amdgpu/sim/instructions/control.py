@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from clq.compiler.amdgpu.code import SLEEP_AFTER_WAIT, SLEEP_FOR_GROUPS
 from clq.devices.amdgpu.sim.memory import Array, SimulatorFault
 from clq.devices.amdgpu.sim.operations import Row
 from clq.devices.amdgpu.sim.waves import Waves
@@ -12,6 +13,9 @@ from clq.devices.amdgpu.sim.waves import Waves
 class Wait(Enum):
     AT_BARRIER = auto()
     FOR_EVER = auto()
+    ASLEEP = auto()
+    FOR_GROUPS = auto()  # asleep too
+    OVER = auto()  # It has stopped waiting.
 
 
 # Where the waves go on: all at one address, each at its own, or not now.
@@ -47,6 +51,12 @@ def _set_subnormal_mode(waves: Waves, mode: Array) -> None:
     waves.float_subnormals = bool(mode[0, 0] & 3)
 
 
+def _sleep(length: Array) -> Transfer:
+    return {SLEEP_AFTER_WAIT: Wait.OVER, SLEEP_FOR_GROUPS: Wait.FOR_GROUPS}.get(
+        int(length[0, 0]), Wait.ASLEEP
+    )
+
+
 def _trap(number: Array) -> None:
     raise SimulatorFault(f"trap {number[0, 0]}")
 
@@ -58,11 +68,12 @@ def _send_message(message: Array) -> None:
 
 _HINTS = {
     0: "nop", 4: "set_inst_prefetch_distance", 5: "clause", 7: "delay_alu", 8: "waitcnt_depctr",
-    9: "waitcnt", 53: "setprio", 3: "sleep",
+    9: "waitcnt", 53: "setprio",
 }  # fmt: skip
 
 SOPP: list[Row] = [
     *[(opcode, name, "->", nothing) for opcode, name in _HINTS.items()],
+    (3, "sleep", "u16 ->", _sleep),
     (16, "trap", "u16 ->", _trap),
     (18, "denorm_mode", "waves u16 ->", _set_subnormal_mode),
     (32, "branch", "waves i16 ->", _branch),
