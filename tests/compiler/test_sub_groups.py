@@ -308,6 +308,13 @@ def test_a_fault_names_its_work_item_in_a_sub_group_of_several_rows(way):
         launch(way, source, np.zeros(1, np.int32), size=(10, 14, 4), local=(5, 7, 2))
 
 
+def test_a_program_may_still_define_intels_functions_itself():
+    source = """
+    int intel_sub_group_shuffle(int x, uint lane) { return x + 1; }
+    kernel void k(global int *x) { *x = intel_sub_group_shuffle(*x, 0u); }"""
+    assert launch("quick", source, np.zeros(1, np.int32), size=1, local=1) == [1]
+
+
 def test_the_host_knows_the_sizes():
     source = "kernel void a() {} __attribute__((intel_reqd_sub_group_size(8))) kernel void b() {}"
     with clq.blocking.open_context(["cpu"]) as ctx:

@@ -102,7 +102,9 @@ class Translation:
         try:
             return output, *self._diagnose(output)
         except BuildError as first:
-            builtins = shadows.hidden_builtins(code.decode(errors="replace"), self._options.version)
+            builtins = shadows.hidden_builtins(
+                code.decode(errors="replace"), first.log, self._options.version, self._target.extensions
+            )
             if not builtins:
                 raise
             text = builtins + self._text
@@ -110,7 +112,8 @@ class Translation:
             try:
                 return output, *self._diagnose(output)
             except BuildError as second:
-                raise min(first, second, key=lambda error: error.log.count("error: ")) from None
+                errors = [second] if shadows.misses_intels(first.log) else [first, second]
+                raise min(errors, key=lambda error: error.log.count("error: ")) from None
 
     @staticmethod
     def _hoist_locals(

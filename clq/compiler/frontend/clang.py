@@ -10,7 +10,7 @@ from attrs import frozen
 
 from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
-from clq.compiler.library.language import INTEL_HEADER, extension_arguments
+from clq.compiler.library.language import extension_arguments
 from clq.compiler.targets import MAX_ZEROED_BYTES
 from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import ZIG
@@ -53,8 +53,6 @@ _LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=u
 _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
 _INLINE_WITHOUT_BODY = re.compile(rb"noinline|inline\s+_*kernel\b|kernel\s+inline\b")
-# Only a source that may name one of Intel's functions waits for their declarations.
-_INTEL_SUB_GROUPS = re.compile(rb"intel_(?:sub_group|\w*\s*##)|##\s*_?sub_group")
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
 _EXPANSION_HINT = "note: look for macros or #includes that multiply, or split the program"
 
@@ -77,7 +75,6 @@ def command(text: bytes, options: Options, target: Target, folders: Sequence[str
         *(str(ZIG), "clang", "-cc1", "-triple", target.triple, *_ARGUMENTS),
         *_language(text, options),
         *extension_arguments(target.extensions),
-        *(["-include", str(INTEL_HEADER)] if _INTEL_SUB_GROUPS.search(text) else []),
         *(f"-I{folder}" for folder in folders),
         *(f"-Wno-error={name}" for name in _TOLERATED if "-Werror" not in options.arguments),
         *options.arguments,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 PRELUDE = Path(__file__).with_name("prelude.h")
-INTEL_HEADER = PRELUDE.with_name("intel_sub_group.h")
 
 FEATURES = (
     "__opencl_c_3d_image_writes",

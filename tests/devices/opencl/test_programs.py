@@ -54,9 +54,9 @@ async def test_errors_come_from_build_and_from_the_launch(ctx, queue, source, op
 
 async def test_a_vendors_extension_that_clq_lacks_works(ctx, queue):
     source = """
-    #pragma OPENCL EXTENSION cl_khr_subgroups : enable
+    void unused(void) { __asm__(""); }
     typedef struct { int n; } box;
-    __kernel void set(__global int *x, short2 by) { *x = sub_group_reduce_add((int)by.y); }
+    __kernel void set(__global int *x, short2 by) { *x = by.y; }
     __kernel void opaque(box b) {}
     """
     program = ctx.program(source, options="-cl-std=CL3.0")
