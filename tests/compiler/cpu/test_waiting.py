@@ -95,9 +95,13 @@ async def test_too_many_groups_get_a_fault():
         "while (!x[1]) {} if (x[0]) x[1] = 1;",
         "while (atomic_cmpxchg(x + 1, 1, 0) != 1) {} atomic_xchg(x + 1, 1);",
         "atomic_inc(x + 3); if (!i) { while (!x[1]) {} x[2] = 1; } while (!x[2]) {}",
+        # Long work after a wait, while all other groups wait for this one.
+        """if (i) while (!x[i + 2]) {}
+           for (long t = 0; i < 3 && t < (i == 2 ? 1L << 40 : 9999999) && !x[1]; t++) {}
+           x[i + 3] = 1;""",
     ],
 )
-def test_a_kernel_may_wait_long_for_the_host(body):
+def test_a_kernel_may_work_long_or_wait_for_the_host(body):
     with clq.blocking.open_context(["cpu"]) as ctx:
         source = f"kernel void k(volatile global int *x) {{ int i = get_global_id(0); {body} }}"
         x, kernel, queue = ints(20_004), ctx.program(source).kernel("k"), ctx.queue()

@@ -47,6 +47,30 @@ def lock(f: Function, control: Control) -> str | None:
     return held and f"while (atomic_cmpxchg({held}, 0, 1)) {{}} {inside} atomic_xchg({held}, 0);"
 
 
+@shape(0.25)
+def ticket_lock(f: Function, control: Control) -> str | None:
+    """Its loop only waits, so the work-items of a group take turns there."""
+    drawn, served = f.program.counter(), f.program.counter()
+    f.program.budget -= 4
+    inside = f"*(volatile global int *){f.program.region('int', 1)} += {f.value('int', 0)};"
+    look = f.rng.choice([f"atomic_add({served}, 0)", f"*(volatile global int *){served}"])
+    wait = f"int turn = atomic_inc({drawn}); while ({look} != turn) {{}}"
+    return served and f"{{ {wait} {inside} atomic_inc({served}); }}"
+
+
+@shape(0.3)
+def probing(f: Function, control: Control) -> str:
+    """A loop over volatile memory that waits for nobody, in a table of the work-item's own."""
+    owner, key = of_each_item(f), f.value("int", 0)
+    f.program.budget -= 4
+    table = f"volatile global int *slots = {f.program.region('int', 4 * owner.slots)} + {owner.slot} * 4;"
+    start = (
+        f"int key = {key}; for (int at = 0; at < 4; at++) slots[at] = key >> at & 1; slots[key >> 4 & 3] = 0;"
+    )
+    look = f.rng.choice(["atomic_cmpxchg(slots + at, 0, key)", "slots[at]"])
+    return f"{{ {table} {start} int at = key & 3; while ({look}) at = (at + 1) & 3; v0 += at; }}"
+
+
 @shape(0.4)
 def own_atomic(f: Function, control: Control) -> str:
     """With no other work-item at the place, the old value is defined too."""

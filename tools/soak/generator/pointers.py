@@ -24,6 +24,12 @@ class _Pointers:
             return self.origin() + (f" + {f.index_below(4, 0)}" if f.chance(40) else "")
         a, b = self.pointer(depth - 1), self.pointer(0)
         which = f.rng.choice([f.index_below(2, 0), f.index_below(2, 0), "1"])
+        if f.chance(25):  # Such a pointer might outlast the launch, and is followed through its table.
+            owner = of_each_item(f)
+            slots = f"({f.program.region('ulong', 2 * owner.slots)} + {owner.slot} * 2)"
+            kept = f"{slots}[0] = (ulong){a}; {slots}[1] = (ulong){b}; ulong {name} = {slots}[{which}];"
+            self._line(f"{kept} {slots}[0] = {slots}[1] = 0;")
+            return self._from_integer(name)
         match f.rng.randrange(8 if f.program.noinline else 6):
             case 0:
                 return f"{f.condition(0)} ? {a} : {b}"

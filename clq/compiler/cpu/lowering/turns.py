@@ -5,6 +5,7 @@ its group runs round after round of those that have yielded until all have reach
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from clq.compiler.cpu.lowering.barriers import STATE
 from clq.compiler.cpu.lowering.builder import CodeBuilder, Variable
@@ -31,29 +32,29 @@ class Turns:
 
     def __init__(self, build: CodeBuilder, storage: Storage, slow: SlowPath) -> None:
         self._build, self._storage, self._slow = build, storage, slow
-        self._patience, self._hope, self._reason = (Variable(build, "i32") for _ in range(3))
+        self._patience, self._reason = Variable(build, "i32"), Variable(build, "i32")
         self._is_repeated = Variable(build, "i1")
         self._slot = storage.reserve_in_chunk(8)  # of the chunk's own state
 
     def start_group(self) -> None:
         self._patience.set(_PATIENCE)
-        self._hope.set(_NO_REASON)
         self._is_repeated.set(const("i1", 0))
 
     def wait(self, reason: int) -> None:
         build = self._build
-        if reason & _HAS_ENDED:
-            self._patience.set(_PATIENCE)
-            self._hope.set(const("i32", _IS_ROUND))  # the least reason, which tells of progress
-            return
         patience = self._patience.get()
+        has_run_out = build.compare("eq", patience, 0)
+        if reason & _HAS_ENDED:
+            build.either(has_run_out, partial(self._tell, const("i32", reason)), likely=False)
+            self._patience.set(_PATIENCE)
+            return
         self._patience.set(build.binary("llvm.usub.sat", patience, 1))
 
         def suspend() -> list[Value]:
             build.emit("barrier", "void", (), reason | _IS_ROUND)
             return []
 
-        build.either(build.compare("eq", patience, 0), suspend, likely=False)
+        build.either(has_run_out, suspend, likely=False)
         build.epoch += 1
 
     def start_round(self) -> None:
@@ -77,14 +78,12 @@ class Turns:
         """Whether to repeat it."""
         build, reason = self._build, self._reason.get()
         self._is_repeated.set(is_repeated := build.compare("ne", reason, _NO_REASON))
-
-        def pass_on() -> list[Value]:
-            self._slow.wait(build.binary("llvm.umin", reason, self._hope.get()))
-            self._hope.set(_NO_REASON)
-            return []
-
-        build.either(is_repeated, pass_on)
+        build.either(is_repeated, partial(self._tell, reason))
         return is_repeated
+
+    def _tell(self, reason: Value) -> list[Value]:
+        self._slow.wait(reason)
+        return []
 
     def _has_yielded(self, state: Value) -> Value:
         return self._build.compare("slt", self._build.resize(state, "i32"), 0)

@@ -54,10 +54,14 @@ static void pass_on(void) {
     free_ended();
 }
 
-void note_progress(void) {
-    circle.turns = circle.laps = circle.to_add = 0;
+static void end_stall(void) {
     if (circle.is_stalled) circle.run->stalls.stalled--;
     circle.is_stalled = false;
+}
+
+void note_progress(void) {
+    circle.turns = circle.laps = circle.to_add = 0;
+    end_stall();
 }
 
 static void run_groups(void) {
@@ -94,6 +98,7 @@ static bool add_stack(void) {
     before->next = added;
     circle.size++;
     run->stalls.stacks++;
+    end_stall();  // It may work for long before it waits.
     return true;
 }
 
