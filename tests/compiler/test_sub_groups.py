@@ -20,7 +20,7 @@ WAYS = {
 }
 
 
-def on(*quick, others=tuple(WAYS)):
+def on(*quick, others=("quick", "eager", "serial", "amdgpu")):
     """`make test` takes the ways that are named, and CI the others too."""
     return pytest.mark.parametrize(
         "way", [*quick, *(pytest.param(way, marks=slow) for way in others if way not in quick)]
@@ -90,7 +90,7 @@ def exclusive(inclusive, first):
     return np.concatenate([[first], inclusive[:-1]])
 
 
-@on("quick")
+@on("quick", others=WAYS)
 @pytest.mark.parametrize(
     "size, local",
     [
@@ -135,7 +135,7 @@ def arithmetic(dtype):
     return models
 
 
-@on("quick")
+@on()
 def test_reductions_and_scans_take_the_lanes_that_are_on(way):
     check(way, "float", arithmetic(np.float32), numbers(150, np.float32), size=150, local=75, odd_only=True)
 
@@ -167,7 +167,7 @@ def shuffles(n):
     }
 
 
-@on("eager")
+@on(others=WAYS)
 @pytest.mark.parametrize(
     "type, dtype, lanes",
     [
@@ -182,7 +182,7 @@ def test_shuffles(way, type, dtype, lanes):
     check(way, type, shuffles(lanes), x, size=(16, 8), local=(8, 8), lanes=lanes)
 
 
-@on("serial")
+@on()
 @pytest.mark.parametrize("lanes", [32, pytest.param(8, marks=slow), pytest.param(64, marks=slow)])
 def test_votes_and_ballots(way, lanes):
     if (way, lanes) == ("amdgpu", 64):

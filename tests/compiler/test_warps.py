@@ -6,7 +6,7 @@ import pytest
 from clq.compiler.cpu.generate import lower
 from clq.compiler.cpu.target import host_target
 from clq.compiler.frontend import compile_source
-from tests.compiler.test_sub_groups import launch, numbers, on
+from tests.compiler.test_sub_groups import WAYS, launch, numbers, on
 
 _STEPS = (32, 16, 8, 4, 2, 1)
 
@@ -96,13 +96,13 @@ def run(way, source, local=(128, 1)):
     return x, launch(way, source, 0 * x, x, 0 * x, size=(2 * local[0], local[1]), local=local)
 
 
-@on("quick", "eager")
+@on("quick", "eager", others=WAYS)
 def test_the_last_steps_of_a_reduction(way):
     x, found = run(way, SHAPES["unrolled"][0])
     np.testing.assert_array_equal(found, total(x))
 
 
-@on(others=("quick", "eager", "serial", "amdgpu"))
+@on()
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shapes_in_groups_of_several_rows(way, shape):
     source, model = SHAPES[shape]
@@ -139,7 +139,7 @@ def test_a_branch_on_ids_keeps_work_items_apart():
     assert not is_in_step(kernel("if (l < 64) t[l] += t[l + 64]; if (l == 0) out[i] = t[0];", "local"))
 
 
-@on("quick", others=("eager",))
+@on(others=("quick", "eager"))
 @pytest.mark.parametrize(
     "take, give",
     [

@@ -7,6 +7,7 @@ In volatile or fenced __local memory, any store and other access count unless th
 other __local memory, and volatile __global memory, only those do that visibly meet, as `t[l]` and `t[l ^ 4]`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -28,7 +29,7 @@ _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
 _BARRIERS = ("barrier", "sub_group.barrier")
 _LOCKING = ("cmpxchg", "xchg", "or")
 _HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
-_MAX_STEPS = 256  # blocks and accesses that a search from one access looks at
+_MAX_STEPS, _MAX_PLAIN_STEPS = 256, 48  # blocks and accesses that a search from one access looks at
 _MAX_CONDITIONS = 16
 
 
@@ -70,6 +71,8 @@ class _Exchanges:
         self._size = kernel.signature.sub_group_size
         self._events: dict[Block, list[Instr]] = {}
         self._places: dict[Value, tuple[Block, int]] = {}
+        self._harmless: set[object] = set()
+        self._footprints: dict[Instr, tuple[dict[Value, int], dict[int, set[int]]]] = {}
         self._homes = {value: block for block in kernel.function.blocks for value in block.values()}
         for block in kernel.function.blocks:
             events = self._events[block] = [each for each in block.instrs if _is_event(each)]
@@ -90,12 +93,18 @@ class _Exchanges:
         if first.op == "load" and not is_marked:
             return False
         for steps, (second, looped) in enumerate(self._after(first, lambda each: each.op in _BARRIERS)):
-            if steps == _MAX_STEPS:
+            if steps == (_MAX_STEPS if is_marked else _MAX_PLAIN_STEPS):
                 return is_marked and target.space in _LOCAL
             if second is None or second not in self.accesses or target_of(second) is not target:
                 continue
             if first.op == second.op and (first.op != "store" or first is second):
                 continue
+            pair = tuple(
+                (each.op, each.args[1], access_bytes(each), self._homes[each]) for each in (first, second)
+            )
+            if (key := (target, pair, looped)) in self._harmless:
+                continue
+            self._harmless.add(key)  # Else the search of this object ends here.
             is_suspect = (is_marked and target.space in _LOCAL) or self._are_neighbours(first, second, looped)
             if is_suspect and not self._are_apart(first, second, looped):
                 return True
@@ -133,21 +142,22 @@ class _Exchanges:
 
     def _meet_in_first_warp(self, first: Instr, second: Instr, looped: bool) -> bool | None:
         """None unless the ids alone decide how far apart the two addresses are."""
-        warp, forms = self._first_warp, [self._forms.of(each.args[1]) for each in (first, second)]
-        unknown = [{term: n for term, n in form.terms.items() if not warp.of(term)} for form in forms]
-        if unknown[0] != unknown[1] or any(looped or self._slopes[term] != 0 for term in unknown[0]):
+        (unknown, here), (other, there) = self._footprint(first), self._footprint(second)
+        if unknown != other or any(looped or self._slopes[term] != 0 for term in unknown):
             return None
-        places = []
-        for access, form in zip((first, second), forms, strict=True):
-            offsets = dict.fromkeys(self._lanes_at(access), form.constant)
-            for term, n in form.terms.items():
-                if values := warp.of(term):
-                    offsets = {lane: offset + n * values[lane].signed for lane, offset in offsets.items()}
-            places.append(offsets.items())
-        before, after = -access_bytes(second), access_bytes(first)
-        return any(
-            a != b and before < there - here < after for a, here in places[0] for b, there in places[1]
-        )
+        return any(len(here[byte] | there[byte]) > 1 for byte in here.keys() & there.keys())
+
+    def _footprint(self, access: Instr) -> tuple[dict[Value, int], dict[int, set[int]]]:
+        """The terms of its offset that the ids do not decide, and without those the lanes at each byte."""
+        if access not in self._footprints:
+            form, lanes = self._forms.of(access.args[1]), defaultdict[int, set[int]](set)
+            known = {term: values for term in form.terms if (values := self._first_warp.of(term))}
+            for lane in self._lanes_at(access):
+                start = form.constant + sum(form.terms[term] * known[term][lane].signed for term in known)
+                for byte in range(start, start + access_bytes(access)):
+                    lanes[byte].add(lane)
+            self._footprints[access] = {term: n for term, n in form.terms.items() if term not in known}, lanes
+        return self._footprints[access]
 
     def _lanes_at(self, access: Instr) -> list[int]:
         """Of the first warp, those that the branches on ids let through."""

@@ -152,6 +152,7 @@ _WORK_GROUP = Queries[Kernel](
         0x11B1: lambda kernel: words(kernel.signature.required_local_size or (0, 0, 0)),
         0x11B3: lambda kernel: word(kernel.context.device.core.preferred_work_group_size_multiple),
         0x11B4: lambda kernel: word(kernel.private_bytes),
+        0x4109: lambda _: word(0),  # SPILL_MEM_SIZE_INTEL: no memory is set aside for that
     },
     varying={0x11B2: lambda kernel: word(kernel.local_bytes)},
 )
