@@ -6,7 +6,7 @@ It is a HEADER and then one slot per parameter, each padded to 8 bytes.
 import struct
 from itertools import accumulate
 
-from attrs import frozen
+from attrs import field, frozen
 
 from clq.compiler.signature import Kind, Parameter, Signature
 
@@ -61,3 +61,6 @@ class Facts:
     words: tuple[tuple[int, int], ...] = ()
     # No buffer that the kernel writes overlaps another of its buffers.
     disjoint: bool = False
+    # The launch passes the variant's precondition, if it has one. That is made to suit the `example`'s words.
+    admitted: bool = False
+    example: tuple[tuple[int, int], ...] = field(default=(), eq=False)

@@ -33,6 +33,7 @@ OPTIMIZATIONS = (
     "unroll_row_walks",
     "load_cse",
     "propagate_ranges",
+    "assume_precondition",
     "version_loops",
     "if_convert",
     "peel_full_iterations",

@@ -23,6 +23,7 @@ from clq.compiler.passes.licm import licm
 from clq.compiler.passes.load_cse import load_cse
 from clq.compiler.passes.loop_versioning import version_loops
 from clq.compiler.passes.mem2reg import mem2reg
+from clq.compiler.passes.precondition import assume_precondition
 from clq.compiler.passes.promote_fields import promote_fields
 from clq.compiler.passes.range_propagation import propagate_ranges
 from clq.compiler.passes.simplify import simplify
@@ -42,18 +43,20 @@ def prepare(
     fused: bool,
     thorough: bool,
     disjoint: bool = False,
+    example: dict[int, int] | None = None,
     reshape: Callable[[Kernel], bool] | None = None,
 ) -> Kernel:
     """Functions of scalars, in which each access names its object and says whether it needs a check.
 
     LLVM has optimized none of it, so no fault is hidden and nothing is undefined.
+    With the words of an `example` launch, the build may get a precondition that such launches meet.
     `reshape` runs a back end's own passes, and says whether they changed any loop.
     """
     kernel = read_kernel(request, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
     runner.start(kernel, "specialized" if thorough else "quick")
-    optimize(kernel, thorough=thorough, reshape=reshape, escape=request.pointers_escape)
+    optimize(kernel, thorough=thorough, reshape=reshape, escape=request.pointers_escape, example=example)
     runner.show(kernel, "neutral")
     return kernel
 
@@ -64,6 +67,7 @@ def optimize(
     thorough: bool,
     reshape: Callable[[Kernel], bool] | None = None,
     escape: bool | None = None,
+    example: dict[int, int] | None = None,
 ) -> None:
     for level in range(_MAX_INDIRECTIONS + 1):
         if level and not (kernel.subroutines and run(promote_fields, kernel)):
@@ -75,7 +79,7 @@ def optimize(
     for each in _top_down(kernel):
         if each is not kernel:
             run(simplify, each)
-        _optimize_function(each, thorough=thorough, reshape=reshape)
+        _optimize_function(each, example if each is kernel else None, thorough=thorough, reshape=reshape)
 
 
 def _top_down(kernel: Kernel) -> Iterator[Kernel]:
@@ -93,7 +97,13 @@ def _top_down(kernel: Kernel) -> Iterator[Kernel]:
                 calls[instr.attr].append(instr)
 
 
-def _optimize_function(kernel: Kernel, *, thorough: bool, reshape: Callable[[Kernel], bool] | None) -> None:
+def _optimize_function(
+    kernel: Kernel,
+    example: dict[int, int] | None,
+    *,
+    thorough: bool,
+    reshape: Callable[[Kernel], bool] | None,
+) -> None:
     if thorough:
         while _then_simplify(unroll, kernel):
             _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
@@ -104,6 +114,8 @@ def _optimize_function(kernel: Kernel, *, thorough: bool, reshape: Callable[[Ker
         _then_simplify(load_cse, kernel)
     # Before `if_convert`, while each branch still tells what holds under it.
     if run(propagate_ranges, kernel) or len(kernel.function.blocks) > 1:
+        run(simplify, kernel)
+    if example and run(assume_precondition, kernel, example):
         run(simplify, kernel)
     if thorough:
         _then_simplify(version_loops, kernel)  # for the checks that no proof removed

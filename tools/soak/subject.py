@@ -16,7 +16,7 @@ import numpy as np
 import trio
 
 import clq
-from clq.compiler import debugging
+from clq.compiler import abi, debugging
 from clq.compiler.abi import Facts
 from clq.compiler.cpu import llvm
 from clq.compiler.cpu.code import CpuCode, CpuTarget
@@ -135,18 +135,19 @@ class _Device(CpuDevice):
         executable = await super()._load(request, program)
         if self.build == ["mixed"]:
             assert isinstance(executable, CpuExecutable)
-            _mix(executable, backwards=self.case.launch.seed % 4 == 0)
+            _mix(executable, len(self.case.launch.size), backwards=self.case.launch.seed % 4 == 0)
         return executable
 
     def _history(self, request: CodegenRequest, target: CpuTarget) -> history.History:
         return _Forgetful("", request.signature)
 
 
-def _mix(executable: CpuExecutable, *, backwards: bool) -> None:
+def _mix(executable: CpuExecutable, dimensions: int, *, backwards: bool) -> None:
     """Backwards, a launch leaves a build whose tasks may go in any order, as it leaves a general one."""
     codes = [code for code in _generated.values() if isinstance(code, CpuCode)]
     for index, code in enumerate(codes[::-1] if backwards else codes):
-        variant = Variant(history.Build(code, Facts()), sample_ns=1 << 62)
+        facts = Facts(((abi.WORK_DIM, dimensions),) * index)  # The build that knows more is the better.
+        variant = Variant(history.Build(code, facts), sample_ns=1 << 62)
         executable._variants[variant.address] = variant
         library.load().clq_set_variant(executable._address, index, variant.address)
     encoding.KernelHead.from_buffer(executable._record).starts_quick = True
@@ -178,6 +179,8 @@ def _unoptimizing(triple: str, cpu: str, features: str, level: int) -> Any:
 
 
 def _some_of(facts: Facts, case: Case, request: CodegenRequest) -> Facts:
+    if case.launch.seed % 5:
+        facts = attrs.evolve(facts, admitted=True, example=facts.words)
     if case.build.general:
         facts = Tuner(request.signature).for_any_size(facts)
     rng, known = Random(case.launch.seed), case.build.known

@@ -60,6 +60,19 @@ class Ranges:
     def of(self, value: Value, block: Block) -> Interval:
         return self._of(value, self._context[block], 0)
 
+    def context(self, block: Block) -> Block:
+        """The same for blocks in which the same conditions hold."""
+        return self._context[block]
+
+    def conditions(self, value: Value, block: Block) -> list[tuple[str, Value]]:
+        """Comparisons of the value that hold there, or "source" with a value that is made from it."""
+        dominates = self._dominators.dominates
+        holding = [
+            (test, other) for at, test, other in self._conditions.get(value, ()) if dominates(at, block)
+        ]
+        del holding[_MAX_APPLIED // 2 : -_MAX_APPLIED // 2]  # The outermost and the nearest tell most.
+        return holding
+
     def trips(self, loop: Loop) -> int | None:
         """How often its back edge can be taken at most."""
         counts = []
@@ -111,11 +124,7 @@ class Ranges:
             result = intervals.transfer(value, lambda operand: self._of(operand, context, depth + 1))
         # Stored first, since two values may restrict each other.
         self._memo[value, context] = result
-        holding = [
-            each for each in self._conditions.get(value, ()) if self._dominators.dominates(each[0], context)
-        ]
-        del holding[_MAX_APPLIED // 2 : -_MAX_APPLIED // 2]  # The outermost and the nearest tell most.
-        for _, test, other in holding:
+        for test, other in self.conditions(value, context) if value in self._conditions else ():
             bound = self._of(other, context, depth + 1)
             if test == "source":
                 test, bound = "eq", _operand_interval(other, bound)

@@ -9,6 +9,8 @@ from clq.compiler.pointers import PointerUse
 # void ENTRY(const void *launch_block, struct clq_report *report, void *scratch, uint64_t first, uint64_t end)
 # runs tasks [first, end). `scratch` is the thread's own, is aligned to 128 bytes, and may hold anything.
 ENTRY = "clq_kernel"
+# uint32_t ADMITS(const void *launch_block) says whether a build that has a precondition may run a launch.
+ADMITS = "clq_admits"
 # What the code may import, apart from the C library. See devices/cpu/native/checks.c.
 IMPORTS = ("clq_slow_access",)
 STACK_BYTES = 64 << 20  # of a thread that runs kernels: unoptimized code has a slot for each value
@@ -41,5 +43,6 @@ class CpuCode:
     written: frozenset[int]  # the parameters that it may write through, const or not
     pointers: PointerUse | None
     prints: bool
+    has_precondition: bool
     width: int
     notes: tuple[str, ...]  # for the build log, such as why it was not widened

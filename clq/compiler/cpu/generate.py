@@ -20,7 +20,7 @@ from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
 from clq.compiler.cpu.wide.widener import Widener
 from clq.compiler.faults import MAX_PRIVATE_BYTES, Action, Site
-from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.kernel import PRECONDITION, Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
 from clq.compiler.lowering.scalar import ScalarLowering
@@ -54,8 +54,15 @@ def lower(
     thorough, words = facts is not None, dict(facts.words if facts else ())
     disjoint = bool(facts and facts.disjoint)
     for_lanes = partial(improve_locality, width=target.width) if thorough and target.width > 1 else None
+    example = dict(facts.example) if facts and facts.admitted else None
     kernel = prepare(
-        request, words, fused=fuses(target), thorough=thorough, disjoint=disjoint, reshape=for_lanes
+        request,
+        words,
+        fused=fuses(target),
+        thorough=thorough,
+        disjoint=disjoint,
+        example=example,
+        reshape=for_lanes,
     )
     if kernel.has_sub_groups():
         suit_sub_groups(kernel, thorough=thorough)
@@ -123,6 +130,7 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
         written=frozenset(each.parameter for each in kernel.written() if each.parameter is not None),
         pointers=kernel.pointers,
         prints=kernel.prints,
+        has_precondition=PRECONDITION in kernel.functions,
         width=plan.width,
         notes=notes,
     )

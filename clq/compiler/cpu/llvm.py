@@ -31,7 +31,7 @@ def _initialize() -> None:
 @contextmanager
 def _options(target: CpuTarget, effort: Effort) -> Iterator[None]:
     """LLVM has these only for the whole process, so each is put back."""
-    chosen = {}
+    chosen: dict[str, bool] = {}
     if effort is Effort.QUICK:  # They take a quarter of LLVM's time, and gain little on checked, rolled code.
         chosen |= {"disable-lsr": True, "enable-misched": False}
     if effort >= Effort.THOROUGH and target.cpu in _JCC_ERRATUM:

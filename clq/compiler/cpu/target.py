@@ -27,6 +27,15 @@ def has_feature(target: CpuTarget, name: str) -> bool:
     return f"+{name}" in target.features.split(",")
 
 
+def has_fast_masks(target: CpuTarget, element_bytes: int, *, stores: bool) -> bool:
+    """Else a masked access takes a branch for each lane, or microcode, as AMD's older stores do."""
+    if has_feature(target, "avx512bw"):
+        return True
+    return (
+        element_bytes >= 4 and has_feature(target, "avx") and not (stores and target.cpu.startswith("znver"))
+    )
+
+
 def fuses(target: CpuTarget) -> bool:
     """Whether a multiplication and an addition are one instruction."""
     return not is_x86(target) or has_feature(target, "fma")

@@ -28,6 +28,8 @@ from clq.compiler.signature import Kind, Signature
 
 OWN_IDS = frozenset({"global_index", "local_id", "sub_group_local_id"})  # neighbours differ in these
 IDS = OWN_IDS | {"group_id", "sub_group_id"}
+# Among `Kernel.functions`, where no instruction calls it: whether this build may run a launch.
+PRECONDITION = "precondition"
 NOWHERE = Place("<unknown>", 0, 0)
 
 

@@ -64,7 +64,9 @@ def _declare(
         )
 
 
-def _arithmetic(names: str, signature: str, attr: type = NoneType, *, may_trap: bool = False) -> None:
+def _arithmetic(
+    names: str, signature: str, attr: type | tuple[type, ...] = NoneType, *, may_trap: bool = False
+) -> None:
     _declare(names, signature, _SOURCE | Stage.LOWERED, attr=attr, is_arithmetic=True, may_trap=may_trap)
 
 
@@ -81,7 +83,10 @@ _arithmetic("fneg", "F -> F")
 _arithmetic("icmp", "I I -> B", str)
 _arithmetic("fcmp", "F F -> B", str)
 _arithmetic("select", "B T T -> T")
-_arithmetic("trunc zext sext", "I -> J")
+_arithmetic("trunc zext", "I -> J")
+# With a true `attr`, the operand is within SMALL_INDEX of zero in each work-item that gets there.
+_arithmetic("sext", "I -> J", (NoneType, bool))
+SMALL_INDEX = 1 << 30
 _arithmetic("fptrunc fpext", "F -> G")
 _arithmetic("fptoui fptosi", "F -> I")
 _arithmetic("uitofp sitofp", "I -> F")

@@ -43,6 +43,7 @@ class VariantHead(ctypes.Structure):
 
     _fields_ = (
         ("entry", c_uint64),
+        ("admits", c_uint64),
         *((name, c_uint64 * 3) for name in ("tile", "axes", "chunk")),
         *((name, c_uint64) for name in ("fixed_scratch_bytes", "scratch_bytes_per_chunk", "waiting_bytes")),
         ("tolerated", c_uint64),

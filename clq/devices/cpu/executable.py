@@ -8,6 +8,7 @@ from itertools import chain, count
 from weakref import WeakMethod, WeakValueDictionary
 
 import trio
+from attrs import evolve
 
 from clq.compiler import printf
 from clq.compiler.abi import Facts
@@ -19,6 +20,7 @@ from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.history import Build, History
 from clq.devices.cpu.optimizer import Optimization
+from clq.devices.cpu.variants import covers
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.offload import in_thread
 from clq.errors import Error
@@ -40,6 +42,7 @@ class Variant:
             build.code,
             build.facts,
             entry=build.loaded.entry,
+            admits=build.loaded.admits,
             tolerated=encoding.address_of(self.tolerated),
             last_used=encoding.address_of(build.last_used),
             sample_ns=sample_ns,
@@ -108,7 +111,10 @@ class CpuExecutable(Executable):
                 del self._variants[address]
         if self._adopted is not self._history.builds:  # through another program
             self._adopt()
-        facts = self._facts_of(ctypes.string_at(note.block, self._block_bytes))
+        block = ctypes.string_at(note.block, self._block_bytes)
+        facts = evolve(self._facts_of(block), admitted=True)
+        if not all(build.admits(block) for build in self._adopted if covers(build.facts, facts)):
+            facts = evolve(facts, admitted=False)
         wanted = self._history.observe(facts, note.sampled_ns)
         return None if wanted is None else self._optimization(wanted, is_awaited=bool(note.is_running))
 

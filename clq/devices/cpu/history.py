@@ -1,5 +1,6 @@
 """What has been learnt of a kernel's source and options. It outlives programs and processes."""
 
+import ctypes
 import os
 import pickle
 import threading
@@ -19,6 +20,7 @@ from clq.system import cache
 
 MAX_BUILDS = 8  # of one kernel, beside the quick one
 _MAX_KERNELS = 256  # whose builds stay loaded when no program has them. The others' come from disk again.
+_Precondition = ctypes.PYFUNCTYPE(ctypes.c_uint32, ctypes.c_char_p)
 
 
 class Build:
@@ -28,8 +30,12 @@ class Build:
         from clq.devices.cpu.loader import LoadedCode
 
         self.code, self.facts = code, facts
-        self.loaded = LoadedCode(code.object_file)
+        self.loaded = LoadedCode(code.object_file, has_precondition=code.has_precondition)
         self.last_used = array("Q", [time.monotonic_ns()])  # The ring writes it.
+
+    def admits(self, block: bytes) -> bool:
+        """Of a launch for which its other facts hold."""
+        return not self.loaded.admits or bool(_Precondition(self.loaded.admits)(block))
 
 
 class History:

@@ -11,7 +11,7 @@ from collections import deque
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
-from clq.compiler.cpu.code import ENTRY, IMPORTS
+from clq.compiler.cpu.code import ADMITS, ENTRY, IMPORTS
 from clq.devices.cpu import library
 from clq.errors import Error
 from clq.system import fork, memory
@@ -44,7 +44,7 @@ _unused: deque[tuple[llvm.ResourceTracker, _Engine]] = deque()
 class LoadedCode:
     """Machine code, which stays at `entry` until nothing refers to this. The next load then unloads it."""
 
-    def __init__(self, object_file: bytes) -> None:
+    def __init__(self, object_file: bytes, *, has_precondition: bool) -> None:
         native = library.load()
         with fork.postponed(), _lock:
             while _unused:
@@ -53,6 +53,8 @@ class LoadedCode:
             builder = llvm.JITLibraryBuilder().add_object_img(object_file).add_current_process()
             for name in IMPORTS:
                 builder.import_symbol(name, ctypes.cast(getattr(native, name), ctypes.c_void_p).value)
+            if has_precondition:
+                builder.export_symbol(ADMITS)
             engine = _current_engine()
             engine.links += 1
             try:
@@ -60,6 +62,7 @@ class LoadedCode:
             except RuntimeError as error:
                 raise _not_loaded(str(error)) from None
             self.entry: int = tracker[ENTRY]
+            self.admits: int = tracker[ADMITS] if has_precondition else 0
         weakref.finalize(self, _unused.append, (tracker, engine)).atexit = False
 
 

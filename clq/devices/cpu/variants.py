@@ -7,10 +7,14 @@ The ring shows the host samples of the launches whose variant does not know all 
   general variant knows no size or scalar at all.
 - Time on a general variant calls for a specialized one, if one shape takes much of that time or if more
   words have stayed the same of late. Each such build doubles the time that the next must wait for.
+
+A general variant has a precondition in the place of most checks, until a launch fails to pass one.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
+
+from attrs import evolve
 
 from clq.compiler import abi
 from clq.compiler.abi import Facts
@@ -25,7 +29,8 @@ _MAX_DOUBLINGS, _MIN_SAMPLES = 5, 4
 
 def covers(wide: Facts, narrow: Facts) -> bool:
     """Whether a variant for `wide` serves every launch that one for `narrow` does."""
-    return wide.disjoint <= narrow.disjoint and set(narrow.words).issuperset(wide.words)
+    asks_no_more = wide.disjoint <= narrow.disjoint and wide.admitted <= narrow.admitted
+    return asks_no_more and set(narrow.words).issuperset(wide.words)
 
 
 class _Window:
@@ -59,7 +64,7 @@ class Tuner:
         return len(facts.words) == len(self._offsets)
 
     def for_any_size(self, facts: Facts) -> Facts:
-        return Facts(tuple(filter(self._outlasts_sizes, facts.words)), facts.disjoint)
+        return evolve(facts, words=tuple(filter(self._outlasts_sizes, facts.words)))
 
     def serving(self, facts: Facts) -> list[Facts]:
         """The variants, built or only planned, that serve such launches."""
@@ -77,6 +82,9 @@ class Tuner:
             return None
         choice = self._refine(facts, ns) if serving else self._leave_quick(facts, ns, self._invariant)
         if choice is not None:
+            choice = evolve(
+                choice, example=facts.words if choice.admitted and not self.is_exact(choice) else ()
+            )
             self.plan(choice)
         return choice
 
@@ -102,7 +110,9 @@ class Tuner:
         ((commonest, times),) = window.shapes.most_common(1)
         if not self._planned and 4 * times >= 3 * window.shapes.total():
             return commonest
-        if all(map(self.is_exact, self._planned)):
+        if all(map(self.is_exact, self._planned)) or any(
+            each.words == invariant.words for each in self._planned
+        ):
             return invariant
         if sum(all(map(self._outlasts_sizes, each.words)) for each in self._planned) >= _MAX_SIZELESS:
             return Facts()
@@ -131,10 +141,11 @@ class Tuner:
         return choice
 
 
-def _common(shapes: Iterable[Facts]) -> Facts:
+def _common(shapes: Collection[Facts]) -> Facts:
     first, *others = shapes
     shared = set(first.words).intersection(*(each.words for each in others))
-    return Facts(tuple(sorted(shared)), first.disjoint and all(each.disjoint for each in others))
+    disjoint, admitted = all(each.disjoint for each in shapes), all(each.admitted for each in shapes)
+    return Facts(tuple(sorted(shared)), disjoint, admitted)
 
 
 def _fact_offsets(signature: Signature) -> list[int]:

@@ -165,7 +165,10 @@ ON_SIGNED |= {"llvm.smin": min, "llvm.smax": max, "sext": int}
 
 
 def interpret(function, words, max_blocks):
-    """The buffers at the end and the accesses that were outside, or None if it has not ended in time."""
+    """The buffers at the end and the accesses that were outside, or None if it has not ended in time.
+
+    Of a function with a result, that instead.
+    """
     values, memory, strays = {}, {}, set()
 
     def of(value):
@@ -174,7 +177,7 @@ def interpret(function, words, max_blocks):
     def access(instr):
         target, offset = instr.args[0], of(instr.args[1])
         is_buffer = target.space is Space.BUFFER
-        if offset >= (SIZES[target.position] if is_buffer else target.size):
+        if offset >= (words[target.position + 8] if is_buffer else target.size):
             assert instr.attr.checked, "an access without a check is outside"
             strays.add((instr.op, target.position, offset))
             return 0
@@ -201,6 +204,8 @@ def interpret(function, words, max_blocks):
         for instr in block.instrs:
             result = compute(instr)
             values[instr] = None if instr.type == "void" else result % (1 << bits(instr.type))
+        if not block.succs and block.operands:
+            return of(block.operands[0])
         if not block.succs:
             return {place: value for place, value in memory.items() if place[0] in SIZES}, strays
         block, pred = block.succs[len(block.succs) == 2 and not of(block.operands[0])], block

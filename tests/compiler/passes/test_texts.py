@@ -23,6 +23,8 @@ FILES = {path.stem: path for path in sorted(Path(__file__).with_name("texts").gl
 PASSES = vars(pipeline) | {"swap_xz": swap_xz, "unroll_row_walks": unroll_row_walks}
 PASSES |= {each.__name__: each for each in (flatten_groups, lower_sub_group_ids, peel_full_iterations)}
 ARGUMENTS = {"expand_copies": {"wait_for_objects": False}, "unroll_row_walks": {"axis": 0, "width": 4}}
+# Of 64 work-items, a buffer of 256 bytes, and an int that is 64.
+ARGUMENTS["assume_precondition"] = {"example": {0: 64, 8: 1, 16: 1, 112: 256, 120: 256, 128: 64}}
 # These leave what they cannot reach to `simplify`, and their texts are far shorter without it.
 SIMPLIFIED = {"unroll", "version_loops", "unroll_row_walks"}
 

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from itertools import cycle, islice
 
+import attrs
 import numpy as np
 import pytest
 import trio
@@ -84,7 +85,20 @@ def test_a_new_size_falls_back_on_a_variant_for_any_size_and_then_gets_its_own()
 def test_a_kernel_leaves_its_quick_build_for_good_after_a_few_changes():
     changes = [(2,), (3,), (3, 1), (3, 1, 8), (3, 1, 8, False), (4, 2, 4, False), (5, 3, 2)]
     built = builds(shape(*each) for each in changes for _ in range(10))
-    assert len(built) == 5 and built[-1] == Facts()
+    assert len(built) == 5 and built[-1] == without(shape(2, disjoint=False), *SIZES, N, abi.LOCAL_SIZE)
+    offsets = [
+        Facts(tuple((at, 5 if at == 48 + 8 * axis else word) for at, word in shape(9).words))
+        for axis in range(3)
+    ]
+    built = builds(each for each in [*(shape(*each) for each in changes), *offsets] for _ in range(10))
+    assert len(built) == 6 and built[-1] == Facts()
+
+
+def test_a_launch_that_fails_the_precondition_gets_a_variant_without_one():
+    samples = [attrs.evolve(shape(2 + n % 50), admitted=n < 100) for n in range(1000)]
+    first, plain = builds(samples)
+    assert first.admitted and first.example == samples[9].words
+    assert plain == without(shape(2), *SIZES) and not plain.example
 
 
 def test_ever_new_shapes_are_built_ever_more_seldom():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from attrs import evolve
 
 from clq.compiler.cpu.analysis.divergence import Analysis
-from clq.compiler.cpu.code import ENTRY, CpuTarget
+from clq.compiler.cpu.code import ADMITS, ENTRY, CpuTarget
 from clq.compiler.cpu.lowering import subnormals
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.dont_care import zero_dont_cares
@@ -19,7 +19,7 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.wide import calls as wide_calls
 from clq.compiler.cpu.wide.blocks import WIDE_SUFFIX
 from clq.compiler.cpu.wide.widener import Widener
-from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.kernel import PRECONDITION, Kernel
 from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import TRUE, Block, Function, Value, vector_type
 from clq.compiler.lowering import linkage
@@ -60,6 +60,10 @@ class CpuModule:
             *self._callees([self._body, *subroutines]),
             *self.chunk.slow.definitions(self._target),
         ]
+        if test := self._kernel.functions.get(PRECONDITION):
+            admits = self._scalar_copy(evolve(self._kernel, function=test, functions={}, subroutines={}))
+            admits.name, admits.params = ADMITS, [LAUNCH]
+            pieces.append(print_function(_finished(self._kernel, admits), "", "#0"))
         attributes = _ATTRIBUTES
         if self._kernel.options.flush_subnormals:
             pieces.append(subnormals.flushing_entry(self._target))

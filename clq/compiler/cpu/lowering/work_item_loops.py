@@ -13,8 +13,9 @@ from clq.compiler.cpu.lowering.scheduler import Scheduler
 from clq.compiler.cpu.lowering.storage import aligned
 from clq.compiler.cpu.lowering.turns import Turns
 from clq.compiler.ir.geometry import linear
-from clq.compiler.ir.kernel import object_size
+from clq.compiler.ir.kernel import PRECONDITION, object_size
 from clq.compiler.ir.memory import Space
+from clq.compiler.ir.operations import SMALL_INDEX
 from clq.compiler.ir.values import TRUE, Block, Const, Literal, Value, const
 
 FIRST, END = Literal("i64", "%first"), Literal("i64", "%end")
@@ -31,7 +32,8 @@ class WorkItemLoops:
     def __init__(self, chunk: Chunk, emit_chunk: Callable[[Chunk], None]) -> None:
         self._chunk, self._emit_chunk = chunk, emit_chunk
         self._build, self._plan = chunk.build, chunk.plan
-        self._global = [self._size(abi.GLOBAL_SIZE + 8 * axis, (1 << 63) - 1) for axis in range(3)]
+        most = SMALL_INDEX if PRECONDITION in chunk.kernel.functions else (1 << 63) - 1
+        self._global = [self._size(abi.GLOBAL_SIZE + 8 * axis, most) for axis in range(3)]
         self._local = [self._size(abi.LOCAL_SIZE + 8 * axis, 1 << 16) for axis in range(3)]
 
     def _size(self, offset: int, most: int) -> Value:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from math import inf
 
 from clq.compiler.cpu.lowering.builder import split_constant
+from clq.compiler.cpu.target import has_fast_masks
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.lanes import Lane, Strided
 from clq.compiler.cpu.wide.windows import Windows
@@ -74,7 +76,11 @@ class StridedBatch:
         inside = first.inside(build.binary("add", self._root, low), high - low + size_of(first.type))
         # Once all lanes are known to be inside, a load needs no mask.
         tests = any(member.checked for member in self._members) or inside is TRUE
-        tests |= first.loads and not (known or first.target.trusted) and self._windows(first.mask).cost > 2
+        tests |= (
+            first.loads
+            and not (known or first.target.trusted)
+            and (not self._masks_fast() or self._windows(first.mask).cost > 2)
+        )
         mask = TRUE if first.loads and tests and not known else first.mask
         condition = build.binary("and", guard, inside if tests else TRUE)
         is_small = isinstance(first.size, Const) and first.size.value <= _SMALL_BYTES
@@ -86,6 +92,11 @@ class StridedBatch:
             self._each, PackAccess.checked_gather if often_fails else PackAccess.via_slow_path
         )
         return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
+
+    def _masks_fast(self) -> bool:
+        return has_fast_masks(
+            self._first.chunk.target, size_of(self._words.type), stores=not self._first.loads
+        )
 
     def _windows(self, mask: Lane) -> Windows:
         return Windows(
@@ -122,9 +133,12 @@ class StridedBatch:
 
         if (
             lanes.constants(mask)
-            or first.chunk.plan.is_quick
-            or (full := self._windows(TRUE)).cost + 4 >= min(windows.cost, by_gather)
+            or first.chunk.plan.is_huge
+            or (first.chunk.plan.is_quick and self._masks_fast())
         ):
+            return store(windows)
+        full = self._windows(TRUE)
+        if full.cost + 4 >= min(windows.cost if self._masks_fast() else inf, by_gather):
             return store(windows)
         return self._build.either(lanes.all(mask), lambda: store(full), lambda: store(windows))
 

@@ -14,6 +14,7 @@ from attrs import frozen
 from clq.compiler.analysis import intervals
 from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided, is_varying
+from clq.compiler.ir.operations import SMALL_INDEX
 from clq.compiler.ir.values import FALSE, TRUE, Const, Value, bits, const, is_integer
 
 _FAR = 1 << 30  # a clamp to this is against overflow, and no ordinary index meets it
@@ -38,7 +39,9 @@ def keep_stride(lanes: Lanes, op: str, type: str, args: Sequence[Lane], attr: An
         result = _select(lanes, args[0], *views)
         views = [view for view in views if result and view.deltas == result.deltas]
     elif op in ("trunc", "sext", "zext"):
-        result = _resize(build, op, type, views[0])
+        result = (_extend_small(build, type, views[0]) if attr else None) or _resize(
+            build, op, type, views[0]
+        )
     else:
         result = _RULES[op](build, op, type, *views) if op in _RULES else None
     if result is None or result.guard is FALSE:
@@ -146,6 +149,14 @@ def _resize(build: CodeBuilder, op: str, type: str, a: Strided) -> _Result:
     return _Result(
         build.cast(op, a.base, type), a.deltas, guard, speculative=bits(a.type) < 32 or op == "zext"
     )
+
+
+def _extend_small(build: CodeBuilder, type: str, a: Strided) -> _Result | None:
+    """A lane that is on is within SMALL_INDEX of zero, so none near it wraps. If none is on, none matters."""
+    root, start = split_constant(a.base)
+    if max(map(abs, (start, *a.deltas))) > SMALL_INDEX // 4:
+        return None
+    return _Result(build.binary("add", build.cast("sext", root, type), start), a.deltas)
 
 
 def _clamp(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _Result | None:

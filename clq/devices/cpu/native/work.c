@@ -38,10 +38,13 @@ void clq_set_variant(struct kernel *kernel, int index, struct variant *variant) 
 static bool serves(const struct variant *variant, const struct kernel *kernel, const void *block) {
     for (uint64_t i = 0; i < variant->fact_count; i++)
         if (word(block, variant->facts[i].offset) != variant->facts[i].value) return false;
-    return !variant->needs_disjoint || clq_disjoint(kernel, block);
+    if (variant->needs_disjoint && !clq_disjoint(kernel, block)) return false;
+    return !variant->admits || variant->admits(block);
 }
 
-static uint64_t rank(const struct variant *variant) { return variant->fact_count + variant->needs_disjoint; }
+static uint64_t rank(const struct variant *variant) {
+    return 2 * (variant->fact_count + variant->needs_disjoint) + !!variant->admits;
+}
 
 // Chosen only when the launch starts, so that launches already in the ring gain from a new variant.
 struct variant *best_variant(const struct work *work) {
