@@ -10,6 +10,7 @@ _FUNCTIONS = {
     "clq_find_object": (py_object, c_void_p, c_int),
     "clq_references": (c_uint, c_void_p),
     "clq_retain": (None, c_void_p),
+    "clq_release": (c_int, c_void_p),
     "clq_give_arguments": (None, c_void_p, c_void_p),
     "clq_set_shared_argument": (None, c_void_p, c_size_t, c_void_p, c_size_t),
     "clq_device_type": (c_uint64,),

@@ -28,12 +28,12 @@ class Type(IntEnum):
     EVENT = auto()
     MEMORY = auto()  # a buffer or an image
     DEVICE_OR_NULL = auto()
-    LAUNCHED = auto()  # a kernel, its slots, and the objects among its arguments
+    LAUNCHED = auto()  # a kernel, the slots of its launch, and the objects among its arguments
     # The rest.
     UINT = auto()
     INT = auto()
     WORD = auto()  # a size, a 64-bit number or a pointer
-    WAITS = auto()  # a count and a list, as a tuple of events
+    WAITS = auto()  # a count and a list, as a tuple of the graph's events; all are of the queue's context
     SIZES = auto()  # a launch's dimensions, offset, global and local size, as the bytes of `struct sizes`
     INFO = auto()  # a query's name, size, value and size_ret; the bytes that it returns are remembered
     EVENT_OUT = auto()  # whether an event is wanted, which the function then returns
@@ -121,7 +121,7 @@ _TABLE = """
 1.1 clSetEventCallback event int word word
 1.1 clCreateSubBuffer buffer word uint word error_out
 1.1 clSetMemObjectDestructorCallback memory word word
-1.1 clCreateUserEvent context error_out
+1.1 clCreateUserEvent context error_out via make_event
 1.1 clSetUserEventStatus event int
 1.1 clEnqueueReadBufferRect queue buffer uint word word word word word word word word waits event_out
 1.1 clEnqueueWriteBufferRect queue buffer uint word word word word word word word word waits event_out

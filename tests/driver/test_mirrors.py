@@ -37,7 +37,15 @@ def test_each_function_takes_what_c_passes_on():
     counts = {Type.PLATFORM: 0, Type.ERROR_OUT: 0, Type.LAUNCHED: 3, Type.INFO: 4}
     functions = host.api_functions()
     for entry in ENTRIES:
-        if entry.handler in ("forward", "query", "clean_up", "allocate", "set_argument", "list_devices"):
+        if entry.handler in (
+            "make_event",
+            "forward",
+            "query",
+            "clean_up",
+            "allocate",
+            "set_argument",
+            "list_devices",
+        ):
             parameters = signature(functions.pop(entry.name)).parameters.values()
             if all(each.kind is not Parameter.VAR_POSITIONAL for each in parameters):
                 assert len(parameters) == sum(counts.get(each, 1) for each in entry.parameters), entry.name

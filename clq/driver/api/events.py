@@ -6,14 +6,14 @@ from clq.driver.api import queries
 from clq.driver.api.pointers import invalid, read_list, require
 from clq.driver.api.queries import Queries, handle, sint, uint, word
 from clq.driver.state.context import Context
-from clq.driver.state.event import Event, UserEvent, Waits, wait_for
+from clq.driver.state.event import Event, UserEvent, wait_for
 from clq.driver.state.queue import PROFILING
 from clq.errors import Error, ErrorCode
 from clq.events.event import COMPLETE, RUNNING, SUBMITTED
 
 
-def read_events(count: int, pointer: int) -> Waits:
-    events = tuple(map(Event.at, read_list(pointer, count, "event_list")))
+def read_events(count: int, pointer: int) -> list[Event]:
+    events = list(map(Event.at, read_list(pointer, count, "event_list")))
     if not events:
         raise invalid("event_list is empty")
     return events

@@ -12,6 +12,7 @@ from clq.driver.state.sampler import Sampler
 from clq.driver.state.shared import SharedView
 from clq.errors import Error, ErrorCode
 from clq.events.command import Command
+from clq.memory.storage import Access
 
 # `struct sizes` of native/calls.c: the dimensions; whether the offset, the global and the local size are
 # given; and those three.
@@ -49,24 +50,29 @@ def _launch(queue: Queue, kernel: Kernel, slots: bytes | None, objects: Objects,
     header = kernel.headers.get(sizes) or _header(kernel, sizes)
     if slots is None:
         raise _missing_argument(kernel)
-    layout, filled, accesses = kernel.layout, bytearray(slots), []
-    for (slot, writes), given in zip(layout.objects, objects):  # noqa: B905, since `strict` is slow
-        if given is not None:
-            filled[slot] = given.slot
-            if access := given.write if writes else given.read:
-                accesses.append(access)
-    local_bytes = 0
-    if layout.locals:
-        _check_local_memory(kernel, local_bytes := layout.place_locals(filled))
-    launcher = kernel.launcher
-    if kernel.context.may_displace and any(displacements := _displacements(kernel, slots, objects)):
+    launcher, local_bytes = kernel.launcher, 0
+    if kernel.layout.locals:
+        slots, local_bytes = kernel.layout.place_locals(slots)
+        _check_local_memory(kernel, local_bytes)
+    if queue.context.may_displace and any(displacements := _displacements(kernel, objects)):
         launcher = kernel.displaced_launcher
-        filled += displacements
-    return holding(launcher.command(kernel.core, header, bytes(filled), accesses, local_bytes), objects)
+        slots += displacements
+    # The driver's queues take no order from the accesses.
+    accesses = _accesses(kernel, objects) if launcher.needs_accesses else []
+    return holding(launcher.command(kernel.core, header, slots, accesses, local_bytes), objects)
 
 
-def _displacements(kernel: Kernel, slots: bytes, objects: Objects) -> bytes:
-    """How far into shared virtual memory each pointer is. C leaves that in the slot, unless it is a view."""
+def _accesses(kernel: Kernel, objects: Objects) -> list[Access]:
+    return [
+        access
+        for writes, given in zip(kernel.layout.writes, objects, strict=True)
+        if given and (access := given.write if writes else given.read)
+    ]
+
+
+def _displacements(kernel: Kernel, objects: Objects) -> bytes:
+    """How far into shared virtual memory each pointer is. C stores that in the slot, unless it is a view."""
+    slots = kernel.layout.stored_slots(kernel.memory)
     return b"".join(
         given.start.to_bytes(8, "little")
         if isinstance(given := objects[index], SharedView)

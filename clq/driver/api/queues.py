@@ -65,8 +65,11 @@ def clEnqueueBarrier(queue: Queue) -> None:
     clEnqueueBarrierWithWaitList(queue, (), False)
 
 
-def clEnqueueWaitForEvents(queue: Queue, count: int, events: int) -> None:
-    clEnqueueBarrierWithWaitList(queue, read_events(count, events), False)
+def clEnqueueWaitForEvents(queue: Queue, count: int, pointer: int) -> None:
+    events = read_events(count, pointer)
+    if any(event.context is not queue.context for event in events):
+        raise Error(ErrorCode.INVALID_CONTEXT, "event_list has an event of another context")
+    clEnqueueBarrierWithWaitList(queue, tuple(event.core for event in events), False)
 
 
 def _not_on_device(_: Queue) -> bytes:

@@ -59,7 +59,7 @@ word set_argument(struct entry *entry, const word *args) {
     return SUCCESS;
 }
 
-// Shared virtual memory, which Python has judged. Until a launch, the slot holds how far into it the pointer is.
+// Shared virtual memory, which Python has judged. The stored slot holds how far into it the pointer is.
 EXPORT void clq_set_shared_argument(struct handle *kernel, size_t index, struct handle *memory, size_t displacement) {
     struct argument *argument = &kernel->arguments->each[index];
     memcpy(slots_of(kernel->arguments) + argument->offset, &displacement, sizeof displacement);
@@ -68,20 +68,35 @@ EXPORT void clq_set_shared_argument(struct handle *kernel, size_t index, struct 
     argument->state = SET;
 }
 
-// For a launch. `slots` is None if an argument is missing; those of objects are left for Python to fill.
+static void copy_slot(char *slots, const struct argument *argument) {
+    object *slot = py.PyObject_GetAttr(argument->handle->object, py.slot_name);
+    char *data;
+    ptrdiff_t size;
+    py.PyBytes_AsStringAndSize(slot, &data, &size);
+    memcpy(slots + argument->offset, data, size);
+    py.Py_DecRef(slot);
+}
+
+// For a launch. `slots` is None if an argument is missing. Python has yet to place the __local ones.
 void capture_arguments(struct handle *kernel, object **slots, object **objects) {
     struct arguments *arguments = kernel->arguments;
-    bool is_whole = true;
     *objects = py.PyTuple_New(arguments->object_count);
-    for (uint32_t i = 0, taken = 0; *objects && i < arguments->count; i++) {
+    *slots = py.PyBytes_FromStringAndSize(NULL, arguments->slot_bytes);
+    if (!*objects || !*slots) return;
+    char *filled;
+    ptrdiff_t size;
+    py.PyBytes_AsStringAndSize(*slots, &filled, &size);
+    memcpy(filled, slots_of(arguments), size);
+    bool is_whole = true;
+    for (uint32_t i = 0, taken = 0; i < arguments->count; i++) {
         struct argument *argument = &arguments->each[i];
         struct handle *handle = argument->handle;
         if (handle && (handle->type == END || handle->serial != argument->serial))
             argument->state = RELEASED, argument->handle = handle = NULL;
         is_whole &= argument->state == SET;
+        if (handle) copy_slot(filled, argument);
         if (argument->kind >= POINTER)
             py.PyTuple_SetItem(*objects, taken++, new_reference(handle ? handle->object : py.none));
     }
-    *slots = is_whole ? py.PyBytes_FromStringAndSize(slots_of(arguments), arguments->slot_bytes)
-                      : new_reference(py.none);
+    if (!is_whole) py.Py_DecRef(*slots), *slots = new_reference(py.none);
 }

@@ -14,7 +14,7 @@ struct call {
     enum status status;
     struct handle **event_out;
     int32_t *status_out;
-    bool returns_pointer, returns_address, is_query;
+    bool returns_pointer, returns_address, returns_event, is_query;
 };
 
 // Read by ../api/launches.py.
@@ -56,14 +56,20 @@ static bool add_handle(struct call *call, word address, enum type type) {
     return true;
 }
 
+// Of a call that takes or makes events. Its first argument is a queue, or else the context itself.
+static const struct handle *context_of(const struct call *call) {
+    const struct handle *first = (const struct handle *)call->args[0];
+    return first->type == CONTEXT ? first : first->context;
+}
+
 static bool add_waits(struct call *call, size_t count, const word *list) {
     if (!count != !list) return refuse(WAITS, 0);
     object *events = py.PyTuple_New(count);
     add(call, events);
     for (size_t i = 0; events && i < count; i++) {
         struct handle *event = find_handle(list[i], EVENT);
-        if (!event) return refuse(WAITS, list[i]);
-        py.PyTuple_SetItem(events, i, new_reference(event->object));
+        if (!event || event->context != context_of(call)) return refuse(WAITS, list[i]);
+        py.PyTuple_SetItem(events, i, py.PyObject_GetAttr(event->object, py.core_name));
     }
     return true;
 }
@@ -122,6 +128,21 @@ static struct handle *hand_over(object *made) {
     return handle;
 }
 
+static struct handle *hand_over_event(struct call *call, object *made) {
+    struct handle *handle = clq_new_handle(made, EVENT, context_of(call));
+    object *address = handle ? py.PyLong_FromSize_t((word)handle) : NULL;
+    if (!address) {
+        py.PyErr_Clear();
+        if (handle) retain_locked(handle), clq_release(handle);
+        call->status = OUT_OF_HOST_MEMORY;
+        return NULL;
+    }
+    py.PyObject_SetAttr(made, py.handle_name, address);
+    py.Py_DecRef(address);
+    retain_locked(handle);
+    return handle;
+}
+
 static bool has_events(const struct entry *entry) {
     const enum type *type = entry->parameters;
     while (*type && *type != EVENT_OUT) type++;
@@ -132,10 +153,12 @@ static void take_result(struct call *call, object *result) {
     if (call->returns_pointer && has_events(call->entry)) { // a map, which returns its address and its event
         call->result = py.PyLong_AsSize_t(py.PyTuple_GetItem(result, 0));
         result = py.PyTuple_GetItem(result, 1);
+    } else if (call->returns_event) {
+        call->result = (word)hand_over_event(call, result);
     } else if (call->returns_pointer) {
         call->result = call->returns_address ? py.PyLong_AsSize_t(result) : (word)hand_over(result);
     }
-    if (call->event_out) *call->event_out = hand_over(result);
+    if (call->event_out) *call->event_out = hand_over_event(call, result);
     if (call->is_query && result != py.none) remember(call->entry, call->args, result);
 }
 
@@ -196,6 +219,9 @@ word succeed(struct entry *entry, const word *args) {
     if (type == PLATFORM) return is_platform(args[0]) ? SUCCESS : INVALID_PLATFORM;
     return type == END || has_ended() || find_handle(args[0], type) ? SUCCESS : forward(entry, args);
 }
+
+// For the call that returns an event.
+word make_event(struct entry *entry, const word *args) { return complete(&(struct call){entry, args, .returns_event = true}); }
 
 // For the call that returns an address, and has no status.
 word allocate(struct entry *entry, const word *args) {

@@ -34,7 +34,8 @@ struct entry {
 };
 
 // What a host holds of an object. Its memory is never freed, so a stale handle can be told, and is safe in a
-// loader too. The object owns its handle; the handle keeps the object alive while the host has references.
+// loader too. An object owns its handle, except for an event, whose handle ends with its last reference.
+// The handle keeps the object alive while the host has references.
 struct handle {
     void *const *dispatch;
     _Atomic(enum type) type; // END while it is free
@@ -51,14 +52,16 @@ extern void *const dispatch_table[];
 
 // Each takes the calls that ../entries.py sends to it.
 typedef word handler(struct entry *entry, const word *args);
-handler forward, clean_up, succeed, allocate; // calls.c
+handler forward, clean_up, succeed, make_event, allocate; // calls.c
 handler retain, release, query;                  // handles.c
 handler set_argument;                            // arguments.c
 handler list_platforms, describe_platform, list_devices, find_function; // platform.c
 
 // handles.c
 struct handle *find_handle(word address, enum type type); // NULL unless it is a live one of this type
+struct handle *clq_new_handle(object *owner, enum type type, const struct handle *context);
 void retain_locked(struct handle *handle);
+int clq_release(struct handle *handle);
 void remember(struct entry *entry, const word *args, object *bytes);
 bool give_answer(const void *data, size_t size, word room, word value, word size_out);
 
@@ -111,6 +114,7 @@ void leave_python(struct visit visit);
     F(object *, PyRun_StringFlags, const char *, int, object *, object *, void *)                          \
     F(object *, PyObject_Type, object *)                                                                   \
     F(object *, PyObject_GetAttr, object *, object *)                                                      \
+    F(int, PyObject_SetAttr, object *, object *, object *)                                                 \
     F(object *, PyObject_CallObject, object *, object *)                                                   \
     F(object *, PyObject_CallFunction, object *, const char *, ...)                                        \
     F(object *, PyObject_Vectorcall, object *, object *const *, size_t, object *)                          \
@@ -131,7 +135,7 @@ extern struct python {
     PYTHON_FUNCTIONS(DECLARE)
 #undef DECLARE
     object *none;
-    object *handle_name;      // "handle"
+    object *handle_name, *core_name, *slot_name; // of attributes
     object *failed, *refused; // see ../host.py
 } py;
 

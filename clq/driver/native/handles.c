@@ -104,13 +104,23 @@ word retain(struct entry *entry, const word *args) {
     return handle ? SUCCESS : forward(entry, args);
 }
 
+// False if it had no references.
+EXPORT int clq_release(struct handle *handle) {
+    if (!handle->references) return false;
+    if (--handle->references) return true;
+    object *owner = handle->object;
+    if (handle->type == EVENT) clq_free_handle(handle);
+    py.Py_DecRef(owner);
+    return true;
+}
+
 word release(struct entry *entry, const word *args) {
     struct handle *handle = find_handle(args[0], entry->parameters[0]);
     if (has_ended() || (handle && count_unlocked(handle, -1))) return SUCCESS;
     bool is_held = false;
     if (handle) {
         struct visit visit = enter_python();
-        if ((is_held = handle->references) && !--handle->references) py.Py_DecRef(handle->object);
+        is_held = clq_release(handle);
         leave_python(visit);
     }
     return is_held ? SUCCESS : forward(entry, args);

@@ -209,6 +209,8 @@ static void run_script(void) {
 EXPORT void clq_started(object *failed, object *refused, object *stop_all) {
     if (state != USABLE) return; // Two threads of a Python host may both run the script.
     py.handle_name = py.PyUnicode_InternFromString("handle");
+    py.core_name = py.PyUnicode_InternFromString("core");
+    py.slot_name = py.PyUnicode_InternFromString("slot");
     py.failed = new_reference(failed), py.refused = new_reference(refused), stop = new_reference(stop_all);
     pthread_key_create(&kept_state, drop_state);
     state = STARTED;

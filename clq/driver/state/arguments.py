@@ -27,21 +27,16 @@ class Layout:
     def __init__(self, signature: Signature) -> None:
         offsets = [offset - abi.HEADER.size for offset in abi.slot_offsets(signature)]
         placed = list(zip(signature.parameters, offsets, offsets[1:], strict=False))
-        # Of the parameters that take a handle: the slot, and whether the kernel writes the memory.
-        self.objects = [
-            (slice(start, stop), parameter.writable)
-            for parameter, start, stop in placed
-            if parameter.kind not in (Kind.VALUE, Kind.LOCAL)
-        ]
         handles = [(each, start) for each, start, _ in placed if each.kind not in (Kind.VALUE, Kind.LOCAL)]
-        # Of those that take a buffer: the index among `objects`, and the slot.
+        self.writes = [each.writable for each, _ in handles]
+        # Of those that take a buffer: the index among those that take a handle, and the slot.
         self.pointers = [
             (index, start)
             for index, (each, start) in enumerate(handles)
             if each.kind in (Kind.GLOBAL, Kind.CONSTANT)
         ]
         self.locals = [start for parameter, start, _ in placed if parameter.kind is Kind.LOCAL]
-        self._head = HEAD.pack(len(placed), len(self.objects), offsets[-1])
+        self._head = HEAD.pack(len(placed), len(handles), offsets[-1])
         self._head += b"".join(_describe(parameter, start) for parameter, start, _ in placed)
         self._slot_bytes = offsets[-1]
 
@@ -55,15 +50,18 @@ class Layout:
         """Of the __local arguments that have been set."""
         return sum(abi.LOCAL.unpack_from(memory, len(self._head) + start)[1] for start in self.locals)
 
-    def place_locals(self, slots: bytearray) -> int:
-        """Gives each __local argument its offset, and returns the bytes that they take."""
-        end = 0
+    def stored_slots(self, memory: ctypes.Array[ctypes.c_char]) -> bytes:
+        return memory.raw[len(self._head) :]
+
+    def place_locals(self, captured: bytes) -> tuple[bytes, int]:
+        """The slots with each __local argument's offset, and the bytes that those take."""
+        slots, end = bytearray(captured), 0
         for start in self.locals:
             offset = -(-end // abi.LOCAL_ALIGNMENT) * abi.LOCAL_ALIGNMENT
             size = abi.LOCAL.unpack_from(slots, start)[1]
             abi.LOCAL.pack_into(slots, start, offset % (1 << 64), size)  # Too many are refused later.
             end = offset + size
-        return end
+        return bytes(slots), end
 
 
 def _describe(parameter: Parameter, start: int) -> bytes:

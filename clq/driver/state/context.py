@@ -6,10 +6,10 @@ from threading import RLock
 from clq.driver.entries import Type
 from clq.driver.state import callbacks, runtime
 from clq.driver.state.device import Device
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 
 
-class Context(Object):
+class Context(HandleOwner):
     """A name for a set of objects that may be used together. All contexts share the process's one graph."""
 
     __slots__ = (

@@ -4,7 +4,7 @@ from enum import IntFlag
 
 from clq.devices import specs
 from clq.driver.entries import Type
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 from clq.errors import Error, ErrorCode
 from clq.system import fork
 
@@ -24,7 +24,7 @@ class Sharing(IntFlag):
     ATOMICS = 8
 
 
-class Device(Object):
+class Device(HandleOwner):
     """What $CLQ_DEVICE names. It lasts as long as the process."""
 
     __slots__ = ("core", "max_allocation", "sharing")

@@ -36,7 +36,10 @@ class CommandType:
 
 
 class Event(Object):
-    """A handle to one of the graph's events. A command gets one only if the host asks for it."""
+    """One of the graph's events. A command gets one only if the host asks for it.
+
+    No other object needs it, so C makes its handle when the host gets it, and frees that at the last release.
+    """
 
     __slots__ = ("command_type", "context", "core", "queue")
     type = Type.EVENT
@@ -44,7 +47,6 @@ class Event(Object):
 
     def __init__(self, context: Context, queue: Queue | None, command_type: int, core: clq.Event) -> None:
         self.context, self.queue, self.command_type, self.core = context, queue, command_type, core
-        Object.__init__(self, None)
 
     @property
     def status(self) -> int:
@@ -61,8 +63,10 @@ class Event(Object):
         """The graph announces only an event's end, so one for an earlier status may come as late as that."""
 
         def notify() -> None:
-            callbacks.EVENT_CALLBACK(callback)(self.handle, min(self.status, 0) or status, user_data)
+            callbacks.EVENT_CALLBACK(callback)(handle, min(self.status, 0) or status, user_data)
+            binding.library.clq_release(handle)
 
+        handle = self.retained()
         if self.status <= status:
             callbacks.soon(notify)
         else:
@@ -94,10 +98,10 @@ class UserEvent(Event):
             self.core.fail(RuntimeError(f"clSetUserEventStatus({status})"))
 
 
-Waits: TypeAlias = tuple[Event, ...]
+Waits: TypeAlias = tuple[clq.Event, ...]
 
 
-def wait_for(events: Waits) -> None:
+def wait_for(events: Sequence[Event]) -> None:
     if awaited := [event.core for event in events if status_of(event.core) != COMPLETE]:
         runtime = events[0].context.runtime
         runtime.run(settle(runtime.scheduler, awaited))

@@ -11,12 +11,12 @@ from clq.driver.binding import binding
 from clq.driver.entries import Type
 from clq.driver.state.arguments import Layout
 from clq.driver.state.context import Context
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner, Object
 from clq.driver.state.program import Program
 from clq.queue.commands.launch import Launcher, launcher_for
 
 
-class Kernel(Object):
+class Kernel(HandleOwner):
     """One kernel of a built program, with its arguments. Nothing that it can be asked generates its code."""
 
     type = Type.KERNEL

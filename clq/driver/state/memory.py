@@ -16,7 +16,7 @@ from clq.devices.work import HostMemory
 from clq.driver.entries import Type
 from clq.driver.state import callbacks
 from clq.driver.state.context import Context
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 from clq.events.loop.on_threads import call
 from clq.memory.storage import Access, Storage
 from clq.queue.commands.transfers import Region
@@ -77,7 +77,7 @@ class Mapping(NamedTuple):
     writes: bool
 
 
-class Memory(Object):
+class Memory(HandleOwner):
     """`size` bytes of a storage, from `start`. Its commands keep it alive, and it keeps its parent."""
 
     __slots__ = (

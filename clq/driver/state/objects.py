@@ -28,28 +28,12 @@ _HANDLES = {
 
 
 class Object:
-    """An object of the C API, which owns its handle.
-
-    The host's references count as one of Python's. So an object lasts for as long as the host or another
-    object needs it, as the specification asks, provided that objects form no cycles.
-    """
+    """An object of the C API. The host's references to its handle count as one of Python's."""
 
     __slots__ = ("__weakref__", "handle")
     type: ClassVar[Type]
     context: Context | None
-
-    def __init__(self, context: Context | None) -> None:
-        handle = binding.library.clq_new_handle(self, self.type, context and context.handle)
-        if not handle:
-            raise MemoryError
-        self.handle: int = handle
-
-    def __del__(self) -> None:
-        # A module's names may be gone when Python ends, and an object whose making failed has no handle.
-        try:
-            binding.library.clq_free_handle(self.handle)
-        except AttributeError:
-            return
+    handle: int
 
     @classmethod
     def at(cls, address: int) -> Self:
@@ -78,8 +62,29 @@ class Object:
         return self.handle
 
 
+class HandleOwner(Object):
+    """Its handle lasts for as long as the host or another object needs it, if objects form no cycles."""
+
+    __slots__ = ()
+
+    def __init__(self, context: Context | None) -> None:
+        handle = binding.library.clq_new_handle(self, self.type, context and context.handle)
+        if not handle:
+            raise MemoryError
+        self.handle = handle
+
+    def __del__(self) -> None:
+        # A module's names may be gone when Python ends, and an object whose making failed has no handle.
+        try:
+            binding.library.clq_free_handle(self.handle)
+        except AttributeError:
+            return
+
+
 def bad_handle(type: Type, address: int) -> Error:
     if type is Type.WAITS:
+        if binding.library.clq_find_object(address, Type.EVENT):
+            return Error(ErrorCode.INVALID_CONTEXT, "the wait list has an event of another context")
         problem = _describe_mistake("event", address) if address else "it has NULL in it, or a wrong count"
         return Error(ErrorCode.INVALID_EVENT_WAIT_LIST, f"the wait list is not valid: {problem}")
     noun, code = _HANDLES[type]

@@ -22,7 +22,7 @@ from clq.compiler.frontend.source import line_directive
 from clq.driver import reports, settings
 from clq.driver.entries import Type
 from clq.driver.state.context import Context
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 from clq.errors import BuildError, Error, ErrorCode
 from clq.program import BuildStatus
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 
 
-class Program(Object):
+class Program(HandleOwner):
     """Unlike a clq.Program, it gets its options with each build. So each build makes a new one of those.
 
     A build runs the front end, which finds every error. Code is generated when a kernel is launched.

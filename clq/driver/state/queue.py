@@ -1,13 +1,12 @@
 """Command queues."""
 
-from collections.abc import Sequence
 from weakref import ref
 
 import clq
 from clq.driver.entries import Type
 from clq.driver.state.context import Context
 from clq.driver.state.event import Event, Waits, describe, settle, until_done
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 from clq.errors import Error, ErrorCode
 from clq.events import finishing
 from clq.events.backpressure import admit, admitted_task
@@ -19,7 +18,7 @@ from clq.queue.core import CommandQueue
 OUT_OF_ORDER, PROFILING = 1, 2
 
 
-class Queue(Object):
+class Queue(HandleOwner):
     """Its commands are submitted at once, so there is nothing to flush, and they go on after its release."""
 
     __slots__ = ("_core", "_runtime", "context", "flags", "properties", "runner")
@@ -36,10 +35,9 @@ class Queue(Object):
         self, command: Command, type: int, waits: Waits, wanted: bool, blocking: int = 0
     ) -> Event | None:
         """Returns its event if that is `wanted`."""
-        wait_for = self._events_of(waits) if waits else ()
-        event = None if blocking else call(self._commit_if_admitted, command, wait_for)
+        event = None if blocking else call(self._commit_if_admitted, command, waits)
         if event is None:
-            event = self._runtime.run(self._commit(command, wait_for, blocking))
+            event = self._runtime.run(self._commit(command, waits, blocking))
         return Event(self.context, self, type, event) if wanted else None
 
     def finish(self) -> None:
@@ -59,19 +57,13 @@ class Queue(Object):
         self._core = CommandQueue(self.runner, order, FailurePolicy.REPORTED)
         self._runtime.listeners[self._core] = ref(self.context)
 
-    def _events_of(self, waits: Waits) -> Sequence[clq.Event]:
-        events = [event.core for event in waits if event.context is self.context]
-        if len(events) < len(waits):
-            raise Error(ErrorCode.INVALID_CONTEXT, "the wait list has an event of another context")
-        return events
+    def _commit_if_admitted(self, command: Command, waits: Waits) -> clq.Event | None:
+        return self._core.commit(command, waits) if admitted_task(self._core, command) else None
 
-    def _commit_if_admitted(self, command: Command, wait_for: Sequence[clq.Event]) -> clq.Event | None:
-        return self._core.commit(command, wait_for) if admitted_task(self._core, command) else None
-
-    async def _commit(self, command: Command, wait_for: Sequence[clq.Event], blocking: int) -> clq.Event:
+    async def _commit(self, command: Command, waits: Waits, blocking: int) -> clq.Event:
         if not admitted_task(self._core, command):
-            await admit(self._core, command, wait_for)
-        event = self._core.commit(command, wait_for)
+            await admit(self._core, command, waits)
+        event = self._core.commit(command, waits)
         if blocking:
             await settle(self._runtime.scheduler, [event])
         return event

@@ -2,14 +2,14 @@
 
 from clq.driver.entries import Type
 from clq.driver.state.context import Context
-from clq.driver.state.objects import Object
+from clq.driver.state.objects import HandleOwner
 from clq.memory import image
 
 ADDRESSING_MODES = dict(enumerate(("none", "clamp_to_edge", "clamp", "repeat", "mirrored_repeat"), 0x1130))
 FILTER_MODES = dict(enumerate(("nearest", "linear"), 0x1140))
 
 
-class Sampler(Object):
+class Sampler(HandleOwner):
     __slots__ = ("addressing", "context", "filter", "normalized", "properties", "slot")
     type = Type.SAMPLER
     context: Context

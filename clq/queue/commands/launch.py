@@ -51,6 +51,7 @@ class Launcher:
         self._sizes: tuple[Any, Any, Any, bytes | None] = (object(), None, None, None)  # and their header
         self.executable: Executable | None = None
         self._latest: work.Launch | None = None  # None until it is built, and if launches have more to check
+        self.needs_accesses = True  # for more than a queue's order and the race check
         self._unforeseen_writes: list[int] = []  # the slots of const pointers that the code writes through
         self.trailer: TrailerPacker | None = None  # if its pointers escape
         self._build: BuildStep[None] | None = None
@@ -150,6 +151,7 @@ class Launcher:
         has_more_to_do = self._unforeseen_writes or self.trailer
         if executable.local_bytes <= self.runner.device.local_mem_size and not has_more_to_do:
             self._latest = work.Launch(executable, block)
+            self.needs_accesses = bool(self.runner.context.placement)
 
 
 class PendingLaunch(Command):

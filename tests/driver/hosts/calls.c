@@ -37,6 +37,10 @@ static void lifetimes(void) {
     handle its_queue = MADE(clCreateCommandQueue(own, device, 0, &code));
     OK(clSetContextDestructorCallback(own, on_destroyed, &gone));
     EXPECT(-34, clEnqueueFillBuffer(its_queue, new_buffer(4), "x", 1, 0, 4, NO_EVENTS));
+    handle of_another = MADE(clCreateUserEvent(context, &code));
+    EXPECT(-34, clEnqueueMarkerWithWaitList(its_queue, 1, &of_another, NULL));
+    OK(clReleaseEvent(of_another));
+    EXPECT(-58, clReleaseEvent(of_another));
     OK(clReleaseContext(own));
     OK(clRetainContext(ASK(handle, clGetCommandQueueInfo, its_queue, 0x1090)));
     OK(clReleaseCommandQueue(its_queue));
@@ -130,6 +134,19 @@ static void headers(void) {
     EXPECT(3, result_of(MADE(clLinkProgram(context, 0, NULL, NULL, 2, parts, NULL, NULL, &code)), "k"));
 }
 
+static void ask_status(handle event, int status, void *data) { on_event(event, status_of(event), data); }
+
+static void a_callback_keeps_its_released_event(void) {
+    handle gate = MADE(clCreateUserEvent(context, &code)), marker;
+    int heard = 1;
+    OK(clEnqueueMarkerWithWaitList(queue, 1, &gate, &marker));
+    OK(clSetEventCallback(marker, 0, ask_status, &heard));
+    OK(clReleaseEvent(marker));
+    OK(clSetUserEventStatus(gate, 0));
+    sem_wait(&called);
+    EXPECT(0, heard);
+}
+
 static void events(void) {
     handle timed = MADE(clCreateCommandQueue(context, device, OUT_OF_ORDER | PROFILING, &code));
     handle gate = MADE(clCreateUserEvent(context, &code)), buffer = new_buffer(4), held, free;
@@ -162,5 +179,5 @@ int main(void) {
     set_up();
     probes();
     fputs("probed\n", stderr);
-    bad_handles(), lifetimes(), arguments(), memory(), headers(), events();
+    bad_handles(), lifetimes(), arguments(), memory(), headers(), events(), a_callback_keeps_its_released_event();
 }
