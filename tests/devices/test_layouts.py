@@ -9,6 +9,9 @@ import pytest
 import clq
 from clq.compiler import abi, faults
 from clq.compiler.cpu.code import STACK_BYTES
+from clq.compiler.cpu.lowering import turns
+from clq.compiler.cpu.lowering.slow_path import Task
+from clq.compiler.ir.memory import Awaited
 from clq.devices.cpu import backend, encoding, library
 from clq.devices.work import Rounds
 from tests.devices.layouts import assert_in_c, constant_checks, struct_checks
@@ -84,6 +87,18 @@ def test_the_ring():
 
 def test_the_workers_stacks_hold_a_kernels_frame_and_their_own():
     assert_in_c(CPU / "workers.c", constant_checks(STACK_BYTES=STACK_BYTES + (1 << 20)))
+
+
+def test_the_reasons_to_wait():
+    kinds = {"BUSY": Awaited.WORK, "IDLE": Awaited.FLAG, "BARRIER": Awaited.GROUPS}
+    checks = constant_checks(
+        **{name: turns._KINDS[awaited] for name, awaited in kinds.items()},
+        WAIT=Task.WAIT,
+        WAIT_KIND_SHIFT=turns._KIND_SHIFT,
+        WAIT_HAS_ENDED=turns._HAS_ENDED,
+        WAIT_IS_ROUND=turns._IS_ROUND,
+    )
+    assert_in_c(CPU / "checks.c", checks)
 
 
 def test_the_functions_of_python():
