@@ -220,6 +220,21 @@ def test_a_lock_that_a_subroutine_takes(build):
     assert run(build, KEEP + source, ints(2), size=N) == [0, N]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("build", ["quick", "eager"])
+def test_groups_that_meet_in_a_subroutine(build):
+    source = """KEEP void meet(global int *count) {
+        atomic_inc(count);
+        while (atomic_add(count, 0) < get_num_groups(0)) {}
+    }
+    kernel void k(global int *o) {
+        if (get_local_id(0) == 0) meet(o);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+        o[1 + get_global_id(0)] = atomic_add(o, 0);
+    }"""
+    assert run(build, KEEP + source, ints(25), size=24, local=4) == [6] * 25
+
+
 @everywhere
 def test_printf(build, capfd):
     source = """KEEP void say(constant char *word, int x) { printf("%s %d\\n", word, x); }

@@ -53,7 +53,7 @@ class Gpu:
         self._stopped = Block()
         self._environment: Value = ENVIRONMENT  # starts with the count of polls
         # If part of a group left, the rest would go on with stale local memory. That is safe only if checked.
-        self._may_stop = kernel.options.checked or not _has_barriers(kernel.whole or kernel)
+        self._may_stop = kernel.options.checked or not kernel.of_whole(_has_barriers)
 
     def enter(self) -> None:
         """The kernel's prologue."""

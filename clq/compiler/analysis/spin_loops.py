@@ -80,13 +80,7 @@ class Spins:
 
     @cached_property
     def _signalling(self) -> set[str]:
-        """The subroutines that may see what another work-item has done."""
-        found: set[str] = set()
-        for name, function in reversed(self.kernel.subroutines.items()):
-            instrs = list(function.instructions())
-            if any(_signals(instrs)) or any(each.op == "invoke" and each.attr in found for each in instrs):
-                found.add(name)
-        return found
+        return self.kernel.of_whole(_signalling_subroutines)
 
     def is_released(self, signal: Value) -> bool:
         """Whether it takes something that another place gives back, as with a lock."""
@@ -315,6 +309,16 @@ class _Polling:
                 found.add(value)
                 pending += () if value in self._carried else operands_of(value)
         return found
+
+
+def _signalling_subroutines(kernel: Kernel) -> set[str]:
+    """Those that may see what another work-item has done."""
+    found: set[str] = set()
+    for name, function in reversed(kernel.subroutines.items()):
+        instrs = list(function.instructions())
+        if any(_signals(instrs)) or any(each.op == "invoke" and each.attr in found for each in instrs):
+            found.add(name)
+    return found
 
 
 def _instrs(loop: Loop) -> list[Instr]:

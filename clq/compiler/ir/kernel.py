@@ -1,6 +1,7 @@
 """A kernel in the IR."""
 
 from collections.abc import Callable, Iterator, Set
+from typing import Any, TypeVar, cast
 
 from attrs import Factory, define, evolve
 
@@ -25,6 +26,8 @@ from clq.compiler.ir.values import Block, Function, Instr, Value, const, size_of
 from clq.compiler.pointers import PointerUse
 from clq.compiler.request import CodeOptions
 from clq.compiler.signature import Kind, Signature
+
+T = TypeVar("T")
 
 OWN_IDS = frozenset({"global_index", "local_id", "sub_group_local_id"})  # neighbours differ in these
 IDS = OWN_IDS | {"group_id", "sub_group_id"}
@@ -58,7 +61,7 @@ class Kernel:
     settings: Settings = Factory(Settings)
     fuel: Fuel = Factory(Fuel)
     whole: "Kernel | None" = None  # of which this is a view
-    _written_by_all: frozenset[MemoryObject] = frozenset()  # in a view
+    _facts: dict[object, Any] = Factory(dict)  # of the whole, which one round of views shares
     _sites: dict[Site, int] = Factory(dict)
     _blamed: dict[int, ObjectInfo] = Factory(dict)
 
@@ -68,9 +71,17 @@ class Kernel:
     def views(self) -> Iterator["Kernel"]:
         """The kernel itself, and then one with each subroutine as its `function`, callers first."""
         yield self
-        written = frozenset(self.written() if self.subroutines and self.stage is Stage.NEUTRAL else ())
+        facts: dict[object, Any] = {}
         for function in list(self.subroutines.values()):
-            yield evolve(self, function=function, whole=self, written_by_all=written)
+            yield evolve(self, function=function, whole=self, facts=facts)
+
+    def of_whole(self, find: Callable[["Kernel"], T]) -> T:
+        """A fact that optimizing cannot make unsafe. Finding it for each view would take quadratic time."""
+        if self.whole is None:
+            return find(self)
+        if find not in self._facts:
+            self._facts[find] = find(self.whole)
+        return cast(T, self._facts[find])
 
     def bodies(self) -> list[Function]:
         """Its function and its subroutines. A view has only its function."""
@@ -104,8 +115,7 @@ class Kernel:
 
     def written(self) -> set[MemoryObject]:
         """By any function, in a view too."""
-        writes = (instr for instr in self.instructions() if instr.op in ("store", "atomic"))
-        return {*map(target_of, writes), *self._written_by_all}
+        return self.of_whole(_written)
 
     def is_named(self, target: MemoryObject) -> bool:
         """Whether a pointer to it, in memory, is found through the launch's table."""
@@ -143,6 +153,10 @@ class Kernel:
 
     def sites(self) -> Sites:
         return Sites(self.signature.name, tuple(self._sites), self._blamed, self.xz_swapped)
+
+
+def _written(kernel: Kernel) -> set[MemoryObject]:
+    return {target_of(instr) for instr in kernel.instructions() if instr.op in ("store", "atomic")}
 
 
 def _info(target: MemoryObject) -> ObjectInfo:

@@ -95,7 +95,8 @@ def _calls(function: Function, kernel: Kernel) -> Iterator[Problem]:
     """The rules of `invoke` and `result`, and those that a subroutine's own code must keep."""
     subroutines = kernel.subroutines
     is_subroutine = function.name in subroutines
-    callable_ = set(list(subroutines)[list(subroutines).index(function.name) + 1 if is_subroutine else 0 :])
+    names = list(subroutines)
+    callable_ = set(names[names.index(function.name) + 1 :] if is_subroutine else names)
     for block in function.blocks if subroutines or kernel.uses("invoke", "result") else ():
         if is_subroutine and not block.succs and [each.type for each in block.operands] != function.results:
             yield block, "does not return the subroutine's results"

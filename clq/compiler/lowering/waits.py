@@ -12,7 +12,7 @@ def mark_waits(spins: Spins) -> None:
     kernel, loops = spins.kernel, spins.loops.all()
     waits = {loop: wait for loop in loops if (wait := spins.wait(loop))}
     if all(wait.awaited is Awaited.LOCK for wait in waits.values()) and not (
-        kernel.whole and kernel.whole.uses("wait")
+        kernel.whole and (waits or any(map(spins.look, loops))) and kernel.whole.uses("wait")
     ):
         return
     for loop in loops:
