@@ -201,6 +201,7 @@ def test_votes_and_ballots(way, lanes):
         f"sub_group_ballot_exclusive_scan({ballot})": lambda x, _: exclusive(np.cumsum(x > 0), 0),
         "sub_group_ballot_find_msb(sub_group_ballot(1))": lambda _, lanes: lanes[-1],
         "as_long(get_sub_group_le_mask().xy)": lambda _, lanes: [bits(np.arange(each + 1)) for each in lanes],
+        "sub_group_ballot_bit_count((uint4)-1)": lambda *_: lanes,  # also in a smaller sub-group
         "sub_group_elect()": lambda _, lanes: lanes == lanes[0],
         "sub_group_broadcast_first(x)": lambda x, _: x[0],
         "sub_group_non_uniform_all(x > -95)": lambda x, _: (x > -95).all(),

@@ -80,7 +80,7 @@ for name, result in {
 }.items():
     define(
         f"uint sub_group_ballot_{name}(uint4 value)",
-        f"ulong bits = BITS(value) & LOWEST(get_sub_group_size()); return {result};",
+        f"ulong bits = BITS(value) & LOWEST(SIZE); return {result};",
     )
 for name, lanes in {
     "eq": "1UL << LANE",
