@@ -25,6 +25,27 @@ def pyopencl_host(python_host):
     return lambda *scripts, **options: python_host(START + "".join(map(dedent, scripts)), **options)
 
 
+@pytest.mark.parametrize("options", ["", pytest.param("-clq-eager", marks=pytest.mark.slow)])
+def test_a_read_before_a_sub_buffer_is_reported_and_finds_its_parent(pyopencl_host, options):
+    output, errors = pyopencl_host(
+        '''
+        import pytest
+        k = kernel("""kernel void k(global int *o, global int *x, int to) {
+            int i = get_global_id(0);
+            o[i] = x[-1] + x[i - 33] + x[-1 - i * i] + vload2(0, x - 1).y; x[to] = x[to];
+        }""")
+        whole, o = buffer(np.arange(1, 65, dtype="i4")), buffer(np.zeros(9, "i4"))
+        k(queue, (9,), None, o, whole.get_sub_region(128, 64), np.int32(0))
+        print(*read(o, np.empty(9, "i4")))
+        with pytest.raises(cl.RuntimeError):
+            k(queue, (1,), None, o, whole.get_sub_region(128, 64), np.int32(-1)).wait()
+    ''',
+        CLQ_OPTIONS=options,
+    )
+    assert list(map(int, output.split())) == [32 + i + max(32 - i * i, 0) + 33 for i in range(9)]
+    assert re.search(r"warning: .*read out of bounds: index -1 ", errors)
+
+
 def test_mistakes_get_their_sentences_and_the_program_goes_on(pyopencl_host):
     output, errors = pyopencl_host("""
         import pyopencl.array, pytest

@@ -147,7 +147,9 @@ class Buffer(Memory):
 
     @classmethod
     def part_of(cls, parent: Buffer, flags: int, start: int, size: int) -> Buffer:
-        return cls(parent.context, flags, parent.storage, parent.start + start, size, parent, [])
+        part = cls(parent.context, flags, parent.storage, parent.start + start, size, parent, [])
+        part.slot = abi.SUB_BUFFER.pack(*abi.POINTER.unpack(part.slot), start)
+        return part
 
 
 def storage_for(context: Context, flags: int, size: int, pointer: int) -> Storage:
