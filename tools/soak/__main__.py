@@ -35,7 +35,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9), help="of the first kernel")
     parser.add_argument("--csmith", action="store_true", help="take csmith's programs as the kernels")
     parser.add_argument(
-        "--fast", action="store_true", help="3 kernels in 4 skip LLVM's machine optimizations"
+        "--fast", action="store_true", help="6 kernels in 7 skip LLVM's machine optimizations"
     )
     parser.add_argument("--failures", type=int, default=5, help="stop after this many (default: 5)")
     parser.add_argument("--shrink", type=float, default=120, help="seconds for each failure (default: 120)")
@@ -110,7 +110,7 @@ def trials(
 ) -> Iterator[tuple[int, Case, Failed | None]]:
     def make(seed: int) -> Case:
         case = (csmith.random_case if options.csmith else random_case)(seed)
-        return evolve(case, build=evolve(case.build, fast_codegen=options.fast and seed % 4 != 1))
+        return evolve(case, build=evolve(case.build, fast_codegen=options.fast and seed % 7 != 1))
 
     seeds = count(options.seed)
     most = 1 if options.csmith else _BATCH  # A pointer from memory may point to any variable of its program.

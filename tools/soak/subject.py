@@ -23,6 +23,7 @@ from clq.compiler.cpu.code import CpuCode, CpuTarget
 from clq.compiler.cpu.generate import warm_up
 from clq.compiler.frontend import Unit, compile_source
 from clq.compiler.request import CodegenRequest
+from clq.devices import specs
 from clq.devices.cpu import encoding, history, library
 from clq.devices.cpu.device import CpuDevice
 from clq.devices.cpu.executable import CpuExecutable, Variant
@@ -123,7 +124,7 @@ class _Device(CpuDevice):
 
     @classmethod
     def of(cls, case: Case) -> "_Device":
-        cpu = clq.get_devices()[0]
+        cpu = specs.from_spec("cpu")
         fields = {each.alias: getattr(cpu, each.name) for each in attrs.fields(CpuDevice) if each.init}
         return cls(**fields | {"width": case.build.width, "compute_units": case.build.threads}, case=case)
 

@@ -105,6 +105,21 @@ def _access(f: Function, place: Place) -> str:
     return f"{guard}{target} {'=' if is_real(type) else rng.choice(['=', '=', '=', '+='])} {value};"
 
 
+@shape(2)
+def overwrites(f: Function, control: Control) -> str | None:
+    """One work-item of each column stores to a field again and again. Rows share some of the values."""
+    if len(f.program.size) != 2 or f.program.size[1] == 1:
+        return None
+    (w, h), fields = f.program.size, f.rng.choice([2, 2, 3])
+    region, values = f.program.region("int", w * fields), ["y", "y + 100", "x", "-1", "n"]
+    stores = (
+        mark("access", f"{region}[x * {fields} + {f.rng.randrange(2)}] = {f.rng.choice(values)};\n")
+        for _ in range(f.rng.randint(3, 5))
+    )
+    f.program.budget -= 4
+    return f"if (small[x] % {h} == y) {{\n{''.join(stores)}}}"
+
+
 @shape(1.5)
 def neighbouring_loads(f: Function, control: Control) -> str:
     """Fields of a record, or the points of a stencil."""
