@@ -119,11 +119,13 @@ void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t la
         if (is_in_parent(frame, site, start, span)) memcpy(frame->data, base + start, span);
         else memset(frame->data, 0, span);
     }
-    for (; lanes; lanes &= lanes - 1) {
+    if (site->task == CHECK) lanes &= -lanes;
+    for (bool is_recorded = false; lanes; lanes &= lanes - 1) {  // a site has one record, so the first lane's
         int lane = __builtin_ctz(lanes);
         uint64_t offset = offset_of(frame, site, start, lane);
         bool inside = span <= limit && offset <= limit - span;
-        if (!inside) record(frame, site, site->number, offset, x, lane);
+        if (!inside && !is_recorded) record(frame, site, site->number, offset, x, lane);
+        is_recorded |= !inside;
         inside = inside || is_in_parent(frame, site, offset, span);
         for (uint64_t element = 0; site->task != CHECK && element < site->count; element++) {
             uint64_t place = offset + element * size, granule = site->granule;
