@@ -47,8 +47,9 @@ _NATIVE_UNARY = (
     "recip",
 )
 _NATIVE_BINARY = ("powr", "divide")
-# The specification does not relax rsqrt's bound, which the native form misses on some CPUs.
-_RELAXED = {*_NATIVE_UNARY, *_NATIVE_BINARY} - {"rsqrt"}
+# The specification does not relax rsqrt's bound, which the native form misses on some CPUs. Nor does it let
+# a logarithm of zero or of a subnormal be wrong, and leaving those out is most of what the native ones save.
+_RELAXED = {*_NATIVE_UNARY, *_NATIVE_BINARY} - {"rsqrt", "log", "log2", "log10"}
 _INCLUDE = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 

@@ -89,6 +89,13 @@ def test_relaxed_pow_takes_negative_bases_and_zero():
     np.testing.assert_allclose(evaluate({"pow": Call("pow(x, y)", [x, y])}, RELAXED)["pow"], x**y, rtol=2e-6)
 
 
+def test_relaxed_logarithms_take_subnormals_and_zero():
+    x = np.float32([2.0**-136, 2.0**-149, 0])
+    calls = {name: Call(f"{name}(x)", [x]) for name in ("log", "log2", "log10")}
+    for name, got in evaluate(calls, RELAXED).items():
+        np.testing.assert_allclose(got, getattr(np, name)(x), rtol=3e-7)
+
+
 def test_relaxed_math_leaves_double_precise():
     x = np.linspace(0.1, 50, 1000)
     calls = {name: Call(f"{name}(x)", [x]) for name in ("exp", "log", "sin", "sqrt")}
