@@ -340,6 +340,11 @@ def test_the_text_form_keeps_subroutines():
 
 ENDLESS = {
     "calls without a loop": levels(60),
+    "short loops round a short function": """KEEP void f(global float *x) {
+        for (int i = 0; i < 2000; i++) *x = *x * 0.5f + i;
+    }
+    KEEP void g(global float *x) { for (int i = 0; i < 2000; i++) f(x); }
+    kernel void k(global float *x) { for (int i = 0; i < 2000; i++) { g(x); g(x); g(x); } }""",
     "a function that never returns": """KEEP float f(global float *x) { for (;;) *x += 1; }
     KEEP float g(global float *x) { return f(x) + f(x); }
     kernel void k(global float *x) { while (g(x) != -1) {} }""",

@@ -14,7 +14,8 @@ MAX_UNPOLLED = 50_000  # instructions of one work-item
 def insert_polls(kernel: Kernel) -> bool:
     """Every cycle gets a poll, but for a loop whose trips are bounded, with those of the loops inside it.
 
-    So does the start of a subroutine, since nested calls may run long without any loop.
+    Nested calls may run long without any loop, so a subroutine that calls others polls when it starts. One
+    that does not is short, but for its own polled loops.
 
     Assumes that the pure functions, which are the library's, end soon.
     """
@@ -31,6 +32,7 @@ def insert_polls(kernel: Kernel) -> bool:
             is_short = trips is not None and trips * once <= MAX_UNPOLLED
             if any(instr.op == "short" for instr in loop.header.instrs):
                 trips, is_short = MAX_UNPOLLED // once, True
+            is_short &= not any(instr.op == "invoke" for block in loop.blocks for instr in block.instrs)
             work[loop] = (trips or 1) * once if is_short else once
             polled += [] if is_short else loop.latches
         mark_waits(Spins(kernel, loops, lambda: ranges))
@@ -38,6 +40,6 @@ def insert_polls(kernel: Kernel) -> bool:
         block.instrs = [instr for instr in block.instrs if instr.op != "short"]
     for block in polled:
         block.instrs.append(Instr("poll", "void", ()))
-    if kernel.whole:
+    if nests := kernel.whole is not None and kernel.uses("invoke"):
         function.entry.instrs.insert(0, Instr("poll", "void", ()))
-    return bool(polled or kernel.whole)
+    return bool(polled) or nests

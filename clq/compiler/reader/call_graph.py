@@ -38,7 +38,9 @@ class CallGraph:
                 text = module.function_text(name)
                 callees = CALLEE.findall(text)
                 self._calls[name] = Counter(filter(module.functions.__contains__, callees))
-                self._builtins[name] = [each for each in callees if each not in module.functions]
+                self._builtins[name] = [
+                    each for each in callees if each not in module.functions and not each.startswith("llvm.")
+                ]
                 self._sizes[name] = text.count("\n  ") + _BUILTIN * len(self._builtins[name])
                 pending += self._calls[name]
         try:
