@@ -16,7 +16,7 @@ from benchmarks.builds import in_new_process
 from benchmarks.engines import Clq, timed, warm_up
 from benchmarks.launch import Launch
 
-SIZES, ROUNDS, HEAT_SECONDS = 50, 5, 3.0
+SIZES, ROUNDS, HEAT_SECONDS = 50, 5, 5.0
 M = 1 << 20
 
 

@@ -23,9 +23,13 @@ class Effort(IntEnum):
 
 
 @cache
-def _initialize() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+def _initialize(*, is_native: bool) -> None:
+    if is_native:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
 
 
 @contextmanager
@@ -47,7 +51,7 @@ def _options(target: CpuTarget, effort: Effort) -> Iterator[None]:
 
 @cache
 def _machine(triple: str, cpu: str, features: str, level: int) -> Any:
-    _initialize()
+    _initialize(is_native=triple == llvm.get_process_triple())
     target = llvm.Target.from_triple(triple)
     return target.create_target_machine(cpu, features, opt=level, reloc="pic", codemodel="small")
 

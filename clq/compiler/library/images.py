@@ -39,8 +39,12 @@ def _define(result: str, name: str, image: str, parameters: str, body: str, help
     OVERLOAD __attribute__((const)) int __clq_image_field({image} image, int field);
     __attribute__((const)) uint __clq_sampler_bits(sampler_t sampler);
     """
+    # Joined only when it is used: hundreds of copies of the helpers would delay every first build.
     family.define(
-        f"{result} {name}({image} image{parameters})", body, widths=SCALAR, header=primitives + helpers
+        f"{result} {name}({image} image{parameters})",
+        body,
+        widths=SCALAR,
+        header=lambda _: primitives + helpers,
     )
 
 
