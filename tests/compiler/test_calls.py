@@ -9,9 +9,11 @@ import pytest
 import clq
 import clq.blocking
 from clq.compiler import debugging
+from clq.compiler.bisect import find_culprit
 from clq.compiler.frontend import compile_source
 from clq.compiler.ir.parse import parse_kernel
 from clq.compiler.ir.text import format_kernel
+from clq.compiler.ir.verify import verify_kernel
 from clq.compiler.pipeline import prepare
 from tests.compiler.cpu.paths import ONE_AT_A_TIME
 from tests.compiler.everywhere import BUILDS, always_everywhere, everywhere, ints, run
@@ -366,3 +368,53 @@ async def test_cancelling(build, case):
         event.cancel()
         with pytest.raises(clq.Error, match=r"(?i)cancel"):
             await event
+
+
+BROKEN = {
+    "does not fit the subroutine's parameters": ("invoke i1 i32 1", "invoke i1 i64 1"),
+    "does not name a subroutine that comes after": (
+        "  return %x",
+        "  %again = invoke i1 %x ['f']\n  return %x",
+    ),
+    "is not a result of a call": ("%call [0]", "%call [1]"),
+    "uses a call instead of one of its results": ("result i32 %call [0]", "zext i32 %call"),
+    "does not return the subroutine's results": ("return %x", "return i64 0"),
+    "does not belong in a subroutine": ("  return %x", "  barrier\n  return %x"),
+}
+
+
+@pytest.mark.parametrize("problem", BROKEN)
+def test_the_verifier(problem):
+    text = """kernel 'k'
+    function 'k'() {
+    entry:
+      %call = invoke i1 i32 1 ['f']
+      %got = result i32 %call [0]
+      return
+    }
+    subroutine 'f'(i32 %x) -> (i32) {
+    entry:
+      return %x
+    }"""
+    assert verify_kernel(parse_kernel(text)) is None
+    assert problem in verify_kernel(parse_kernel(text.replace(*BROKEN[problem])))
+
+
+@pytest.mark.slow
+def test_bisecting_names_the_subroutine(monkeypatch):
+    """The culprit stands in for a miscompilation: it is the change that drops a parameter."""
+    source = "KEEP int f(int x, int y) { return x + y; } kernel void k(global int *o) { *o = f(*o, 2); }"
+    request = compile_source(KEEP + source).request("k")
+
+    def is_right(variables):
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            (callee,) = prepare(request, {}, fused=True, thorough=False).subroutines.values()
+        return len(callee.params) == 2
+
+    change = find_culprit(is_right)
+    assert (change.pass_name, change.what) == (
+        "propagate_arguments",
+        "finds a constant for a parameter in call.0.f",
+    )
