@@ -97,7 +97,7 @@ class Geometry:
             problem = f"local_size {local} exceeds the device's max_work_item_sizes {self._max_sizes}"
             raise self._error(ErrorCode.INVALID_WORK_ITEM_SIZE, problem)
         pairs = list(zip(_padded(size), _padded(local), strict=True))
-        if (required or self._signature.uniform_groups) and any(whole % part for whole, part in pairs):
+        if self._signature.uniform_groups and any(whole % part for whole, part in pairs):
             rounded = tuple(-(-whole // part) * part for whole, part in pairs)
             source = "reqd_work_group_size" if required else "local_size"
             problem = f"{source} {local} does not divide global_size {size}"
