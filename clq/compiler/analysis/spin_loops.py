@@ -12,7 +12,7 @@ from itertools import islice
 
 from clq.compiler.analysis.dependence import Dependence
 from clq.compiler.analysis.fields import field_offset
-from clq.compiler.analysis.ranges import Ranges
+from clq.compiler.analysis.ranges import Ranges, step_of
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import (
@@ -31,6 +31,9 @@ _CHOICES = ("phi", "select")
 _EXTREMES = ("min", "max", "umin", "umax", "fmin", "fmax")
 _NEUTRAL_OPERANDS = {"add": 0, "sub": 0, "or": 0, "xor": 0, "umax": 0, "max": 0, "and": -1, "umin": -1}
 _COMPARISONS = ("icmp", "fcmp")
+_CASTS = ("sext", "zext", "trunc")
+_WRAPS = ("urem", "srem", "and", "xor")
+_SCRAMBLES = ("mul", "lshr", "call", "result", *ACCESSES)  # what a hash is made with
 _MAX_WAYS = 64
 _MAX_STATE = 256  # phis and cells of a loop that only waits
 
@@ -157,7 +160,7 @@ class _Polling:
         if self._dependence.decide_exit([each for each in self.signals if spins.is_released(each)]):
             return True  # a lock, even if each try is for another, or if it gives up in the end
         exits = (source.operands[0] for source, _ in loop.exits() if source in always)
-        if spins.ranges().trips(loop) or any(map(self._is_count, exits)):
+        if (spins.ranges().trips(loop) or any(map(self._is_count, exits))) and not self._is_timeout():
             return False
         self.signals = [each for each in self.signals if self._may_change(each) and not self._is_data(each)]
         return self._dependence.decide_exit(self.signals, self._asks_anew)
@@ -219,11 +222,53 @@ class _Polling:
         """A comparison of something that differs with each trip, such as the next slot of a hash table."""
         if not isinstance(node, Value) or node.op not in _COMPARISONS:
             return False
+        signals = self._slice([node]).intersection(self.signals)
+        if any(map(self._goes_round, signals)):
+            return False
         if node in self._moving:
             return True
-        signals = self._slice([node]).intersection(self.signals)
         places = self._slice(each.args[1] for each in signals if each.op != "invoke")
         return self._one_advances([phi for phi in self._loop.header.phis if phi in places])
+
+    def _goes_round(self, signal: Value) -> bool:
+        """Whether it reads a few places in turn. A probe wraps too, but inserts or starts at a hash."""
+        if signal.op == "invoke" or target_of(signal) in self._written_in_loop:
+            return False
+        loop, address = self._loop, self._slice([signal.args[1]])
+        counters = address & self._carried
+        phis = [phi for phi in loop.header.phis if phi in counters]
+        steps = self._slice(phi.incoming[loop.latches[0]] for phi in phis)
+        if steps & self._carried != counters or any(each.op in _SCRAMBLES for each in steps):
+            return False
+        return not any(_is_hash(phi.incoming[loop.preheader]) for phi in phis) and any(
+            (each.op in _WRAPS and not counters.isdisjoint(self._slice([each])))
+            or (each.op == "sub" and each in steps and each.args[1] in counters)
+            for each in address | steps
+        )
+
+    @cached_property
+    def _written_in_loop(self) -> set[MemoryObject]:
+        return set(map(target_of, filter(is_write, self._dependence.values)))
+
+    def _is_timeout(self) -> bool:
+        """Whether the loop only asks again, and its count serves for nothing but to give up."""
+        values, counts = self._dependence.values, set[Value]()
+        if any(each.op in (*ACCESSES, "invoke") and each not in self.signals for each in values):
+            return False
+        for value in values:
+            if isinstance(value, Phi) and value in self._carried:
+                if step_of(value, self._loop):
+                    counts.add(value)
+                elif not self._is_flag(value):
+                    return False
+            elif value.type != "i1" and not counts.isdisjoint(operands_of(value)):
+                if value.op not in ("add", "phi", *_CASTS):
+                    return False
+                counts.add(value)
+        return all(
+            each.op != "invoke" and not is_write(each) and self._carried.isdisjoint(self._slice(each.args))
+            for each in self.signals
+        )
 
     def _is_count(self, condition: Value) -> bool:
         return condition in self._moving and self._slice([condition]).isdisjoint(self.signals)
@@ -273,7 +318,7 @@ class _Polling:
     def _is_step(self, phi: Phi, following: Value) -> bool:
         """Whether it is a new value that is computed from the last, whatever has been read."""
         sources = self._slice([following])
-        if following is phi or phi not in sources:
+        if phi not in sources or self._may_go_back(phi, following):
             return False
         signals = sources.intersection(self.signals)
         if any(each.op == "invoke" or phi not in self._slice(each.args[1:2]) for each in signals):
@@ -283,6 +328,22 @@ class _Polling:
             may_be_zero = step.op in _CHOICES or any(each.type == "i1" for each in step.args)
             return not may_be_zero and self._slice([step]).isdisjoint(signals)
         return True
+
+    def _may_go_back(self, phi: Phi, following: Value) -> bool:
+        """Whether a trip may undo its step or start afresh, as with `if (!x[j]) j--` before a `j++`."""
+        sums = [(following, 0)]
+        for value, added in islice(sums, _MAX_WAYS):
+            if (value is phi and not added) or value not in self._inside:
+                return True
+            if self._is_choice(value):
+                sums += [(arm, added) for arm in _arms(value).values()]
+            elif value.op in ("add", "sub"):
+                (rest, step), sign = value.args, 1 if value.op == "add" else -1
+                if isinstance(step, Const):
+                    sums.append((rest, added + sign * step.signed))
+                elif step.op in _CASTS and step.args[0].type == "i1":
+                    sums += [(rest, added), (rest, added + (sign if step.op == "zext" else -sign))]
+        return False
 
     def _is_choice(self, value: Value) -> bool:
         return value.op in _CHOICES and value in self._inside and value not in self._carried
@@ -338,6 +399,15 @@ def _arms(value: Value) -> dict[Hashable, Value]:
     return {(value.args[0], side): value.args[side] for side in (1, 2)} if value.op == "select" else {}
 
 
+def _is_hash(value: Value) -> bool:
+    sources = [value]
+    for each in islice(sources, _MAX_WAYS):
+        if each.op in _SCRAMBLES:
+            return True
+        sources += operands_of(each)
+    return False
+
+
 def _location(access: Value) -> tuple[Value, Value]:
     return access.args[0], access.args[1]
 
@@ -363,8 +433,10 @@ def _is_relaxation(instr: Value) -> bool:
 def _signals(instrs: list[Instr]) -> Iterator[Instr]:
     """The accesses that may see what another work-item has done."""
     atomics = Counter(_location(instr) for instr in instrs if instr.op == "atomic")
+    is_fenced = any(instr.op == "fence" for instr in instrs)  # which makes even a plain load read again
     for instr in instrs:
-        if (instr.op == "load" and not instr.attr.is_plain and target_of(instr).space in _SHARED) or (
+        is_fresh = instr.op == "load" and (is_fenced or not instr.attr.is_plain)
+        if (is_fresh and target_of(instr).space in _SHARED) or (
             instr.op == "atomic"
             and not _is_relaxation(instr)
             and (not _is_ticket(instr) or atomics[_location(instr)] > 1)

@@ -17,6 +17,8 @@ WAITS_FOR_NOBODY = {
     "double hashing": """uint s = i, step = y[i] | 1; bool done = false;
         while (!done) { int k = x[s & n]; if (k == i || !k && !atomic_cmpxchg(x + (s & n), 0, i)) done = true;
             s += step; }""",
+    "look-up": "uint s = i * 2654435761u % n; while (x[s] && x[s] != i) s = (s + 1) % n; x[s] = i;",
+    "counted search": "for (uint a = 0; a < n && !x[0]; a++) if (a * a % 77777 == i) { x[0] = 1; break; }",
     "cuckoo": "int key = i; while (key != -1) key = atomic_xchg(x + key * 31 % n, key);",
     "union-find": "int a = i; while (x[a] != a) a = x[a]; x[i] = a;",
     "list push": "int old; do { old = x[0]; y[i] = old; } while (atomic_cmpxchg(x, old, i) != old);",
@@ -58,6 +60,14 @@ MAY_SPIN = {
         None,
     ),
     "look back": ("int j = i - 1; while (j >= 0) { int s = x[j]; if (s == 2) break; j -= s; } x[i] = 2;", None),
+    "two flags in turn": ("int j = 0; while (!x[2 * i + j]) j ^= 1; x[2 * i + 3] = 1;", None),
+    "three flags in turn": ("for (int j = 0; !x[i + j % 3]; j++) {} x[i + 3] = 1;", None),
+    "round robin": ("int j = i; while (x[j] != i) j = (j + 1) % n; x[i] = i + 1;", None),
+    "starts afresh": ("for (int j = 0; j < i; j++) if (!x[j]) j = -1; x[i] = 1;", None),
+    "steps back": ("for (int j = 0; j < i; j++) if (!x[j]) j--; x[i] = 1;", None),
+    "timeout": ("int t = 0; while (!x[i] && ++t < 1000000) {} x[i + 1] = t;", None),
+    "counted wait": ("for (int t = 0; t < n; t++) if (x[i]) break; x[i + 1] = 1;", None),
+    "fenced": ("while (!y[i]) mem_fence(CLK_GLOBAL_MEM_FENCE); y[i + 1] = 1;", "groups"),
     "search": ("uint r = i; while (!x[0]) { r = r * 5 + 1; if (r == n) x[0] = 1; }", None),
     "counter": ("atomic_inc(x); while (atomic_add(x, 0) < n) {}", "groups"),
     "backing off": ("atomic_inc(x); for (int d = 1; x[0] < n; d *= 2) for (int a = 0; a < d; a++) y[i] = a;", "groups"),
