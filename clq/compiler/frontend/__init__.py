@@ -99,6 +99,10 @@ class Translation:
         if command != self._command:
             output = clang.run(command, self._text, stopper)
         output = self._hoist_locals(output, command, self._text, stopper)
+        if output.ir is not None and shadows.narrows_atomics(output.log):
+            text = shadows.wide_atomics() + self._text
+            widened = self._hoist_locals(clang.run(command, text, stopper), command, text, stopper)
+            output = output if widened.ir is None else widened  # A program may have those names for its own.
         try:
             return output, *self._diagnose(output)
         except BuildError as first:

@@ -53,6 +53,14 @@ _OF_CUDA = {
     "gridDim": "get_num_groups(axis)",
     "atomicAdd": "atomic_add, or atomic_fetch_add for a float",
     "atomicCAS": "atomic_cmpxchg",
+    "warpSize": "get_max_sub_group_size()",
+    "__syncwarp": "sub_group_barrier(CLK_LOCAL_MEM_FENCE)",
+    "__popc": "popcount",
+}
+_OF_CUDA |= {
+    f"__{name.replace('shuffle', 'shfl')}{suffix}": f"sub_group_{name}"
+    for name in ("shuffle", "shuffle_up", "shuffle_down", "shuffle_xor", "ballot", "any", "all")
+    for suffix in ("", "_sync")
 }
 _BY_NAME = {
     r"abs|abs_diff": "takes only integers; for floats use fabs",

@@ -1,7 +1,9 @@
 """Each hint names a change to the source, and the changed source builds."""
 
+import numpy as np
 import pytest
 
+import clq.blocking
 from clq.compiler.frontend import compile_source
 from clq.errors import BuildError
 
@@ -21,6 +23,7 @@ ARRAY = "void g(const int a[4]) {}"
         ("atomic_cmpxchg(u, 1UL, 2UL);", r"atom_cmpxchg \(cl_khr_int64_base", "atom_cmpxchg(u, 1UL, 2UL);"),
         ("atomic_max(u, 1UL);", r"atom_max \(cl_khr_int64_extended", "atom_max(u, 1UL);"),
         ("*i = abs(*f);", "for floats use fabs", "*i = fabs(*f);"),
+        ("*f = __shfl_xor(*f, 1);", "has sub_group_shuffle_xor", "*f = sub_group_shuffle_xor(*f, 1);"),
         ("*f = sinf(*f);", "leave out the f", "*f = sin(*f);"),
         ("arm_dot((char4)1, (char4)1);", "use dot and", "*i = dot((char4)1, (char4)1);"),
     ],
@@ -32,8 +35,20 @@ def test_the_function_to_use_instead(wrong, hint, right):
     assert compile_source(KERNEL.format(right), CL3).log == ""
 
 
-def test_a_32_bit_atomic_that_is_let_through_on_a_long():
-    assert "use atom_add" in compile_source(KERNEL.format("int n = max(1, atomic_add(u, 1));")).log
+def test_an_integer_atomic_that_is_let_through_on_a_float():
+    assert "use atomic_fetch_add" in compile_source(KERNEL.format("int n = max(1, atomic_add(f, 1));")).log
+
+
+@pytest.mark.parametrize("options", ["", "-w -cl-std=CL3.0"])
+def test_a_classic_atomic_on_a_long_has_all_its_bits(options):
+    source = """#define COUNT(p) atomic_add(p, 1)
+    kernel void k(global ulong *x) {
+        COUNT(x); x[1] = atomic_cmpxchg(x + 2, 0, 5); atomic_inc((global int *)x + 6);
+    }"""
+    with clq.blocking.open_context(["cpu"]) as ctx:
+        x, queue = ctx.buffer(np.array([2**32 - 1, 0, 2**32, 0], np.uint64)), ctx.queue()
+        queue.enqueue_nd_range(ctx.program(source, options=options).kernel("k"), 1, args=[x])
+        assert queue.read(x).tolist() == [2**32, 2**32, 2**32, 1]
 
 
 @pytest.mark.parametrize(
