@@ -65,6 +65,14 @@ SHAPES = {
         ),
         by_warp(np.cumsum),
     ),
+    "shifts": (
+        kernel(reduction("if (l < 32) for (int s = 5; s >= 0; s--) t[l] += t[l + (1 << s)];"), "local"),
+        total,
+    ),
+    "butterfly": (
+        kernel("for (int s = 16; s; s /= 2) t[l] = x += t[l ^ s]; out[i] = x;", "local"),
+        by_warp(np.sum),
+    ),
     "shuffle": (kernel("t[l] = 2 * x; out[i] = t[l ^ 31];"), by_warp(lambda x: 2 * x[::-1])),
     "plain shuffle": (kernel("t[l] = 2 * x; out[i] = t[l ^ 31];", "local"), by_warp(lambda x: 2 * x[::-1])),
     "plain broadcast": (
@@ -112,7 +120,7 @@ def test_shapes_in_groups_of_several_rows(way, shape):
 
 def is_in_step(source):
     source = source.replace("get_local_id(1) * get_local_size(0) + ", "")
-    return lower(compile_source(source).request("k"), host_target(8))[2].chunk == (32, 1, 1)
+    return lower(compile_source(source).request("k"), host_target(8))[2].chunk in ((32, 1, 1), (64, 1, 1))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -155,3 +163,45 @@ def test_the_holder_of_a_lock_does_not_wait_for_its_warp(way, take, give):
     body += f"{take} t[0] += x; {give} {wait} out[i] = t[0];"
     x, found = run(way, kernel(body))
     np.testing.assert_array_equal(found, total(x))
+
+
+def in_rows(body):
+    return kernel(body).replace("get_local_id(1) * get_local_size(0) + ", "")
+
+
+@on("quick", others=("eager",))
+def test_code_that_counts_on_64(way):
+    steps = "".join(f"t[l] += t[l + {step}];" for step in (64, *_STEPS))
+    x, found = run(way, in_rows(f"if (l < 64) {{ {steps} }} barrier(CLK_LOCAL_MEM_FENCE); out[i] = t[0];"))
+    np.testing.assert_array_equal(found, total(x))
+
+
+@on("quick", others=("eager",))
+def test_a_branch_that_spins_lets_the_other_go_first(way):
+    body = """if (!l) t[200] = 0; barrier(CLK_LOCAL_MEM_FENCE);
+        if (l) while (!t[200]) {} else { t[201] = x; t[200] = 1; } out[i] = t[201];"""
+    x, found = run(way, in_rows(body))
+    np.testing.assert_array_equal(found, np.repeat(x[::128], 128))
+
+
+@on(others=("quick", "eager"))
+def test_work_items_take_their_turns(way):
+    body = "if (!l) t[200] = t[201] = 0; barrier(1); while (t[200] != l) {} out[i] = t[201] += x; t[200]++;"
+    x, found = run(way, in_rows(body))
+    np.testing.assert_array_equal(found, x.reshape(2, -1).cumsum(1).ravel())
+
+
+@on("quick", others=("eager",))
+@pytest.mark.parametrize(
+    "take, give",
+    [
+        ("if (!l) while (atomic_cmpxchg(out, 0, 1)) {}", "if (!l) atomic_xchg(out, 0);"),
+        ("if (!l) while (atomic_or(out, 0) != i / 128) {}", "if (!l) atomic_xchg(out, !i);"),
+        ("while (*(volatile global int *)out != i / 128) {}", "if (!l) atomic_xchg(out, !i);"),
+    ],
+    ids=["lock", "chain", "chain of warps"],
+)
+def test_a_warp_is_in_step_after_its_group_has_waited(way, take, give):
+    scan = "for (int s = 1; s < 32; s *= 2) if (lane >= s) t[l] += t[l - s];"
+    x, found = run(way, in_rows(f"{take} {scan} if (i) out[i] = t[l]; barrier(CLK_LOCAL_MEM_FENCE); {give}"))
+    np.testing.assert_array_equal(found[1:], by_warp(np.cumsum)(x)[1:])

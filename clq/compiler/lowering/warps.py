@@ -132,6 +132,8 @@ class _Exchanges:
             return False
         if (meets := self._meet_in_first_warp(first, second, looped)) is not None:
             return meets
+        if looped and any(map(_is_butterfly, terms)):
+            return True
         if not slope:
             return False
         if terms:
@@ -228,10 +230,34 @@ class _Exchanges:
             )
             if (is_lock or (only_waits and not taken.attr.is_plain)) and dependence().decide_exit([taken]):
                 releases = partial(self._releases, taken)
-                guarded = [each for each, _ in islice(self._after(taken, releases), 16 * _MAX_STEPS) if each]
+                following = self._after(taken, partial(self._ends_section, taken))
+                guarded = [each for each, _ in islice(following, 16 * _MAX_STEPS) if each]
+                if own := self._branch_of_one(taken):  # Past its end, the holder has met its warp again.
+                    dominates = self._loops.dominators.dominates
+                    guarded = [each for each in guarded if dominates(own, self._homes[each])]
                 if is_lock or any(map(releases, guarded)):
                     return guarded
         return []
+
+    def _ends_section(self, taken: Instr, other: Instr) -> bool:
+        """No holder would pass a barrier while others of its group spin."""
+        return other.op == "barrier" or self._releases(taken, other)
+
+    def _branch_of_one(self, access: Instr) -> Block | None:
+        """The start of a branch around it that only one of a warp takes, as with `if (l == 0)`."""
+        for test, holds, block in self._conditions(access):
+            if test.op != "icmp" or test.attr != ("eq" if holds else "ne"):
+                continue
+            if values := self._first_warp.of(test):
+                is_one = sum(each.value == holds for each in values) <= 1
+            else:
+                terms = self._forms.of(test.args[0]).plus(self._forms.of(test.args[1]), -1).terms
+                is_one = any(term.op in OWN_IDS and term.attr == 0 for term in terms) and not any(
+                    term.op in ("phi", *ACCESSES) for term in terms
+                )
+            if is_one and any(self._slopes[arg] for arg in test.args):
+                return block
+        return None
 
     def _releases(self, taken: Instr, other: Instr) -> bool:
         if other.op not in ("store", "atomic") or other is taken or target_of(other) is not target_of(taken):
@@ -239,6 +265,11 @@ class _Exchanges:
         is_lock_free = other.attr.operation == "cmpxchg" and not isinstance(other.args[2], Const)
         # Where each waits for a flag of its own, as in a chain, a write to any of them lets one go on.
         has_own_flag = not is_write(taken) and self._slopes[taken.args[1]] != 0
+        if not is_write(taken) and self._branch_of_one(other):
+            # One work-item speaks for the warp. Only if it has skipped the wait can that be to its own.
+            header = self._loops.innermost[self._homes[taken]].header
+            if has_own_flag or self._loops.dominators.dominates(header, self._homes[other]):
+                return False
         return (has_own_flag or self._distance(taken, other) == ZERO) and not is_lock_free
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
@@ -263,7 +294,15 @@ def _is_event(instr: Instr) -> bool:
     return _is_shared(instr) or (target_of(instr).space is not Space.PRIVATE and not instr.attr.is_plain)
 
 
+def _is_butterfly(value: Value) -> bool:
+    """Whether it is `l ^ s`."""
+    sources = (arg.args[0] if arg.op in ("sext", "zext") else arg for arg in value.args)
+    return value.op == "xor" and any(map(_is_stride, sources))
+
+
 def _is_stride(value: Value) -> bool:
     """Whether it is the `s` of a tree, which each turn of a loop halves or doubles."""
+    if value.op == "shl":
+        return isinstance(value.args[0], Const)
     incoming = value.incoming.values() if isinstance(value, Phi) else ()
     return any(each.op in _HALVES_OR_DOUBLES and each.args[0] is value for each in incoming)

@@ -18,7 +18,7 @@ def meeting_places(analysis: Analysis) -> dict[Instr, bool]:
     places: dict[Instr, bool] = {}
     # Each item is a component to order, or a loop's header, its latches and whether it may spin.
     pending: list[list[Block] | tuple[Block, list[Block], bool]] = []
-    pending += _components(analysis.function.blocks)[::-1]
+    pending += _waits_last(_components(analysis.function.blocks), spinning)[::-1]
     while pending:
         item = pending.pop()
         if isinstance(item, tuple):
@@ -37,7 +37,7 @@ def meeting_places(analysis: Analysis) -> dict[Instr, bool]:
         if own or is_unknown or header in spinning:
             pending.append((header, latches, is_unknown or header in spinning))
         if own or is_unknown or not spinning.isdisjoint(item):
-            pending += _components(item[1:])[::-1]
+            pending += _waits_last(_components(item[1:]), spinning)[::-1]
             places |= {instr: False for instr in header.instrs if instr.op in SUB_GROUP_OPS}
     analysis.function.reorder()
     return places
@@ -55,6 +55,15 @@ def _components(blocks: list[Block]) -> list[list[Block]]:
         if ranks:
             found.append([blocks[rank] for rank in sorted(ranks)])
     return found
+
+
+def _waits_last(components: list[list[Block]], spinning: set[Block]) -> list[list[Block]]:
+    """Still in topological order. Of two branches, one that spins may be waiting for the other."""
+    waits: dict[Block, int] = {}  # the most loops that spin on a way to the block
+    for component in components:
+        before = max((waits.get(pred, 0) for block in component for pred in block.preds), default=0)
+        waits |= dict.fromkeys(component, before + (not spinning.isdisjoint(component)))
+    return sorted(components, key=lambda component: waits[component[0]])
 
 
 def _on_edge(source: Block, target: Block) -> Instr:

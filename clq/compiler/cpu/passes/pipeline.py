@@ -3,6 +3,7 @@
 from clq.compiler.cpu.analysis.locality import lane_axis
 from clq.compiler.cpu.passes.flatten_groups import crosses_rows, flatten_groups
 from clq.compiler.cpu.passes.full_iterations import peel_full_iterations
+from clq.compiler.cpu.passes.pair_warps import pair_warps
 from clq.compiler.cpu.passes.swap_axes import swap_xz
 from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
 from clq.compiler.ir.kernel import Kernel
@@ -11,6 +12,7 @@ from clq.compiler.runner import run
 
 def suit_sub_groups(kernel: Kernel, *, thorough: bool) -> None:
     """After the neutral passes, which need the loops' own tests and the ids' ranges."""
+    pair_warps(kernel)
     if thorough:
         run(peel_full_iterations, kernel)
     if crosses_rows(kernel):
