@@ -324,3 +324,30 @@ def test_the_host_knows_the_sizes():
         assert [program.kernel(name).info().sub_group_size for name in "ab"] == [32, 8]
         with pytest.raises(clq.BuildError, match=r"1:\d+: error: intel_reqd_sub_group_size takes .*, not 12"):
             ctx.program(source.replace("8", "12")).build()
+
+
+@on("quick")
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for (;;) if (sub_group_broadcast_first(key) == key) { out[i] = count(); break; }",
+        pytest.param(
+            "for (int k = 0; k < 4; k++) { int n = 0; do if (k == key) { out[i] = n ? 0 : count(); return; }"
+            "while (++n < 2); }",
+            marks=slow,
+        ),
+        pytest.param(
+            "int k = 0; while (1) if (k++ == key) {"
+            "for (int n = 0; n < key + 1; n++) out[i] = sub_group_non_uniform_reduce_add(1); break; }",
+            marks=slow,
+        ),
+    ],
+    ids=["break", "return", "loop"],
+)
+def test_an_operation_before_a_break_acts_among_those_of_its_turn(way, loop):
+    source = f"""int count(void) {{ return sub_group_non_uniform_reduce_add(1); }}
+    kernel void k(global int *out) {{ int i = get_global_id(0), key = out[i]; {loop} }}"""
+    keys = numbers(64, np.int32) & 3
+    rows = keys.reshape(2, 32)
+    expected = (rows[:, :, None] == rows[:, None, :]).sum(2).ravel()
+    np.testing.assert_array_equal(launch(way, source, keys.copy(), size=64, local=32), expected)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 from attrs import frozen
 
 from clq.compiler.llvm_text.lines import Line, read_blocks
 from clq.compiler.llvm_text.module import Module
+from clq.compiler.reader.call_graph import CALLEE
 from clq.compiler.reader.cursor import Cursor, TypeTable
+from clq.compiler.reader.loop_exits import keep_in_loops
 from clq.compiler.reader.partial_stores import fuse_partial_stores
 from clq.compiler.reader.registers import Variables, drop_casts_of_variables
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import AMDGCN
 
 _MIN_ODDS = 100  # of a branch that counts as nearly always taken
+_SUB_GROUP_CALL = re.compile(r"_Z\d+(intel_)?sub_group_")
 
 
 @frozen(eq=False)
@@ -51,12 +55,30 @@ class Bodies:
         if name not in self._read:
             header, blocks = read_blocks(self.module.function_text(name))
             drop_casts_of_variables(blocks)
+            if self._has_sub_groups:
+                keep_in_loops(blocks, self._acts_in_sub_group)
             size, variables = sum(map(len, blocks.values())), Variables(blocks)
             registers = variables.registers()
             skipped = frozenset[str]() if self.is_library else variables.skipped()
             fuse_partial_stores(blocks, registers)
             self._read[name] = Body(self, name, *self._prototype(header), blocks, size, registers, skipped)
         return self._read[name]
+
+    @cached_property
+    def _has_sub_groups(self) -> bool:
+        return not self.is_library and any(map(_SUB_GROUP_CALL.match, self.module.prototypes))
+
+    def _acts_in_sub_group(self, name: str) -> bool:
+        """Whether the function is such an operation, or reaches one."""
+        reached, seen = [name], {name}
+        for each in reached:
+            if each in self.module.functions:
+                callees = set(CALLEE.findall(self.module.function_text(each))) - seen
+                reached += callees
+                seen |= callees
+            elif _SUB_GROUP_CALL.match(each):
+                return True
+        return False
 
     def likely(self, node: str) -> bool | None:
         """Which way a branch of the library nearly always goes."""
