@@ -102,6 +102,7 @@ class Spins:
             instrs = _instrs(loop)
             signals = [
                 *_signals(instrs),
+                *filter(self.is_released, _tickets_tested_for_zero(instrs)),
                 *(i for i in instrs if i.op == "invoke" and i.attr in self._signalling),
             ]
             polling = _Polling(self, loop, signals) if signals else None
@@ -442,6 +443,13 @@ def _signals(instrs: list[Instr]) -> Iterator[Instr]:
             and (not _is_ticket(instr) or atomics[_location(instr)] > 1)
         ):
             yield instr
+
+
+def _tickets_tested_for_zero(instrs: list[Instr]) -> Iterator[Instr]:
+    """As in `while (atomic_inc(lock))`, where only the first gets in."""
+    tests = (each.args for each in instrs if each.op == "icmp" and each.attr in ("eq", "ne"))
+    tested = {value for value, other in tests if isinstance(other, Const) and not other.value}
+    return (each for each in instrs if each in tested and _is_ticket(each))
 
 
 def _expects_last_read(cas: Instr) -> bool:

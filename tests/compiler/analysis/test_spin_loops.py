@@ -49,6 +49,7 @@ WAITS_FOR_NOBODY = {
 # For each, what the loop that only waits is marked as.
 MAY_SPIN = {
     "lock": ("while (atomic_cmpxchg(x, 0, 1)) {} y[0]++; atomic_xchg(x, 0);", "lock"),
+    "counting lock": ("while (atomic_inc(x)) {} y[0]++; atomic_xchg(x, 0);", "lock"),
     "test first": ("do { while (x[0]) {} } while (atomic_xchg(x, 1)); y[0]++; x[0] = 0;", "lock"),
     "pool of locks": ("int s = i % n; while (atomic_xchg(x + s, 1)) s = (s + 1) % n; y[s]++; x[s] = 0;", None),
     "lock that gives up": (
