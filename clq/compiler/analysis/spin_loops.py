@@ -208,7 +208,9 @@ class _Polling:
         writes = (
             each
             for each in self._dependence.values
-            if (each.op == "store" or _is_relaxation(each)) and target_of(each).space in _SHARED
+            if (each.op == "store" or _is_relaxation(each))
+            and target_of(each).space in _SHARED
+            and not self._passes_on(each)
         )
         sliced = (
             (each, self._slice(each.args[2:])) for each in writes if not isinstance(each.args[1], Const)
@@ -218,6 +220,13 @@ class _Polling:
             for write, sources in sliced
             if any(each.op == "load" and target_of(each) is target_of(write) for each in sources)
         ]
+
+    def _passes_on(self, write: Value) -> bool:
+        """Whether it copies the same place to the same place in every trip, which sorts nothing."""
+        source = write.args[2]
+        if source.op != "load" or write not in self._loop.header.instrs:
+            return False
+        return not any(each.op in ("phi", *ACCESSES) for each in self._slice([write.args[1], source.args[1]]))
 
     def _asks_anew(self, node: Hashable) -> bool:
         """A comparison of something that differs with each trip, such as the next slot of a hash table."""

@@ -48,6 +48,7 @@ WAITS_FOR_NOBODY = {
 }
 # For each, what the loop that only waits is marked as.
 MAY_SPIN = {
+    "copy until set": ("if (!i) x[0] = 1; else do x[i] = x[i - 1]; while (!x[i]);", None),
     "lock": ("while (atomic_cmpxchg(x, 0, 1)) {} y[0]++; atomic_xchg(x, 0);", "lock"),
     "counting lock": ("while (atomic_inc(x)) {} y[0]++; atomic_xchg(x, 0);", "lock"),
     "test first": ("do { while (x[0]) {} } while (atomic_xchg(x, 1)); y[0]++; x[0] = 0;", "lock"),
