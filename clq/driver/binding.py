@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p, py_object
 
-# None of them waits, and most need the GIL.
+# They keep the GIL, which most of them need.
 _FUNCTIONS = {
     "clq_new_handle": (c_void_p, py_object, c_int, c_void_p),
     "clq_free_handle": (None, c_void_p),
@@ -20,6 +20,7 @@ _FUNCTIONS = {
     "clq_raise_in_host": (None, py_object),
     "clq_ended": (None,),
     "clq_isolate_thread": (None,),
+    "clq_holds_linker": (c_int,),  # which waits for seconds where it says yes
     "clq_watch_exit": (None,),
 }
 

@@ -30,11 +30,12 @@ def built(folder, tmp_path_factory, pytestconfig):
     environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
 
     @cache
-    def build(name):
-        command = [ZIG, "cc", "-g0", "-O1", "-Werror", HOSTS / f"{name}.c", "-o", programs / name]
+    def build(name, *options):
+        output = programs / "".join([name, *options])
+        command = [ZIG, "cc", "-g0", "-O1", "-Werror", *options, HOSTS / f"{name}.c", "-o", output]
         command += [f"-L{folder}", "-l:libOpenCL.so.1"]
         subprocess.run(command, env=environment, check=True)
-        return programs / name
+        return output
 
     return build
 

@@ -40,6 +40,24 @@ def test_a_stray_write_fails_its_event_and_the_host_goes_on(c_host, spec):
     assert len(re.findall(r"^clq: .*<source>:2:", errors, re.MULTILINE)) == 1
 
 
+def test_callbacks_may_chain_and_a_failed_wait_returns_after_its_sentences(c_host):
+    assert c_host("callbacks", CLQ_QUIET="1") == ("", "")
+
+
+@pytest.mark.slow
+def test_a_constructor_under_dlopen_gets_a_device_and_a_sentence_for_a_context(c_host, built):
+    output, errors = c_host("plugin", built("plugin", "-shared", "-DLIBRARY"))
+    assert output == "3.141593\n"
+    assert re.fullmatch(r"clq: clCreateContext: .*constructor that dlopen runs.*\n", errors)
+
+
+def test_of_two_registered_copies_one_gives_the_platform(python_host, tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.icd").write_bytes((library.publish(tmp_path / name) / library.ICD).read_bytes())
+    script = "import pyopencl as cl; print([each.name for each in cl.get_platforms()])"
+    assert python_host(script, OCL_ICD_VENDORS=str(tmp_path)) == ("['clq']\n", "")
+
+
 def test_listing_platforms_and_counting_devices_start_no_python(c_host):
     assert c_host("habits", "listing") == ("clq 0 -1 without Python\n", "")
     assert c_host("habits", "listing", CLQ_AS_GPU="1") == ("clq -1 0 without Python\n", "")

@@ -39,8 +39,13 @@ static void find_outputs(struct call *call) {
 
 static void add(struct call *call, object *argument) { call->converted[call->count++] = argument; }
 
-// The first argument tells whose context hears of an error.
+// The first argument, or the first event that is waited for, tells whose context hears of an error.
 static object *subject(const struct call *call) {
+    if (!strcmp(call->entry->name, "clWaitForEvents")) {
+        const word *events = (const word *)call->args[1];
+        struct handle *first = call->args[0] && events ? find_handle(*events, EVENT) : NULL;
+        return first ? first->context->object : py.none;
+    }
     return call->count && call->converted[0] ? call->converted[0] : py.none;
 }
 

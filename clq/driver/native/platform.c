@@ -1,6 +1,8 @@
 // The platform. Every OpenCL program on the machine lists it, so nothing here starts Python.
 #include "driver.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,7 @@
 #define VERSION(major, minor) ((major) << 22 | (minor) << 12)
 
 enum { DEFAULT = 1, CPU = 2, GPU = 4, KNOWN_TYPES = 31 };
+enum { MAX_COPIES = 16 };
 static const uint64_t ALL_TYPES = 0xFFFFFFFF;
 
 EXPORT const struct handle clq_platform = {dispatch_table, PLATFORM};
@@ -46,9 +49,39 @@ EXPORT enum status clq_match_device(uint64_t types) {
     return types & (DEFAULT | clq_device_type()) ? SUCCESS : DEVICE_NOT_FOUND;
 }
 
+EXPORT atomic_bool clq_is_offered;
+
+struct libraries {
+    int count;
+    const char *paths[MAX_COPIES];
+};
+
+static int note_library(struct dl_phdr_info *library, size_t size, void *data) {
+    struct libraries *found = data;
+    const char *name = basename(library->dlpi_name);
+    if (!strcmp(name, "libclq.so") || strstr(name, "libOpenCL.so")) found->paths[found->count++] = library->dlpi_name;
+    return found->count == MAX_COPIES;
+}
+
+// A loader finds two copies of this library if clq is registered twice, or once and runs under `clq run`.
+static bool is_second_copy(void) {
+    struct libraries found = {0};
+    bool is_second = false;
+    dl_iterate_phdr(note_library, &found);
+    for (int i = 0; i < found.count && !is_second; i++) {
+        void *library = dlopen(found.paths[i], RTLD_LAZY | RTLD_NOLOAD);
+        if (!library) continue;
+        atomic_bool *theirs = dlsym(library, "clq_is_offered");
+        is_second = theirs && theirs != &clq_is_offered && *theirs;
+        dlclose(library);
+    }
+    return is_second;
+}
+
 static bool is_offered(void) {
     static atomic_flag said = ATOMIC_FLAG_INIT;
-    if (!has_device_kind("opencl")) return can_start();
+    if (!clq_is_offered && is_second_copy()) return false;
+    if (!has_device_kind("opencl")) return clq_is_offered = can_start();
     if (!atomic_flag_test_and_set(&said))
         complain("no platform: CLQ_DEVICE names another driver's device; the driver serves cpu and amdgpu");
     return false;

@@ -18,6 +18,7 @@ enum {
     LARGE_STACK_BYTES = 8 << 20,
     MAX_SETTINGS_BYTES = 64 << 10,
     EXIT_PATIENCE_SECONDS = 10,
+    LINKER_PATIENCE_SECONDS = 2,
     FILE_INPUT = 257, // Python's name for a whole module's grammar
 };
 
@@ -131,6 +132,27 @@ static bool start_thread(pthread_t *thread, void *(*function)(void *), void *arg
 void run_on_large_stack(void *(*function)(void *), void *argument) {
     pthread_t thread;
     if (start_thread(&thread, function, argument)) pthread_join(thread, NULL);
+}
+
+static void *use_linker(void *unused) {
+    Dl_info self;
+    dladdr(use_linker, &self);
+    return NULL;
+}
+
+// In a constructor that `dlopen` runs, this thread has the dynamic linker's lock. Any other thread that loads a
+// library or looks up a symbol then waits, and only that tells.
+EXPORT int clq_holds_linker(void) {
+    pthread_t thread;
+    if (!start_thread(&thread, use_linker, NULL)) return false;
+    for (int waited = 0; waited < LINKER_PATIENCE_SECONDS; waited++) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline), deadline.tv_sec++;
+        if (!pthread_timedjoin_np(thread, NULL, &deadline)) return false;
+        use_linker(NULL); // which waits if the lock is a third thread's
+    }
+    pthread_detach(thread);
+    return true;
 }
 
 // A thread that holds the GIL runs Python already, and could not hand the call to another.
@@ -298,10 +320,7 @@ static bool initialize(void) {
     return !result.kind;
 }
 
-static sem_t embedded;
-
-// It becomes Python's main thread, and so must stay.
-static void *be_main_thread(void *unused) {
+static void load_python(void) {
     clq_isolate_thread();
     if (!py.none && !dlopen(settings.library, RTLD_NOW | RTLD_GLOBAL)) {
         complain("cannot load Python: %s", dlerror());
@@ -317,15 +336,32 @@ static void *be_main_thread(void *unused) {
         run_script();
         __register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
     }
+}
+
+static sem_t embedded;
+
+// It becomes Python's main thread, and so must stay.
+static void *be_main_thread(void *unused) {
+    load_python();
     sem_post(&embedded);
     for (;;) pause();
+}
+
+static void load_python_here(void) {
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    struct float_mode float_mode = reset_float_mode();
+    load_python();
+    restore_float_mode(float_mode);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
 }
 
 static void embed(void) {
     pthread_t thread;
     sem_init(&embedded, 0, 0);
     if (!py.none || !py.Py_IsInitialized()) {
-        if (start_thread(&thread, be_main_thread, NULL))
+        if (clq_holds_linker()) load_python_here();
+        else if (start_thread(&thread, be_main_thread, NULL))
             while (sem_wait(&embedded)) {}
         if (state == USABLE) state = UNUSABLE;
     } else {

@@ -26,11 +26,15 @@ class _Caller:
 
     def _serve(self) -> None:
         while call := self.calls.get():
-            call()
+            _make(call)
             del call  # which keeps its event alive
 
 
-_caller = _Caller()
+class _Local(threading.local):
+    is_calling = False
+
+
+_caller, _local = _Caller(), _Local()
 
 
 def start() -> None:
@@ -43,11 +47,19 @@ def later(call: Callable[[], object]) -> None:
 
 
 def soon(call: Callable[[], object]) -> None:
-    """At once, if this thread may."""
-    if here.loop or here.trio_entry:
+    """At once, if this thread may. Callbacks that each set the next must not nest, and fill the stack."""
+    if here.loop or here.trio_entry or _local.is_calling:
         later(call)
     else:
+        _make(call)
+
+
+def _make(call: Callable[[], object]) -> None:
+    _local.is_calling = True
+    try:
         call()
+    finally:
+        _local.is_calling = False
 
 
 def destroyed(handle: int, destructors: list[tuple[int, int]]) -> None:

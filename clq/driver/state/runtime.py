@@ -82,6 +82,11 @@ def close() -> None:
 
 @fork.once
 def _open(process: int) -> Runtime:
+    if binding.library.clq_holds_linker():
+        raise RuntimeError(
+            "the first context cannot be made in a constructor that dlopen runs,"
+            " since clq's threads load libraries; make it when it is first used"
+        )
     outcome: Future[Runtime] = Future()
 
     def open_apart() -> None:
