@@ -18,10 +18,10 @@ FAULT_STATUS = 70
 MAX_LISTED_FAULTS = 10
 # As a shell reports them.
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
-_PASSED_ON = {
-    getattr(signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM")
-}
-_FROM_THE_KERNEL = 0x80  # as a terminal's signals are, which reach the command by themselves
+# These cannot be caught, tell of this process's own faults, or stop it along with the command's job.
+_NOT_PASSED_ON = ("KILL", "STOP", "SEGV", "BUS", "ILL", "FPE", "TRAP", "SYS", "TSTP", "TTIN", "TTOU", "CHLD")
+_PASSED_ON = signal.valid_signals() - {getattr(signal, f"SIG{name}") for name in _NOT_PASSED_ON}
+_FROM_THE_KERNEL = 0x80
 
 
 def run(arguments: Namespace) -> int:
@@ -94,13 +94,22 @@ def _supervise(words: list[str], environment: dict[str, str]) -> int:
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             # The timeout is for a signal that a library's thread has taken.
             received = signal.sigtimedwait(awaited, 1)
-            if received and received.si_signo != signal.SIGCHLD and received.si_code != _FROM_THE_KERNEL:
+            if received and received.si_signo != signal.SIGCHLD and not _has_it_too(received):
                 os.kill(child, received.si_signo)
         while signal.sigtimedwait(awaited, 0):
             pass
         return os.waitstatus_to_exitcode(ended[1])
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _has_it_too(received: signal.struct_siginfo) -> bool:
+    """A terminal signals its whole foreground job, but tells only the session's leader of a hang-up."""
+    if received.si_code != _FROM_THE_KERNEL:
+        return False
+    if received.si_signo == signal.SIGHUP:
+        return os.getsid(0) != os.getpid()
+    return received.si_signo in (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 
 
 def _read_faults(path: Path) -> list[str]:

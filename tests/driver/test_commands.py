@@ -14,6 +14,7 @@ from clq.cli import main
 from clq.driver import library
 
 RUN = [sys.executable, "-m", "clq", "run"]
+AWAIT = 'for i in $(seq 200); do [ "$got" ] || sleep 0.05; done'  # a trap of the shell's
 
 
 def run(*words, **options):
@@ -35,6 +36,22 @@ def test_signals_reach_the_command_and_its_death_is_passed_on():
         process.terminate()
         assert process.stdout.read() == b""  # The command has let go of the pipe.
     assert process.returncode == -signal.SIGTERM
+
+
+def test_any_signal_that_can_be_caught_reaches_the_command():
+    numbers = f"{signal.SIGWINCH:d} {signal.SIGRTMIN + 2} {signal.SIGABRT:d}"
+    script = f'for n in {numbers}; do trap "got=$n" $n; kill -$n $PPID; {AWAIT}; echo $got; got=; done'
+    assert run("sh", "-c", script).stdout.split() == numbers.split()
+
+
+def test_a_hang_up_reaches_the_command_where_clq_run_leads_the_session():
+    ours, theirs = os.openpty()
+    words = ["setsid", "--ctty", *RUN, "sh", "-c", f"trap 'exit 9' HUP; echo up; {AWAIT}"]
+    with subprocess.Popen(words, stdin=theirs, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        os.close(theirs)
+        os.close(ours)
+    assert process.returncode == 9
 
 
 def test_a_fault_ends_with_a_summary_and_status_70(built):
