@@ -55,6 +55,11 @@ def test_include_folders_and_forced_includes(tmp_path, monkeypatch):
     assert holds("A == 7", f'-I "{tmp_path}/my héaders" -I @more -include a.h')
 
 
+def test_a_lone_apostrophe_in_an_include_folder_is_a_letter():
+    options = parse_options("-I /home/o'neil/a -I/home/o'neil/b -I /c/'d e' -I 'f'")
+    assert options.include_folders == ("/home/o'neil/a", "/home/o'neil/b", "/c/d e", "f")
+
+
 def test_warnings_can_be_silenced_or_made_errors():
     source = "kernel void k(global int *x) { global float *y = x; }"
     assert "warning: incompatible pointer types" in compile_source(source).log
