@@ -1,5 +1,6 @@
 """`clq run`: a command with clq as its only OpenCL platform."""
 
+import errno
 import json
 import os
 import resource
@@ -7,7 +8,9 @@ import signal
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from clq.cli.terminal import complain
@@ -80,6 +83,8 @@ def _check(environment: dict[str, str]) -> None:
         raise Error(
             ErrorCode.INVALID_VALUE, f"the folder of the trace {trace!r} is missing, or cannot be written"
         )
+    if trace and os.path.isdir(trace):
+        raise Error(ErrorCode.INVALID_VALUE, f"the trace {trace!r} is a folder; name a file")
 
 
 def _supervise(words: list[str], environment: dict[str, str]) -> int:
@@ -88,9 +93,7 @@ def _supervise(words: list[str], environment: dict[str, str]) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If it were ignored, the status would be lost.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
-        # Python ignores these two, and the command would inherit that.
-        restored = (signal.SIGPIPE, signal.SIGXFSZ)
-        child = os.posix_spawnp(words[0], words, environment, setsigmask=before, setsigdef=restored)
+        child = _spawn(words, environment, before)
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             # The timeout is for a signal that a library's thread has taken.
             received = signal.sigtimedwait(awaited, 1)
@@ -101,6 +104,20 @@ def _supervise(words: list[str], environment: dict[str, str]) -> int:
         return os.waitstatus_to_exitcode(ended[1])
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _spawn(words: list[str], environment: dict[str, str], blocked: Iterable[int]) -> int:
+    """As `execvp` does it, so a script without a #! line goes to the shell."""
+    if not words[0]:
+        raise FileNotFoundError(errno.ENOENT, "the command's name is empty")
+    # Python ignores these two, and the command would inherit that.
+    spawn = partial(os.posix_spawnp, setsigmask=blocked, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    try:
+        return spawn(words[0], words, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    return spawn("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *words], environment)
 
 
 def _has_it_too(received: signal.struct_siginfo) -> bool:

@@ -30,6 +30,13 @@ def test_the_command_gets_its_words_streams_and_variables_and_gives_its_status(f
     assert (ended.returncode, ended.stdout) == (3, f"in|--|--quiet|a b;|1|-w -DA='$x y'|{folder}||")
 
 
+def test_a_script_without_an_interpreter_line_goes_to_the_shell(tmp_path, capfd, folder):
+    (script := tmp_path / "a b").write_text('echo "$1"; exit 4')
+    script.chmod(0o700)
+    assert main(["run", str(script), "$x y"]) == 4
+    assert capfd.readouterr() == ("$x y\n", "")
+
+
 def test_signals_reach_the_command_and_its_death_is_passed_on():
     with subprocess.Popen([*RUN, "sh", "-c", "echo up; exec sleep 100"], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
@@ -76,6 +83,8 @@ def test_a_failure_keeps_its_status_and_each_process_gets_a_trace(built, tmp_pat
         (["--device", "gpu", "true"], 1, "no device 'gpu'"),
         (["--trace", "/nowhere/t.json", "true"], 1, "is missing"),
         (["--", "no such program"], 127, "no such program: No such file"),
+        (["--trace", "/", "true"], 1, "is a folder"),
+        (["--", ""], 127, "name is empty"),
         (["--", "/"], 126, "Permission denied"),
     ],
 )
