@@ -29,6 +29,11 @@ def report(sentence: str, context: Listener | None) -> None:
         return
     if context is not None:
         context.notify(sentence)
+    say(sentence)
+
+
+def say(sentence: str) -> None:
+    """On standard error, if it is new."""
     if not settings.is_set(settings.QUIET) and _is_new(sentence, _said):
         if len(_said) == MAX_SENTENCES:
             sentence += f"\nclq: that makes {MAX_SENTENCES} different errors; later ones are not shown"

@@ -58,6 +58,15 @@ def test_of_two_registered_copies_one_gives_the_platform(python_host, tmp_path):
     assert python_host(script, OCL_ICD_VENDORS=str(tmp_path)) == ("['clq']\n", "")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "status", "reason"), [("/nowhere/t", 1, "No such"), ("/dev/full", 0, "No space")]
+)
+def test_a_trace_that_cannot_be_written_gets_a_sentence(c_host, path, status, reason):
+    _, errors = c_host("no_device_list", CLQ_TRACE=path, status=status)
+    assert re.match(rf"clq: .*{reason}", errors)
+
+
 def test_listing_platforms_and_counting_devices_start_no_python(c_host):
     assert c_host("habits", "listing") == ("clq 0 -1 without Python\n", "")
     assert c_host("habits", "listing", CLQ_AS_GPU="1") == ("clq -1 0 without Python\n", "")

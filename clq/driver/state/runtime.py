@@ -52,11 +52,15 @@ class Runtime:
         except (Error, RuntimeError, MemoryError):
             raise
         except BaseException as interruption:
+            if binding.is_embedded or threading.current_thread() is not threading.main_thread():
+                raise  # No signal's handler runs here.
             raise Interrupted from interruption
 
     def close(self) -> None:
         """Cancels what is in flight, since nothing can ask for its results any more."""
         self.run(self._lifetime.close(SystemExit()))
+        if (trace := self.scheduler.trace) and trace.error:
+            reports.say(f"the trace is not whole: {trace.error}")
 
     def _report(self, queue: QueueState, event: clq.Event, error: Error) -> None:
         if isinstance(event, clq.UserEvent) or isinstance(error, CommandCancelled):
