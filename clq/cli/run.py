@@ -140,7 +140,7 @@ def _read_faults(path: Path) -> list[str]:
 
 def _summarize(faults: list[str], environment: dict[str, str]) -> None:
     lines = [f"clq: {len(faults)} kernel fault{'s' * (len(faults) > 1)} in this run"]
-    if environment.get(settings.QUIET, "") in ("", "0"):
+    if not settings.is_set(settings.QUIET, environment):
         lines += (f"  {fault.splitlines()[0]}" for fault in faults[:MAX_LISTED_FAULTS])
         lines += [f"  and {len(faults) - MAX_LISTED_FAULTS} more"] * (len(faults) > MAX_LISTED_FAULTS)
     print(*lines, sep="\n", file=sys.stderr, flush=True)

@@ -1,6 +1,7 @@
 """The environment variables that the driver reads. `clq run` sets them from its flags."""
 
 import os
+from collections.abc import Mapping
 
 DEVICE = "CLQ_DEVICE"
 AS_GPU = "CLQ_AS_GPU"
@@ -12,6 +13,6 @@ RUN_FOLDER = "CLQ_RUN_FOLDER"
 FAULTS_FILE = "faults"  # a JSON string on each line
 
 
-def is_set(variable: str) -> bool:
+def is_set(variable: str, environment: Mapping[str, str] = os.environ) -> bool:
     """Mirrored in native/platform.c."""
-    return os.environ.get(variable, "") not in ("", "0")
+    return environment.get(variable, "") not in ("", "0")

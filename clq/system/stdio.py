@@ -12,5 +12,9 @@ _stdout = c_void_p.in_dll(_libc, "__stdoutp" if sys.platform == "darwin" else "s
 
 def write_c_stdout(data: bytes) -> None:
     """Writes through C's own buffer, so the output follows what the host has printed. Raises OSError."""
-    if _libc.fwrite(data, c_size_t(1), c_size_t(len(data)), _stdout) < len(data) or _libc.fflush(_stdout):
+    if _libc.fwide(_stdout, 0) > 0:  # After wprintf or std::wcout, the stream takes no bytes.
+        _libc.fflush(_stdout)
+        with open(_libc.fileno(_stdout), "wb", closefd=False) as output:
+            output.write(data)
+    elif _libc.fwrite(data, c_size_t(1), c_size_t(len(data)), _stdout) < len(data) or _libc.fflush(_stdout):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

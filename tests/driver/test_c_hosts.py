@@ -72,6 +72,16 @@ def test_listing_platforms_and_counting_devices_start_no_python(c_host):
     assert c_host("habits", "listing", CLQ_AS_GPU="1") == ("clq -1 0 without Python\n", "")
 
 
+def test_a_wrong_call_on_the_platform_gets_its_sentence_once(c_host):
+    wanted = r"clq: clGetPlatformInfo: CL_INVALID_VALUE .*param_value_size\nclq: clGetDeviceIDs: .*\n"
+    assert re.fullmatch(wanted, c_host("habits", "wrong")[1])
+
+
+@pytest.mark.slow
+def test_printf_keeps_its_place_in_a_stream_of_wide_characters(c_host):
+    assert c_host("habits", "wide") == ("before\n1.5\nafter\n", "")
+
+
 def test_where_clq_cannot_start_there_is_one_line_and_no_platform(c_host, folder, tmp_path):
     output, errors = c_host("habits", "listing", CLQ_DEVICE="opencl:0")
     assert output == "-1001 0\n"

@@ -179,9 +179,15 @@ static void take_exception(struct call *call) {
     for (int i = 0; i < 3; i++) py.Py_DecRef(raised[i]);
 }
 
+// Destructors ask what they hold, and for the times of events. Code may need LLVM, whose destructors have run.
+static bool is_late_query(const struct call *call) {
+    enum type asked = call->entry->parameters[0];
+    return call->is_query && asked != PROGRAM && asked != KERNEL && has_python_after_end();
+}
+
 static void *perform(void *pointer) {
     struct call *call = pointer;
-    if (!start()) {
+    if (!is_late_query(call) && !start()) {
         call->status = OUT_OF_RESOURCES;
         return NULL;
     }

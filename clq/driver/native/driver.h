@@ -81,6 +81,7 @@ struct visit {
 bool can_start(void); // without starting anything; says why not, once
 bool start(void);
 bool has_ended(void);
+bool has_python_after_end(void);
 bool has_small_stack(void);
 void run_on_large_stack(void *(*function)(void *), void *argument);
 struct visit enter_python(void);

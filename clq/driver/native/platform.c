@@ -36,6 +36,16 @@ void complain(const char *format, ...) {
     dprintf(STDERR_FILENO, "clq: %s\n", line);
 }
 
+// Returns the status. Each place says its sentence once.
+#define REFUSE(function, status, problem)                                                                  \
+    ({                                                                                                     \
+        static atomic_flag said = ATOMIC_FLAG_INIT;                                                        \
+        if (!atomic_flag_test_and_set(&said)) complain("%s: CL_%s (%d): %s", function, #status, status, problem); \
+        status;                                                                                            \
+    })
+static const char NOT_OURS[] = "the platform is not clq's";
+static const char NO_ROOM[] = "it needs a list with num_entries above 0, or no list and a place for the count";
+
 static bool has_device_kind(const char *kind) {
     const char *spec = getenv("CLQ_DEVICE");
     return spec && !strncmp(spec + strspn(spec, " \t"), kind, strlen(kind));
@@ -88,7 +98,7 @@ static bool is_offered(void) {
 }
 
 static word list_for_loader(uint32_t room, const struct handle **platforms, uint32_t *count) {
-    if (platforms ? !room : !count) return INVALID_VALUE;
+    if (platforms ? !room : !count) return REFUSE("clGetPlatformIDs", INVALID_VALUE, NO_ROOM);
     bool found = is_offered();
     if (count) *count = found;
     if (platforms && found) *platforms = &clq_platform;
@@ -126,10 +136,12 @@ word describe_platform(struct entry *entry, const word *args) {
         ANSWER(0x0907, extensions),
         ANSWER(0x0920, "CLQ"), // the suffix of its extensions' functions
     };
-    if (!is_platform(args[0])) return INVALID_PLATFORM;
-    for (size_t i = 0; i < sizeof answers / sizeof *answers; i++)
-        if (answers[i].name == args[1] && give_answer(answers[i].data, answers[i].size, args[2], args[3], args[4]))
-            return SUCCESS;
+    if (!is_platform(args[0])) return REFUSE(entry->name, INVALID_PLATFORM, NOT_OURS);
+    for (size_t i = 0; i < sizeof answers / sizeof *answers; i++) {
+        if (answers[i].name != args[1]) continue;
+        if (give_answer(answers[i].data, answers[i].size, args[2], args[3], args[4])) return SUCCESS;
+        if (args[2]) return REFUSE(entry->name, INVALID_VALUE, "the answer has more bytes than param_value_size");
+    }
     return INVALID_VALUE;
 }
 
@@ -137,9 +149,9 @@ word describe_platform(struct entry *entry, const word *args) {
 word list_devices(struct entry *entry, const word *args) {
     word room = args[2], devices = args[3];
     uint32_t *count = (uint32_t *)args[4];
-    if (!is_platform(args[0])) return INVALID_PLATFORM;
+    if (!is_platform(args[0])) return REFUSE(entry->name, INVALID_PLATFORM, NOT_OURS);
     enum status status = clq_match_device(args[1]);
-    if (status != INVALID_DEVICE_TYPE && (devices ? !room : !count)) return INVALID_VALUE;
+    if (status != INVALID_DEVICE_TYPE && (devices ? !room : !count)) return REFUSE(entry->name, INVALID_VALUE, NO_ROOM);
     if (status == SUCCESS && devices && forward(entry, args) != SUCCESS) status = DEVICE_NOT_FOUND;
     if (count) *count = status == SUCCESS;
     return status;

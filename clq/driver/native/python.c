@@ -238,7 +238,11 @@ EXPORT void clq_started(object *failed, object *refused, object *stop_all) {
     state = STARTED;
 }
 
-EXPORT void clq_ended(void) { state = ENDED; }
+static atomic_bool has_stopped; // in good order, so no thread is stuck with the GIL
+
+EXPORT void clq_ended(void) { has_stopped = true, state = ENDED; }
+
+bool has_python_after_end(void) { return is_embedded && has_stopped; }
 
 // Python sees to a fork that its own code makes, which it does with the GIL.
 static _Thread_local bool is_forking;

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <wchar.h>
 
 static void compute(void) {
     handle program = from_source("kernel void k(global float *x) { printf(\"%.1f\\n\", 1.5f); *x = 1e-40f + *x / 3; }");
@@ -92,7 +93,29 @@ static void forking(void) {
     compute();
 }
 
+static void wide_output(void) {
+    set_up();
+    wprintf(L"before\n");
+    compute();
+    wprintf(L"after\n");
+}
+
+static void wrong_listing(void) {
+    char name[2];
+    uint count;
+    OK(clGetPlatformIDs(1, &platform, NULL));
+    EXPECT(-30, clGetPlatformInfo(platform, 0x0902, 0, name, NULL));
+    for (int i = 0; i < 2; i++) {
+        EXPECT(-30, clGetPlatformInfo(platform, 0x0902, sizeof name, name, NULL));
+        EXPECT(-30, clGetDeviceIDs(platform, CPU, 0, &device, &count));
+    }
+}
+
+static handle timed;
+
 static void release_late(void) {
+    EXPECT(device, ASK(handle, clGetCommandQueueInfo, queue, 0x1091));
+    EXPECT(1, ASK(uint64_t, clGetEventProfilingInfo, timed, 0x1283) > 0);
     OK(clFinish(queue));
     OK(clReleaseCommandQueue(queue));
     OK(clReleaseContext(context));
@@ -105,6 +128,8 @@ static void leave(int number) { exit(0); }
 static void exiting(const char *how, int microseconds) {
     atexit(release_late);
     set_up();
+    OK(clEnqueueMarkerWithWaitList(MADE(clCreateCommandQueue(context, device, PROFILING, &code)), 0, NULL, &timed));
+    OK(clWaitForEvents(1, &timed));
     handle kernel = kernel_of("kernel void k(volatile global int *x) { while (!*x) {} }");
     handle flag = MADE(clCreateBuffer(context, COPY_HOST_PTR, 4, &(int){0}, &code));
     OK(clSetKernelArg(kernel, 0, sizeof flag, &flag));
@@ -121,5 +146,7 @@ int main(int count, char **arguments) {
     if (!strcmp(arguments[1], "listing")) listing();
     else if (!strcmp(arguments[1], "settings")) settings();
     else if (!strcmp(arguments[1], "forking")) forking();
+    else if (!strcmp(arguments[1], "wide")) wide_output();
+    else if (!strcmp(arguments[1], "wrong")) wrong_listing();
     else exiting(arguments[1], atoi(arguments[2]));
 }
