@@ -14,7 +14,7 @@ from clq.compiler.frontend import compile_source
 from clq.compiler.ir.parse import parse_kernel
 from clq.compiler.ir.text import format_kernel
 from clq.compiler.ir.verify import verify_kernel
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from tests.compiler.cpu.paths import ONE_AT_A_TIME
 from tests.compiler.everywhere import BUILDS, always_everywhere, everywhere, ints, run
 

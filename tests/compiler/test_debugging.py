@@ -12,7 +12,7 @@ import clq
 from clq.compiler import bisect, debugging
 from clq.compiler.frontend import compile_source
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from tests.compiler.everywhere import BUILDS, ints, run
 
 # Its second load must see the store before it.
@@ -127,3 +127,9 @@ with clq.blocking.open_context(["cpu"]) as ctx:
     assert "k.specialized" in first
     assert "load_cse reuses an earlier value for the load at" in first
     assert first.endswith(":4:12")
+
+
+def test_a_script_that_prints_the_ir_as_the_first_manual_showed_still_works():
+    request = compile_source("kernel void k(global float *x) { *x = *x * 2 + 1; }").job("k")
+    blocks = prepare(request, {}, fused=True, thorough=True).function.blocks
+    assert "store void" in [f"{instr.op} {instr.type}" for block in blocks for instr in block.instrs]

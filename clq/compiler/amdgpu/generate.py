@@ -19,7 +19,7 @@ from clq.compiler.ir.printer import print_function
 from clq.compiler.ir.values import Function
 from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import ScalarLowering
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from clq.compiler.pointers import block_bytes, trailer
 from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm, check_lowered, run

@@ -24,7 +24,7 @@ from clq.compiler.ir.kernel import PRECONDITION, Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Block, Function
 from clq.compiler.lowering.scalar import ScalarLowering
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm
 

@@ -31,3 +31,5 @@ class Unit:
 
     def request(self, kernel: str) -> CodegenRequest:
         return CodegenRequest(self.module.only(kernel), self.signatures[kernel], self.options)
+
+    job = request  # as a released manual calls it

@@ -1,1 +1,1 @@
-"""Target-neutral transformations. `compiler/pipeline.py` gives their order."""
+"""Target-neutral transformations. `pipeline.py` gives their order."""

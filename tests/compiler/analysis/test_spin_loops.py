@@ -9,7 +9,7 @@ from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.spin_loops import Spins
 from clq.compiler.frontend import compile_source
 from clq.compiler.ir.cfg import Loops
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 
 WAITS_FOR_NOBODY = {
     "linear probing": """for (uint s = i * 7 % n;; s = (s + 1) % n) {

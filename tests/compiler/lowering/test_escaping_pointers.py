@@ -10,7 +10,7 @@ import pytest
 
 import clq.blocking
 from clq.compiler.frontend import compile_source
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from tests.compiler.everywhere import BUILDS, always_everywhere, everywhere
 
 pytestmark = pytest.mark.filterwarnings("ignore::clq.OutOfBoundsWarning")

@@ -5,7 +5,7 @@ import pytest
 
 import clq.blocking
 from clq.compiler.frontend import compile_source
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 from tests.compiler.everywhere import everywhere, ints, run
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from clq.compiler.frontend import compile_source
-from clq.compiler.pipeline import prepare
+from clq.compiler.passes.pipeline import prepare
 
 SOURCE = """
 __constant int a[] = {1, 2, 3}, b[] = {40, 50, 60};

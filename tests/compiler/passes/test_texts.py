@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from clq.compiler import debugging, pipeline, runner
+from clq.compiler import debugging, runner
 from clq.compiler.amdgpu.sub_groups import lower_sub_group_ids
 from clq.compiler.cpu.passes.flatten_groups import flatten_groups
 from clq.compiler.cpu.passes.full_iterations import peel_full_iterations
@@ -18,6 +18,7 @@ from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
 from clq.compiler.ir.parse import parse_kernel
 from clq.compiler.ir.text import format_kernel
 from clq.compiler.ir.verify import verify_kernel
+from clq.compiler.passes import pipeline
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("texts").glob("*.ir"))}
 PASSES = vars(pipeline) | {"swap_xz": swap_xz, "unroll_row_walks": unroll_row_walks}

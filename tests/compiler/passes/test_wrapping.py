@@ -7,7 +7,7 @@ import pytest
 from clq.compiler.debugging import Settings
 from clq.compiler.ir.fuel import Fuel
 from clq.compiler.ir.kernel import PRECONDITION
-from clq.compiler.pipeline import optimize
+from clq.compiler.passes.pipeline import optimize
 from tests.compiler.passes.narrow_programs import ARGUMENTS, SIZES, Generator, interpret
 
 SIZE_WORDS = {slot + field: size for slot, size in SIZES.items() for field in (8, 16)}
