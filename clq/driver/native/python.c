@@ -213,18 +213,25 @@ void leave_python(struct visit visit) {
     restore_float_mode(visit.float_mode);
 }
 
-static void run_text(const char *text) {
+// What it raised, or NULL.
+static object *run_text(const char *text) {
     object *names = py.Py_BuildValue("{sysi}", "library", own_path, "is_embedded", is_embedded);
     if (names) py.Py_DecRef(py.PyRun_StringFlags(text, FILE_INPUT, names, names, NULL));
     py.Py_DecRef(names);
-    py.PyErr_Clear();
+    object *raised[3];
+    py.PyErr_Fetch(&raised[0], &raised[1], &raised[2]);
+    py.PyErr_NormalizeException(&raised[0], &raised[1], &raised[2]);
+    py.Py_DecRef(raised[0]), py.Py_DecRef(raised[2]);
+    return raised[1];
 }
 
 // The script says why it fails, if it does. It calls `clq_started` otherwise.
 static void run_script(void) {
     struct visit visit = enter_python();
-    run_text(settings.script);
-    if (state == USABLE) state = UNUSABLE;
+    object *raised = run_text(settings.script);
+    if (raised && !is_embedded) clq_raise_in_host(raised); // Ctrl-C, say. The next call tries again.
+    else if (state == USABLE) state = UNUSABLE;
+    py.Py_DecRef(raised);
     leave_python(visit);
 }
 
@@ -334,7 +341,7 @@ static void load_python(void) {
         // Importing Python's module of signals takes SIGINT if nobody has.
         struct sigaction interrupt;
         sigaction(SIGINT, NULL, &interrupt);
-        run_text("import _signal; _signal.signal(_signal.SIGINT, _signal.SIG_DFL)");
+        py.Py_DecRef(run_text("import _signal; _signal.signal(_signal.SIGINT, _signal.SIG_DFL)"));
         sigaction(SIGINT, &interrupt, NULL);
         py.PyEval_SaveThread();
         run_script();
