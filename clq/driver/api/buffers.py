@@ -53,8 +53,8 @@ def clCreateSubBuffer(parent: Buffer, flags: int, kind: int, region: int) -> Buf
     if not size:
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, "the region's size is 0")
     check_range(parent, start, size, "the region")
-    if start % BASE_ALIGNMENT:
-        problem = f"a sub-buffer starts at a multiple of {BASE_ALIGNMENT} bytes, not at {start}"
+    if start % BASE_ALIGNMENT:  # Libraries try each offset in turn, so all get one sentence.
+        problem = f"a sub-buffer starts at a multiple of {BASE_ALIGNMENT} bytes"
         raise Error(ErrorCode.MISALIGNED_SUB_BUFFER_OFFSET, problem)
     return type(parent).part_of(parent, flags, start, size)
 
