@@ -27,7 +27,9 @@ async def in_thread(
     with explaining_shortages(doing):
         try:
             limiter = limiter or trio.CapacityLimiter(1)
-            return await trio.to_thread.run_sync(guarded, limiter=limiter, abandon_on_cancel=abandon)
+            return await trio.to_thread.run_sync(
+                guarded, limiter=limiter, abandon_on_cancel=abandon, thread_name="clq offload"
+            )
         except RuntimeError as error:
             if "new thread at interpreter shutdown" not in str(error):
                 raise

@@ -11,7 +11,7 @@ from types import TracebackType
 from clq.driver import api, library, reports
 from clq.driver.binding import binding
 from clq.driver.entries import ENTRIES, Entry, Type
-from clq.driver.state import runtime
+from clq.driver.state import collector, runtime
 from clq.driver.state.objects import Object, bad_handle
 from clq.errors import Error, ErrorCode
 
@@ -26,6 +26,7 @@ def start(path: str, is_embedded: bool, key: str) -> None:
     binding.library.clq_started(_failed, _refused, _stop)
     if not is_embedded:
         atexit.register(_stop)
+        collector.guard()
 
 
 def api_functions() -> dict[str, Callable[..., object]]:
@@ -69,8 +70,9 @@ def _unforeseen(raised: Exception, traceback: TracebackType | None) -> Error:
 
 
 def _stop() -> None:
-    reports.hush()
-    try:
-        runtime.close()
-    finally:
-        binding.library.clq_ended()
+    with collector.paused():  # A finalizer's unmap would fail now, and PyOpenCL aborts if it does.
+        reports.hush()
+        try:
+            runtime.close()
+        finally:
+            binding.library.clq_ended()

@@ -161,6 +161,43 @@ def test_a_python_without_clq_borrows_the_installations_packages(on_driver):
 
 
 @pytest.mark.slow
+def test_finalizers_keep_off_the_threads_that_they_would_wait_for(pyopencl_host):
+    output, errors = pyopencl_host("""
+        import gc, threading
+        threads = set()
+        class Garbage:
+            def __init__(self): self.cycle = self
+            def __del__(self): threads.add(threading.current_thread().name)
+        x = buffer(np.zeros(1, "i4"))
+        for number in range(8):
+            k = kernel(f"kernel void k(global int *x) {{ *x = {id(x) % 2**30 + number}; }}")
+            gc.disable()
+            event = k(queue, (1,), None, x)
+            [Garbage() for _ in range(1000)]
+            gc.enable()
+            event.wait()
+        gc.collect()
+        print(len(threads) > 0, threads - {"clq callbacks", "MainThread"})
+    """)
+    assert (output, errors) == ("True set()\n", "")
+
+
+@pytest.mark.slow
+def test_a_finalizer_may_wait_at_the_edge_of_another_call(pyopencl_host):
+    output, _ = pyopencl_host("""
+        import faulthandler
+        from clq.events.loop import on_threads
+        faulthandler.dump_traceback_later(100, exit=True)
+        x = buffer(np.zeros(1, "i4"))
+        k = kernel(f"kernel void k(global int *x) {{ *x = {id(x) % 2**30}; }}")
+        with on_threads._lock:  # as in the moment before a call pauses the collector
+            k(queue, (1,), None, x).wait()
+        print("done")
+    """)
+    assert output == "done\n"
+
+
+@pytest.mark.slow
 def test_finalizers_may_call_the_driver_at_any_collection(pyopencl_host):
     _, errors = pyopencl_host("""
         import gc

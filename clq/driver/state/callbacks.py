@@ -13,6 +13,7 @@ OBJECT_CALLBACK = CFUNCTYPE(None, c_void_p, c_void_p)  # of a build, and of a de
 EVENT_CALLBACK = CFUNCTYPE(None, c_void_p, c_int32, c_void_p)
 ERROR_CALLBACK = CFUNCTYPE(None, c_char_p, c_void_p, c_size_t, c_void_p)
 
+THREAD_NAME = "clq callbacks"
 _STOP_PATIENCE_SECONDS = 1
 
 
@@ -22,7 +23,7 @@ class _Caller:
     def __init__(self) -> None:
         # Finalizers add to it, so it must be reentrant.
         self.calls: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self.thread = threading.Thread(target=self._serve, name="clq callbacks", daemon=True)
+        self.thread = threading.Thread(target=self._serve, name=THREAD_NAME, daemon=True)
 
     def _serve(self) -> None:
         while call := self.calls.get():

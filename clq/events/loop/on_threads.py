@@ -54,11 +54,21 @@ class _Thread(Caller):
         """Between two steps of a call. Returns what interrupts it, if anything."""
         if seconds and not self.interruption:
             seconds = min(seconds, max(deadline - monotonic(), 0), threading.TIMEOUT_MAX)
-            if self._alarm.acquire(timeout=seconds):
+            if self._sleep(seconds):
                 deadline = inf  # What it waits for may have come in time.
         if deadline < inf and monotonic() >= deadline:
             return TimeoutError("the wait timed out")
         return self._take_interruption()
+
+    def _sleep(self, seconds: float) -> bool:
+        """A finalizer or a signal's handler may wait just inside another call's lock, and gives it up."""
+        if not _lock._is_owned():  # type: ignore[attr-defined]
+            return self._alarm.acquire(timeout=seconds)
+        held = _lock._release_save()  # type: ignore[attr-defined]
+        try:
+            return self._alarm.acquire(timeout=seconds)
+        finally:
+            _lock._acquire_restore(held)  # type: ignore[attr-defined]
 
     def after_call(self) -> None:
         if self.calls:
