@@ -136,6 +136,8 @@ class Translation:
             raise bad_option(unknown[1])
         log = hints.explain(output.log, self._target.extensions, self._options.version)
         errors = comments.false_splices(self._text) + [f"{error}\n" for error in verify.forbidden(module)]
+        if "-Werror" in self._options.arguments:
+            errors += hints.missing_extensions(output.log, self._target.extensions)
         failed = output.ir is None or bool(errors)
         causes = comments.swallowed_code(self._parts, failed or not module.kernels)
         log = "".join([*causes, log, *errors])

@@ -100,6 +100,16 @@ def explain(log: str, extensions: Collection[str], version: int) -> str:
     return "".join(parts)
 
 
+def missing_extensions(log: str, extensions: Collection[str]) -> list[str]:
+    """Errors for -Werror. Clang cannot give them, since it also warns of pragmas that are in order."""
+    matches = ((_EXTENSION.search(diagnostic), diagnostic) for diagnostic in _diagnostics(log))
+    return [
+        f"{diagnostic[: match.start()]}error: -Werror forbids enabling '{match[1]}', which clq lacks\n"
+        for match, diagnostic in matches
+        if match and match[1] not in (*extensions, *_NEEDLESS) and not re.search(r":\s*disable", diagnostic)
+    ]
+
+
 def _on_array(diagnostic: str, following: str) -> str:
     """Clang takes a parameter that is written as an array for a pointer to __private, even under 3.0."""
     passing, parameter = _PASSING.search(diagnostic), _ARRAY_PARAMETER.search(following)

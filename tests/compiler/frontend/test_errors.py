@@ -66,10 +66,13 @@ def test_pragmas_that_are_in_order():
     assert "cl_khr" not in log
 
 
-def test_the_pragma_of_a_missing_extension_is_only_a_warning():
-    log = compile_source(
-        "\n#pragma OPENCL EXTENSION cl_khr_depth_images : enable\nkernel void k() {}", "-Werror"
-    ).log
+def test_the_pragma_of_a_missing_extension_is_a_warning():
+    source = "\n#pragma OPENCL EXTENSION cl_khr_depth_images : enable\nkernel void k() {}"
+    with pytest.raises(
+        BuildError, match="<source>:2:26: error: -Werror forbids enabling 'cl_khr_depth_images'"
+    ):
+        compile_source(source, "-Werror")
+    log = compile_source(source).log
     assert "<source>:2:26: warning: clq does not have the extension 'cl_khr_depth_images'" in log
 
 
