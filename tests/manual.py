@@ -136,7 +136,8 @@ class ManualBackend(Backend):
 
     def _mix(self, block):
         items = abi.HEADER.unpack_from(block)[0]
-        dst, _, _, src, _, _, salt, astray = struct.unpack_from("<6QI4xi", block, abi.HEADER.size)
+        slots = "<" + abi.POINTER.format[1:] * 2 + "I4xi"
+        dst, _, _, src, _, _, salt, astray = struct.unpack_from(slots, block, abi.HEADER.size)
         if astray:
             return clq.KernelFault("mix_in: wrote out of bounds")
         dst, src = (self._words(address, items) for address in (dst, src))

@@ -49,7 +49,7 @@ async def interrupted_build(device, line):
 
     with trio.fail_after(60):
         async with trio.open_nursery() as nursery:
-            executor = BuildExecutor([device], lambda function: nursery.start_soon(task, function))
+            executor = BuildExecutor([device], lambda function, if_lost: nursery.start_soon(task, function))
             program, before = factory.from_source(executor, SOURCE, "-cl-std=CL3.0"), sys.gettrace()
             sys.settrace(trace)
             try:
@@ -61,7 +61,7 @@ async def interrupted_build(device, line):
             assert program.build_status() is not clq.BuildStatus.ERROR
             await program.build()
     assert program.build_status() is clq.BuildStatus.SUCCESS
-    assert program._builds[device]._state.variables.data[0] == 7
+    assert program._builds[device].state.variables.data[0] == 7
     assert len(caught) == raised
     return raised
 
