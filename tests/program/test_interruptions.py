@@ -4,6 +4,7 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import pytest
 import trio
 
 import clq
@@ -34,12 +35,16 @@ async def interrupted_build(device, line):
             raise Interruption
         return trace
 
-    async def task(function):
+    def spawn(function, if_lost):
+        nursery.start_soon(task, function, if_lost)
+
+    async def task(function, if_lost):
         tasks.add(trio.lowlevel.current_task())
         try:
             await function()
         except Interruption as interruption:
             caught.append(interruption)
+            if_lost(interruption)
 
     async def waiter():
         try:
@@ -49,7 +54,7 @@ async def interrupted_build(device, line):
 
     with trio.fail_after(60):
         async with trio.open_nursery() as nursery:
-            executor = BuildExecutor([device], lambda function, if_lost: nursery.start_soon(task, function))
+            executor = BuildExecutor([device], spawn)
             program, before = factory.from_source(executor, SOURCE, "-cl-std=CL3.0"), sys.gettrace()
             sys.settrace(trace)
             try:
@@ -66,6 +71,7 @@ async def interrupted_build(device, line):
     return raised
 
 
+@pytest.mark.slow
 async def test_no_waiter_hangs_and_the_next_use_builds_again():
     device = from_spec("cpu")
     await interrupted_build(device, -1)
