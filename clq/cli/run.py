@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 import tempfile
+import threading
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
@@ -94,16 +95,24 @@ def _supervise(words: list[str], environment: dict[str, str]) -> int:
     before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     try:
         child = _spawn(words, environment, before)
+        threading.Thread(target=_tell_of_end, args=(child, threading.get_ident()), daemon=True).start()
         while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-            # The timeout is for a signal that a library's thread has taken.
-            received = signal.sigtimedwait(awaited, 1)
-            if received and received.si_signo != signal.SIGCHLD and not _has_it_too(received):
+            # No timeout: if one passes while this process is stopped, Python makes up a signal.
+            received = signal.sigwaitinfo(awaited)
+            if received.si_signo != signal.SIGCHLD and not _has_it_too(received):
                 os.kill(child, received.si_signo)
         while signal.sigtimedwait(awaited, 0):
             pass
         return os.waitstatus_to_exitcode(ended[1])
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _tell_of_end(child: int, thread: int) -> None:
+    """The system's own SIGCHLD is lost if a library's thread takes it."""
+    with suppress(ChildProcessError):
+        os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+        signal.pthread_kill(thread, signal.SIGCHLD)
 
 
 def _spawn(words: list[str], environment: dict[str, str], blocked: Iterable[int]) -> int:

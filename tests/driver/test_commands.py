@@ -51,6 +51,12 @@ def test_any_signal_that_can_be_caught_reaches_the_command():
     assert run("sh", "-c", script).stdout.split() == numbers.split()
 
 
+def test_a_job_that_is_stopped_for_a_while_goes_on():
+    script = "sleep 0.2; kill -STOP $PPID; sleep 1.2; kill -CONT $PPID; sleep 0.2; exit 3"
+    ended = run("sh", "-c", script)
+    assert (ended.returncode, ended.stderr) == (3, "")
+
+
 def test_a_hang_up_reaches_the_command_where_clq_run_leads_the_session():
     ours, theirs = os.openpty()
     words = ["setsid", "--ctty", *RUN, "sh", "-c", f"trap 'exit 9' HUP; echo up; {AWAIT}"]
