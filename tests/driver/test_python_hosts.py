@@ -208,3 +208,17 @@ def test_finalizers_may_call_the_driver_at_any_collection(pyopencl_host):
             cycle += [cycle, cl.enqueue_map_buffer(queue, x, 1, 0, 4, "i4", is_blocking=False)]
     """)
     assert not errors
+
+
+def test_the_device_names_the_cpp_that_it_builds(pyopencl_host):
+    output, _ = pyopencl_host("""
+        import ctypes
+        [device], version = context.devices, ctypes.c_uint()
+        ask = ctypes.CDLL("libOpenCL.so.1").clGetDeviceInfo
+        ask(ctypes.c_void_p(device.int_ptr), 0x4230, ctypes.c_size_t(4), ctypes.byref(version), None)
+        source = "kernel void k(global int *x) { *x = __OPENCL_CPP_VERSION__; }"
+        k = cl.Program(context, source).build("-cl-std=CLC++").k
+        k(queue, (1,), None, x := buffer(np.zeros(1, "i4")))
+        print("cl_ext_cxx_for_opencl" in device.extensions, hex(version.value), read(x, np.empty(1, "i4")))
+    """)
+    assert output == "True 0x400000 [100]\n"

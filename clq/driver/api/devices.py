@@ -13,7 +13,7 @@ from clq.driver.state import device as limits
 from clq.driver.state.device import Device, the_device
 
 # Those of the API. The language's are the device's own.
-_EXTENSIONS = ("cl_khr_icd", "cl_khr_image2d_from_buffer")
+_EXTENSIONS = ("cl_ext_cxx_for_opencl", "cl_khr_icd", "cl_khr_image2d_from_buffer")
 _MAJOR_VERSIONS = {"cl_khr_integer_dot_product": 2}
 _ALL_ORDERS, _WORK_ITEM_SCOPE, _WIDER_SCOPES = 0b111, 0b1000, 0b1110000
 _FLOAT_ATOMICS = 0b111 | 0b111 << 16  # load and store, add, min and max; in global and in local memory
@@ -157,6 +157,7 @@ clGetDeviceInfo = Queries[Device](
         0x1073: always(word(0b11)),  # INTEGER_DOT_PRODUCT_CAPABILITIES: of vectors, and packed
         **dict.fromkeys((0x1074, 0x1075), always(uint(0) * 6)),  # which of those products are accelerated
         0x4108: lambda device: words(device.core.sub_group_sizes),  # SUB_GROUP_SIZES_INTEL
+        0x4230: always(uint(_version(1, 0))),  # CXX_FOR_OPENCL_NUMERIC_VERSION: that of -cl-std=CLC++
         **dict.fromkeys(range(0x4231, 0x4234), always(word(_FLOAT_ATOMICS))),  # of float, double and half
     }
 ).answer
