@@ -36,9 +36,11 @@ class Binary:
 
 
 def save(unit: Unit, device: Device, stopper: Stopper) -> bytes:
-    compiler = device._own_compiler
-    code = compiler.save(unit) if compiler else service.call(bitcode.from_text, [unit.ir], stopper)
-    return encode(unit, device._binary_kind, code)
+    if compiler := device._own_compiler:
+        return encode(unit, device._binary_kind, compiler.save(unit))
+    # Nothing can call the rest of an executable, and with large headers that is nearly all of it.
+    text = unit.module.only(*unit.module.kernels) if unit.kind is UnitKind.EXECUTABLE else unit.ir
+    return encode(unit, device._binary_kind, service.call(bitcode.from_text, [text], stopper))
 
 
 def encode(unit: Unit, target: str, code: bytes) -> bytes:

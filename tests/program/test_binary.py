@@ -118,3 +118,17 @@ async def test_binaries_are_for_devices_of_the_context():
             ctx.program_from_binary({})
         with pytest.raises(TypeError):
             ctx.program_from_binary(EXECUTABLE)
+
+
+@pytest.mark.trio_only
+async def test_only_an_executable_drops_what_no_kernel_reaches(ctx):
+    source = f"""int unused(int x) {{ {"x = x * x + 1;" * 200} return x; }}
+        __attribute__((used)) int listed(void) {{ return 1; }}
+        int target(void) {{ return 7; }}
+        int other_name(void) __attribute__((alias("target")));
+        kernel void k(global int *x) {{ *x = other_name(); }}"""
+    whole, part = ctx.program(source), ctx.program(source)
+    await part.compile()
+    executable, compiled = await whole.binary(), await part.binary()
+    assert b"unused" not in executable and b"unused" in compiled
+    assert await launch(ctx, load(ctx, executable), "k") == 7

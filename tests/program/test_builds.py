@@ -259,3 +259,14 @@ async def test_many_contexts_share_one_build_whichever_close(ctx, front_end, gen
         generator.gate.set()
     assert results == [7] * 4
     assert (front_end.calls, generator.calls) == (1, 1)
+
+
+@pytest.mark.trio_only
+async def test_large_headers_are_compiled_once_and_a_link_of_one_object_copies_nothing(
+    ctx, tmp_path, front_end, generator
+):
+    (tmp_path / "h.h").write_text("#define KEEP __attribute__((noinline))\nKEEP int f(void) { return 7; }")
+    part = ctx.program('#include "h.h"\nkernel void k(global int *x) { *x = f(); }', options=f"-I {tmp_path}")
+    linked = await ctx.link([part])
+    assert (front_end.calls, generator.calls) == (1, 0)
+    assert await launch(ctx, linked, "k") == 7

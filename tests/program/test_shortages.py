@@ -71,7 +71,7 @@ async def test_each_step_works_after_a_moment_without_descriptors(ctx):
     assert await twice(lambda: launch(ctx, program, "k")) == 7
     assert program.build_status() is clq.BuildStatus.SUCCESS and "ran out" not in program.build_log()
     await part.compile()
-    await twice(lambda: ctx.link([part]))
+    await twice(lambda: ctx.link([part, ctx.program("")]))
     loaded = ctx.program_from_binary({ctx.devices[0]: await twice(program.binary)})
     assert await twice(loaded.kernel_names) == ["k"]
 

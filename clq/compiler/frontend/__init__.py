@@ -96,7 +96,7 @@ class Translation:
         output = clang.run(self._command, self._text, stopper)
         code = self._text + includes.contents(output.headers)
         command = clang.command(code, self._options, self._target, self._folders)
-        if command != self._command:
+        if command != self._command and _may_lack_bodies(output, code):
             output = clang.run(command, self._text, stopper)
         output = self._hoist_locals(output, command, self._text, stopper)
         if output.ir is not None and shadows.narrows_atomics(output.log):
@@ -151,6 +151,11 @@ class Translation:
         options = self._options
         log = result.log if options.quiet else options.notes + result.log
         return Unit(self._kind, module, Signatures(module), options.code, options.eager, log)
+
+
+def _may_lack_bodies(output: clang.Output, code: bytes) -> bool:
+    """Large headers often mention `noinline` to no effect, and a second run would double their time."""
+    return output.ir is None or bool(clang.INLINE_KERNEL.search(code) or verify.undefined(Module(output.ir)))
 
 
 def _search_folders(source: Source, options: Options) -> list[str]:

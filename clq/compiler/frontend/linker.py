@@ -24,10 +24,8 @@ _PROTOTYPE = re.compile(
 
 
 def link(units: Sequence[Unit], options: LinkOptions, stopper: Stopper) -> Unit:
-    modules = [unit.module for unit in units]
-    _refuse([*_duplicates(modules), *_disagreements(modules)])
-    module = Module(service.call(bitcode.link, [[each.text for each in modules]], stopper))
-    _refuse(verify.forbidden(module) + ([] if options.library else verify.undefined(module)))
+    module = units[0].module if len(units) == 1 else _joined([unit.module for unit in units], stopper)
+    _refuse([] if options.library else verify.undefined(module))
     return Unit(
         UnitKind.LIBRARY if options.library else UnitKind.EXECUTABLE,
         module,
@@ -36,6 +34,13 @@ def link(units: Sequence[Unit], options: LinkOptions, stopper: Stopper) -> Unit:
         eager=options.eager or any(unit.eager for unit in units),
         log=options.notes,
     )
+
+
+def _joined(modules: Sequence[Module], stopper: Stopper) -> Module:
+    _refuse([*_duplicates(modules), *_disagreements(modules)])
+    module = Module(service.call(bitcode.link, [[each.text for each in modules]], stopper))
+    _refuse(verify.forbidden(module))
+    return module
 
 
 def _refuse(errors: list[str]) -> None:

@@ -81,8 +81,8 @@ class Module:
         for match in _SYMBOL.finditer(self.text, function.start + len(function.header), function.end):
             yield match[1], match.start()
 
-    def reachable(self, root: Definition) -> set[str]:
-        found, pending = {root.name}, [root]
+    def reachable(self, *roots: Definition) -> set[str]:
+        found, pending = {root.name for root in roots}, list(roots)
         while pending:
             for name, _ in self.references(pending.pop()):
                 if name not in found and name in self.functions:
@@ -90,15 +90,21 @@ class Module:
                     pending.append(self.functions[name])
         return found
 
-    def only(self, kernel: str) -> str:
-        """Text that serves for this kernel, and is not much longer than that needs. All variables stay."""
-        needed = map(self.functions.__getitem__, self.reachable(self.kernels[kernel]))
+    def only(self, *kernels: str) -> str:
+        """Text that serves for these kernels, and is not much longer than they need. All variables stay."""
+        roots = [*map(self.kernels.__getitem__, kernels), *self._named_in_preamble]
+        needed = map(self.functions.__getitem__, self.reachable(*roots))
         bodies = [self.text[start:end] for start, end in sorted({(each.start, each.end) for each in needed})]
         # Cutting it down pays only if most of the text goes.
         if sum(map(len, bodies)) * _MIN_SHRINKAGE > self._code_end:
             return self.text
         code = "".join([self._preamble, *bodies, *self.prototypes.values(), *self._footer])
         return "\n".join([code, *self.metadata.needed_by(code), ""])
+
+    @cached_property
+    def _named_in_preamble(self) -> list[Definition]:
+        """By aliases, and by lists such as `llvm.used`."""
+        return [self.functions[name] for name in _SYMBOL.findall(self._preamble) if name in self.functions]
 
     @cached_property
     def _footer(self) -> list[str]:
