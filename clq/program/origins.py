@@ -26,6 +26,12 @@ class Origin(Protocol):
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit: ...
 
 
+def start_compiler(device: Device) -> None:
+    """Has the helper that generates the device's code start now, ahead of its first job."""
+    if not device._own_compiler:
+        service.FOREGROUND.prepare([GENERATORS[device._triple]])
+
+
 @frozen
 class FromSource:
     """A program's origin in OpenCL C, which compiles to any kind of unit."""
@@ -39,7 +45,7 @@ class FromSource:
             return compiler.translate(self.source, self.options, kind, stopper)
         target = Target(device._triple, (*device.extensions, *device.features))
         # Code generation will miss the cache too. Its helper can start while clang works.
-        on_miss = partial(service.FOREGROUND.prepare, [GENERATORS[device._triple]])
+        on_miss = partial(start_compiler, device)
         return Translation(self.source, self.options, target, kind).run(stopper, on_miss)
 
 

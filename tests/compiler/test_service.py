@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,6 +82,26 @@ def test_a_helper_that_died_while_idle_fails_nothing(call):
     os.kill(helper, signal.SIGKILL)
     os.waitpid(helper, 0)
     assert call(os.getpid) != helper
+
+
+def test_a_second_helper_starts_while_a_call_waits_for_the_first(pool, call, monkeypatch, tmp_path):
+    def wait_until(condition):
+        while not condition():
+            time.sleep(0.005)
+
+    monkeypatch.setattr(pool_module, "_START_SECONDS", 60)
+    monkeypatch.setattr(pool_module, "usable_cpus", lambda: 2)
+    first, flag = call(os.getpid), tmp_path / "flag"
+    with ThreadPoolExecutor() as threads:
+        threads.submit(
+            call, exec, f"import os, time\nwhile not os.path.exists({str(flag)!r}): time.sleep(0.005)"
+        )
+        wait_until(lambda: pool._busy)
+        waiter = threads.submit(call, os.getpid)
+        wait_until(lambda: pool._idle or waiter.done())
+        flag.touch()
+        assert waiter.result() == first
+    assert len(pool._idle) == 2
 
 
 BUSY_PARENT = """

@@ -222,3 +222,14 @@ def test_the_device_names_the_cpp_that_it_builds(pyopencl_host):
         print("cl_ext_cxx_for_opencl" in device.extensions, hex(version.value), read(x, np.empty(1, "i4")))
     """)
     assert output == "True 0x400000 [100]\n"
+
+
+def test_the_only_kernel_of_a_program_is_generated_before_its_launch(pyopencl_host):
+    script = """
+        from clq.driver.state.program import Program
+        for names in "k", "kl":
+            program = cl.Program(context, "".join(f"kernel void {name}() {{}}" for name in names)).build()
+            program.k
+            print(len(Program.at(program.int_ptr).core._on(None)._kernels))
+        """
+    assert pyopencl_host(script) == ("1\n0\n", "")

@@ -5,12 +5,14 @@ import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from clq.compiler.service.helper import LENGTH_BYTES
 from clq.system import fork
 from clq.system.gate import COMPILERS, Gate
+from clq.system.machine import usable_cpus
 from clq.system.process import Child, Stopper
 from clq.system.shortage import Shortage
 
@@ -18,8 +20,8 @@ MAX_SECONDS = 300
 MAX_MEMORY_BYTES = 4 << 30
 # A process seldom gives memory back, so one that has grown this much since its first job is replaced.
 _MAX_GROWTH_BYTES = 128 << 20
-# About what it costs to start another helper. Most jobs end sooner.
-_PATIENCE_SECONDS = 0.2
+# About what it takes a helper to start. Most jobs end sooner, so a caller rather waits for a busy one.
+_START_SECONDS = 0.15
 _MAX_IDLE = 2
 _KEPT_ERROR_BYTES = 4000
 # It finds modules where this process does, and skips `site`, which is slow and runs others' code.
@@ -39,6 +41,7 @@ class _Helper:
         path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
         command = [sys.executable, *_FLAGS, "-c", _BOOTSTRAP, path, *preloads]
         self.process = Child(command, MAX_MEMORY_BYTES)
+        self.ready_at = time.monotonic() + _START_SECONDS
         self._usual_bytes = 0
 
     def call(self, request: bytes) -> tuple[bool, bytes]:
@@ -48,6 +51,7 @@ class _Helper:
             reply += more_reply
             errors = (errors + more_errors)[-_KEPT_ERROR_BYTES:]
             if len(reply) == LENGTH_BYTES + int.from_bytes(reply[:LENGTH_BYTES], "little"):
+                self.ready_at = 0
                 return bool(reply[LENGTH_BYTES]), bytes(reply[LENGTH_BYTES + 1 :])
         raise self.process.death(errors.decode(errors="replace"))
 
@@ -66,6 +70,7 @@ class Pool:
 
     def __init__(self, gate: Gate = COMPILERS) -> None:
         self.gate = gate
+        self._preloads: Sequence[str] = ()
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self.close)
@@ -78,6 +83,7 @@ class Pool:
     def prepare(self, preloads: Sequence[str]) -> None:
         """Starts the first helper, which imports these modules while the caller does something else."""
         with fork.allowed(), self._changed:
+            self._preloads = preloads
             if not self._idle and not self._busy:
                 self._idle.append(_Helper(preloads))
 
@@ -103,17 +109,28 @@ class Pool:
 
     def _take(self) -> _Helper:
         with fork.allowed(), self._changed:
-            self._changed.wait_for(lambda: self._idle or not self._busy, _PATIENCE_SECONDS)
+            self._wait_for_one()
             while self._idle and not self._idle[-1].is_usable():
                 self._idle.pop().process.close()
             helper = self._idle.pop() if self._idle else _Helper()
             self._busy += 1
             return helper
 
+    def _wait_for_one(self) -> None:
+        """Until a helper is free or a new one has had time to start, which it does now if a core is free."""
+        if not self._idle and 0 < self._busy < usable_cpus():
+            self._idle.append(_Helper(self._preloads))
+        deadline = time.monotonic() + _START_SECONDS
+        while self._busy:
+            left = (self._idle[-1].ready_at if self._idle else deadline) - time.monotonic()
+            if left <= 0:
+                break
+            self._changed.wait(left)
+
     def _give_back(self, helper: _Helper, reusable: bool) -> None:
         with fork.allowed(), self._changed:
             self._busy -= 1
-            self._changed.notify()
+            self._changed.notify_all()
             if reusable and len(self._idle) < _MAX_IDLE:
                 self._idle.append(helper)
                 return

@@ -17,7 +17,7 @@ from clq.queue.commands.launch import Launcher, launcher_for
 
 
 class Kernel(HandleOwner):
-    """One kernel of a built program, with its arguments. Nothing that it can be asked generates its code."""
+    """One kernel of a built program, with its arguments. Nothing that it can be asked waits for its code."""
 
     type = Type.KERNEL
     context: Context
@@ -26,8 +26,7 @@ class Kernel(HandleOwner):
         """Raises Error if the program has no such kernel."""
         assert program.core is not None
         self.context, self.program, self.core = program.context, program, program.core.kernel(name)
-        runtime = program.context.runtime
-        self.launcher = runtime.run(launcher_for(self.core, runtime.runner))
+        self.launcher = program.context.runtime.run(self._prepare())
         self.signature = self.launcher.signature
         self.layout = Layout(self.signature)
         self.memory = self.layout.new_memory()
@@ -35,6 +34,13 @@ class Kernel(HandleOwner):
         super().__init__(program.context)
         binding.library.clq_give_arguments(self.handle, self.memory)
         program.kernels.add(self)
+
+    async def _prepare(self) -> Launcher:
+        launcher = await launcher_for(self.core, self.context.runtime.runner)
+        # A program's only kernel will be launched, and hosts often build the next programs first.
+        if self.program.has_one_kernel:
+            self.core._executable(self.context.device.core)
+        return launcher
 
     def clone(self) -> Kernel:
         clone = Kernel(self.program, self.signature.name)

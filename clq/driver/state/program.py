@@ -73,6 +73,11 @@ class Program(HandleOwner):
         return list(self._unit.signatures)
 
     @property
+    def has_one_kernel(self) -> bool:
+        assert self._unit is not None
+        return len(self._unit.signatures) == 1
+
+    @property
     def declarations(self) -> Declarations:
         assert self._unit is not None
         return Declarations(self._unit.module)

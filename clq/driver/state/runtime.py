@@ -19,6 +19,7 @@ from clq.errors import CommandCancelled, Error, KernelFault
 from clq.events.loop import on_threads
 from clq.events.queue_state import QueueState
 from clq.lifetime import Lifetime
+from clq.program.origins import start_compiler
 from clq.system import fork
 from clq.system.stdio import write_c_stdout
 
@@ -35,6 +36,8 @@ class Runtime:
     def __init__(self) -> None:
         on_threads.pauses_gc = True
         device = the_device().core
+        with suppress(Error), fork.postponed():  # The first build tries again, and can report it.
+            start_compiler(device)
         self._lifetime = Lifetime([device], schedule=None, check_races=False, trace=_trace_path())
         self.state = self.run(self._lifetime.open())
         self.core = clq.Context(self.state, self._lifetime)
