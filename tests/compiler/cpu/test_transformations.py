@@ -88,6 +88,11 @@ CASES = {
         "int own[6]; for (int t = 0; t < 6; t++) own[5 - t] = in[x + t * n]; out[x] = own[1] - own[4];",
         lambda code: not code.has("phi i32") and code.count("store") == 1,
     ),
+    "packs for a long chain": Case(
+        f"for (int t = 0; t < n; t++) {{ {'sum = (sum ^ x) * 3 + t;' * 280} }} out[x] = sum;",
+        lambda code: code.plan.pack_count > 1,
+        size=(2048,),
+    ),
     "a row walk with a rest": Case(
         "for (int t = 0; t < n * 2; t++) out[x * 99 + t] = sum = sum * 3 + in[x * 101 + t];",
         lambda code: code.count("store") > 8,

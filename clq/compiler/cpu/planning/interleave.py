@@ -13,11 +13,13 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import has_feature, is_x86
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes
-from clq.compiler.ir.values import is_integer, size_of
+from clq.compiler.ir.values import Value, is_integer, size_of
 
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
+_CHAIN_BUDGET = 4000
+_MIN_OVERLAP = 8  # operations that keep four vector units busy, at two cycles each
 _MAX_PACKS = 16
 _TASKS_PER_CORE = 2  # a chunk runs on one thread, so a short range must not be a single one
 
@@ -55,7 +57,8 @@ class Interleaver:
         lengthwise, crosswise = needed[self._axis], needed[1 - self._axis]
         if crosswise is None:
             crosswise = _MAX_PACKS if has_many_rows(self._kernel) else 1
-        most = max(1, min(_BUDGET // self._size, self._registers * 5 // 8 // max(self._carried, 1)))
+        affordable = max(_BUDGET // self._size, min(_CHAIN_BUDGET // self._size, self._chains_wanted()))
+        most = max(1, min(affordable, self._registers * 5 // 8 // max(self._carried, 1)))
         if not self._plan.grouped and (sizes := self._kernel.known_sizes(GLOBAL_SIZE)):
             most = max(1, min(most, prod(sizes) // (self._plan.width * self._tasks)))
         shares = crosswise > 1 and self._rows_share_loads()
@@ -75,6 +78,18 @@ class Interleaver:
             versions_full_chunks=self._size * rows * columns <= _BUDGET // 2
             and not self._kernel.uses("barrier"),
         )
+
+    def _chains_wanted(self) -> int:
+        """Long code that is one chain of dependent operations, as a hash is, leaves the units idle."""
+        if len(self._innermost) != 1 or self._kernel.uses("barrier", "call"):
+            return 1
+        (loop,) = self._innermost
+        depths: dict[Value, int] = dict.fromkeys(loop.header.phis, 0)
+        for instr in instructions_in(loop.blocks):
+            if before := [depths[arg] for arg in instr.args if arg in depths]:
+                depths[instr] = max(before) + bool(self._analysis.axes[instr])
+        count = sum(bool(self._analysis.axes[value]) for value in depths)
+        return -(-_MIN_OVERLAP * max(depths.values(), default=0) // max(count, 1))
 
     def _rows_share_loads(self) -> bool:
         """As in a matrix product."""
