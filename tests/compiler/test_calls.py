@@ -418,3 +418,8 @@ def test_bisecting_names_the_subroutine(monkeypatch):
         "propagate_arguments",
         "finds a constant for a parameter in call.0.f",
     )
+
+
+def test_a_first_launch_does_not_wait_for_many_copies_of_a_function():
+    source = levels(2, leaf="x = x * x + 1;" * 400 + "return x;")
+    assert "f0" in kept(source) and not kept(source, thorough=True)

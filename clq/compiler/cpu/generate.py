@@ -29,6 +29,7 @@ from clq.compiler.request import CodegenRequest
 from clq.compiler.runner import check_llvm
 
 _FRAME_BYTES = 32 << 10  # of stack that a kernel touches besides its arrays, roughly
+_LONG_WIDE_LINES, _BRANCH_LINES = 6000, 6
 
 
 def generate(request: CodegenRequest, target: CpuTarget, facts: Facts | None = None) -> CpuCode:
@@ -84,7 +85,9 @@ def lower(
         obstacle = "too many paths are open at once among its branches"
         text = (module := CpuModule(kernel, plan, target)).emit(_one_at_a_time)
     notes = tuple(_notes(module.chunk, analysis, obstacle))
-    effort = Effort.LEAST if is_huge(kernel, plan.pack_count) else Effort.QUICK
+    # LLVM's fast selector gives up on many vector operations, so for those it saves less.
+    is_long = plan.width == 1 or text.count("\n") + _BRANCH_LINES * text.count("\nbr ") > _LONG_WIDE_LINES
+    effort = Effort.LEAST if is_long and is_huge(kernel, plan.pack_count) else Effort.QUICK
     if thorough:
         effort = Effort.VECTORIZE_LOOPS if plan.width == 1 or plan.serial_loops else Effort.THOROUGH
     return check_llvm(kernel, text), effort, _describe(module.chunk, private, notes)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from itertools import pairwise
 
-from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Dominators
 from clq.compiler.ir.kernel import Kernel, access_bytes
@@ -169,10 +168,12 @@ def _rename(
 def _assemble(build: Builder, cells: list[_Cell], type: str) -> Value:
     if len(cells) == 1:
         return build.cast("bitcast", cells[0].history[-1], type)
-    data = [
-        byte for cell in cells for byte in reinterpret(build, cell.history[-1:], ["i8"] * size_of(cell.type))
-    ]
-    return reinterpret(build, data, [type])[0]
+    integer = f"i{8 * size_of(type)}"
+    whole: Value = const(integer, 0)
+    for cell in cells:
+        piece = build.resize(build.cast("bitcast", cell.history[-1], f"i{8 * size_of(cell.type)}"), integer)
+        whole = build.binary("or", whole, build.binary("shl", piece, 8 * (cell.start - cells[0].start)))
+    return build.cast("bitcast", whole, type)
 
 
 def _piece(build: Builder, value: Value, cell: _Cell, cells: list[_Cell]) -> Value:

@@ -12,6 +12,7 @@ CALLEE = re.compile(r'call [^@\n]*@("[^"]*"|[-\w.$]+)\(')
 # source's. It pays in a specialized build, where arrays then become registers.
 _BUDGETS = {False: (12_000, 2), True: (30_000, 12)}
 _MAX_WHOLE = 200_000
+_MAX_COPIES = 4_000  # that a first launch waits for, of functions that could be subroutines
 _SMALL = 120  # is inlined at every call, even past the budget
 _LARGE = 5_000  # is not inlined past the budget, even if it has one call
 _BUILTIN = 20  # a guess
@@ -55,8 +56,9 @@ class CallGraph:
         """
         source, (base, factor) = sum(self._sizes.values()), _BUDGETS[thorough]
         kept, size = self._keep(frugal=False)
-        if size > min(base + factor * source, _MAX_WHOLE):
-            kept, size = self._keep(frugal=True)
+        shared, least = self._keep(frugal=True)
+        if size > min(base + factor * source, _MAX_WHOLE) or (not thorough and size - least > _MAX_COPIES):
+            kept, size = shared, least
         return kept[::-1], size - source
 
     def _keep(self, *, frugal: bool) -> tuple[list[str], int]:

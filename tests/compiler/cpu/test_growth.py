@@ -53,6 +53,17 @@ def test_twice_the_source_is_about_twice_the_work(shape, monkeypatch):
     assert work(shape(80), monkeypatch) < 2.5 * work(shape(40), monkeypatch)
 
 
+def test_loops_that_lose_lanes_are_not_emitted_twice_at_each_depth(monkeypatch):
+    def nested(depth):
+        return (
+            "v = a[i];"
+            + repeat(depth, "for (int t# = 0; t# < a[i + #]; t#++)")
+            + f"{{ {repeat(100, 'v = v * v + #;')} }}"
+        )
+
+    assert work(nested(4), monkeypatch) < 2 * work(nested(1), monkeypatch)
+
+
 async def results(path, body):
     out, a = np.zeros(200, np.int32), np.arange(400, dtype=np.int32) * 7 % 50
     program = await path.run(SOURCE.format(body), out.shape, out, a, 47)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from attrs import define
@@ -58,6 +59,10 @@ class _OpenLoop:
     updates: dict[Phi, Value]
 
 
+class _LosesLanes(Exception):
+    """Ends an attempt that took the innermost loop to keep all its lanes."""
+
+
 class LoopWidener:
     def __init__(self, widener: Widener) -> None:
         self._widener, self._packs, self._build = widener, widener.packs, widener.build
@@ -66,6 +71,13 @@ class LoopWidener:
 
     def forget_layouts(self) -> None:
         self._layouts.clear()
+
+    def note_divergence(self, block: Block, condition: Wide) -> None:
+        """Of the branch at its end. If lanes leave a loop there, the rest of an attempt may be in vain."""
+        loop = self._analysis.loops.innermost.get(block)
+        if loop and loop not in self._layouts and not loop.members.issuperset(block.succs):
+            self._generalize(loop, condition)
+            raise _LosesLanes
 
     def emit(self, loop: Loop, mask: Wide) -> Flows:
         """Returns the flows that leave it, and sets the values that outlast it."""
@@ -84,8 +96,9 @@ class LoopWidener:
                 self._generalize(key, value)
             build.block = Block()
             start.jump(build.block)
-            if (flows := self._attempt(loop, mask, initial)) is not None:
-                return flows
+            with suppress(_LosesLanes):
+                if (flows := self._attempt(loop, mask, initial)) is not None:
+                    return flows
             build.forget_since(mark)
             self._packs.budget.spend(loop.size())
             if (attempts := attempts + 1) == _PATIENCE:

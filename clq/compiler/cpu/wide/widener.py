@@ -163,6 +163,7 @@ class Widener:
                 lambda: self._follow(block, no, mask),
                 block.likely,
             )
+        self._loops.note_divergence(block, condition)
         flows: Flows = {}
         for succ, taken in zip(block.succs, (condition, self.packs.negate(condition)), strict=True):
             add_flows(self.packs, flows, {succ: self.edge(block, succ, self.packs.both(mask, taken))})
