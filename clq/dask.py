@@ -21,6 +21,7 @@ from clq.compiler.frontend.source import Source, SourceLike
 from clq.devices.device import Device
 from clq.errors import Error
 from clq.memory.arrays import plain_dtype
+from clq.system import fork
 
 try:
     import dask.array as da
@@ -177,4 +178,4 @@ def __dir__() -> list[str]:
     return list(__all__)
 
 
-os.register_at_fork(after_in_child=_forget_the_parent)
+fork.in_child(_forget_the_parent)

@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 from collections.abc import Callable, Sequence
 
 import trio
@@ -16,6 +15,7 @@ from clq.events.loop.base import Service
 from clq.events.scheduler import Scheduler
 from clq.events.trace import Trace
 from clq.queue.state import ContextState
+from clq.system import fork
 
 _log = logging.getLogger("clq")
 # An exception can swallow a wake-up, or leave one of trio's tasks stuck. So opening and closing also poll.
@@ -168,4 +168,4 @@ def _stop_devices() -> None:
             lifetime._state.close()
 
 
-os.register_at_fork(after_in_child=_open.clear)
+fork.in_child(_open.clear)

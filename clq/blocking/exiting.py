@@ -2,7 +2,6 @@
 
 import atexit
 import dis
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from clq.events import closing
 from clq.events.loop.on_threads import call, run
 from clq.events.scheduler import Scheduler
+from clq.system import fork
 
 if TYPE_CHECKING:
     from clq.blocking.context import Context
@@ -75,4 +75,4 @@ def _pending(scheduler: Scheduler) -> set[object]:
     return {event for queue in scheduler.busy_queues for event in queue.pending}
 
 
-os.register_at_fork(after_in_child=_open.clear)
+fork.in_child(_open.clear)

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from time import monotonic_ns
 from typing import TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from clq.compiler.abi import Size3
 from clq.devices.executable import Executable
 from clq.devices.pointers import Table
+from clq.system.clock import monotonic_ns
 
 
 class Allocation:

@@ -1,7 +1,6 @@
 """The driver's files: its library, the settings beside it, an .icd file and a loader's names."""
 
 import atexit
-import ctypes
 import os
 import shutil
 import sys
@@ -14,12 +13,9 @@ from pathlib import Path
 
 from clq.driver import entries
 from clq.system import cache as disk_cache
-from clq.system import native
-
-LIBRARY = "libclq.so"
-ICD = "clq.icd"
-# The library exports the whole API, so under these names it is a loader with one platform.
-LOADERS = ("libOpenCL.so.1", "libOpenCL.so")
+from clq.system import compilation, opencl_loader
+from clq.system.files import can_run_from
+from clq.system.opencl_loader import LOADERS
 
 _SOURCES = Path(__file__).with_name("native")
 # It starts threads, so a loader must not unload it. It must also call its own functions, not a loader's.
@@ -35,7 +31,11 @@ def key() -> str:
 
 def lasting_folder() -> Path:
     """The files for this installation, in the cache's folder."""
-    image, settings, home = _image(not _has_loader()), _settings(), disk_cache.directory().absolute()
+    image, settings, home = (
+        _image(not opencl_loader.has_loader()),
+        _settings(),
+        disk_cache.directory().absolute(),
+    )
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     return _publish(home / "driver" / disk_cache.key_of([image, settings])[:16], image, settings)
 
@@ -43,11 +43,11 @@ def lasting_folder() -> Path:
 def shared_folder() -> Path:
     """The lasting one or, where that cannot be written or run, one that lasts as long as this process."""
     with suppress(OSError):
-        if not os.statvfs(folder := lasting_folder()).f_flag & os.ST_NOEXEC:
+        if can_run_from(folder := lasting_folder()):
             return folder
     temporary = Path(tempfile.mkdtemp(prefix="clq-"))
     atexit.register(_remove, temporary, os.getpid())
-    return _publish(temporary, _image(not _has_loader()), _settings())
+    return _publish(temporary, _image(not opencl_loader.has_loader()), _settings())
 
 
 def publish(folder: Path) -> Path:
@@ -56,18 +56,12 @@ def publish(folder: Path) -> Path:
 
 def select(environment: MutableMapping[str, str]) -> None:
     """Makes clq the only platform of the processes that have this environment."""
-    folder = environment["OCL_ICD_VENDORS"] = str(shared_folder())
-    for name in ("OCL_ICD_FILENAMES", "OCL_ICD_DEFAULT_PLATFORM"):
-        environment.pop(name, None)
-    if not _has_loader():
-        searched = [folder, *filter(None, [environment.get("LD_LIBRARY_PATH")])]
-        environment["LD_LIBRARY_PATH"] = os.pathsep.join(searched)
+    opencl_loader.select(shared_folder(), environment)
 
 
 def provide_loader() -> None:
-    """A running process does not read LD_LIBRARY_PATH again, but finds a loaded library by its soname."""
-    if not _has_loader():
-        ctypes.CDLL(str(Path(os.environ["OCL_ICD_VENDORS"], LOADERS[0])))
+    """For this process, after `select`."""
+    opencl_loader.provide(Path(os.environ["OCL_ICD_VENDORS"]))
 
 
 def _remove(folder: Path, maker: int) -> None:
@@ -75,32 +69,9 @@ def _remove(folder: Path, maker: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _has_loader() -> bool:
-    try:
-        return not hasattr(ctypes.CDLL(LOADERS[0]), "clq_platform")
-    except OSError:
-        return False
-
-
 def _publish(folder: Path, image: bytes, settings: bytes) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    write_file(folder / f"{LIBRARY}.settings", settings)
-    write_file(folder / LIBRARY, image)
-    for name in LOADERS:
-        with suppress(FileExistsError):
-            (folder / name).symlink_to(LIBRARY)
-    write_file(folder / ICD, os.fsencode(folder / LIBRARY) + b"\n")
+    opencl_loader.write_driver(folder, image, settings)
     return folder
-
-
-def write_file(path: Path, content: bytes) -> None:
-    """By renaming, since other processes may have the file loaded, or be writing it too."""
-    with suppress(FileNotFoundError):
-        if path.read_bytes() == content:
-            return
-    draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
-    draft.write_bytes(content)
-    draft.replace(path)
 
 
 def _sources() -> dict[str, bytes]:
@@ -111,7 +82,7 @@ def _sources() -> dict[str, bytes]:
 def _image(is_loader: bool) -> bytes:
     """With a loader's soname it would take the place of one that the machine has, so only then."""
     link = (*_LINK, *[f"--soname={LOADERS[0]}"] * is_loader)
-    return disk_cache.cached([*native.toolchain_key(), *link, key()], partial(_build, link))
+    return disk_cache.cached([*compilation.toolchain_key(), *link, key()], partial(_build, link))
 
 
 def _build(link: tuple[str, ...]) -> bytes:
@@ -119,7 +90,7 @@ def _build(link: tuple[str, ...]) -> bytes:
         for name, content in _sources().items():
             Path(folder, name).write_bytes(content)
         versions = f"--version-script={folder}/versions.map"
-        return native.build(Path(folder), ["-fvisibility=hidden"], [*link, versions])
+        return compilation.build(Path(folder), ["-fvisibility=hidden"], [*link, versions])
 
 
 def _settings() -> bytes:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from math import inf
-from time import monotonic_ns
 
 from clq.events import loop
 from clq.events.command import Command
 from clq.events.event import Event, UserEvent
 from clq.events.queue_state import QueueState
+from clq.system.clock import monotonic_ns
 
 MAX_PENDING = 1024
 MAX_STAGED_BYTES = 256 << 20

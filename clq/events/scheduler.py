@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from functools import partial
-from time import monotonic_ns
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -35,6 +34,7 @@ from clq.events.runner import Halt, Outcome, Runner
 from clq.events.schedule import Schedule
 from clq.events.supervisor import Supervisor
 from clq.events.waiting import Waits
+from clq.system.clock import monotonic_ns
 
 if TYPE_CHECKING:
     from clq.events.trace import Trace

@@ -6,7 +6,6 @@ again. The runners are asked to stop, and the graph is rebuilt from what they st
 """
 
 import logging
-import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -18,6 +17,7 @@ from weakref import WeakSet
 import trio
 
 from clq.events import loop
+from clq.system import fork
 
 T = TypeVar("T")
 
@@ -206,4 +206,4 @@ def _disown_all() -> None:
         supervisor.turn_ends = 0
 
 
-os.register_at_fork(after_in_child=_disown_all)
+fork.in_child(_disown_all)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextvars import copy_context
 from functools import partial
-from time import monotonic_ns
 from typing import Any
 from weakref import ref
 
@@ -16,6 +15,7 @@ from clq.events.event import COMPLETE, Event
 from clq.events.runner import Halt, Outcome, Runner
 from clq.events.scheduler import Scheduler
 from clq.events.waiting import HOST
+from clq.system.clock import monotonic_ns
 
 
 class TaskCommand(Command, ABC):

@@ -10,12 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from heapq import heappop, heappush
-from time import monotonic_ns
 
 from clq.errors import Error
 from clq.events.event import IMPLICIT, Event, UserEvent
 from clq.events.runner import Runner
 from clq.events.trace_file import TraceFile, quoted
+from clq.system.clock import monotonic_ns
 
 Spot = tuple[bytes, int]  # where a slice starts: the members that name its row, and the time
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from math import inf
-from time import monotonic_ns
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import ref
 
 from clq.events import loop
 from clq.events.event import COMPLETE, Event
 from clq.events.failures import add_notes
+from clq.system.clock import monotonic_ns
 
 if TYPE_CHECKING:
     from clq.events.scheduler import Scheduler

@@ -1,1 +1,4 @@
-"""What depends on the operating system and the installation: processes, forks, files, memory and tools."""
+"""All that depends on the operating system. The rest of clq does not ask which one it is on.
+
+The modules here are the interface. What differs at length is under posix/ and windows/, and C's part is c/.
+"""

@@ -6,6 +6,7 @@ waits. A fork waits until each such thread is at one of those points.
 """
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -82,6 +83,12 @@ def once(function: F) -> F:
     return cast(F, cached)
 
 
+def in_child(function: Callable[[], object]) -> None:
+    """Has each forked child call this first."""
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=function)
+
+
 def _before_fork() -> None:
     deadline = time.monotonic() + _MAX_WAIT_SECONDS
     # Threads may wait for each other, so no order of taking the locks is safe. It backs off instead.
@@ -113,4 +120,7 @@ def _after_fork_in_child() -> None:
     _registry = threading.RLock()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_release_all, after_in_child=_after_fork_in_child)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_release_all, after_in_child=_after_fork_in_child
+    )

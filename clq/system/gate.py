@@ -36,7 +36,7 @@ class Gate:
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._reset()
-        os.register_at_fork(after_in_child=self._reset)
+        fork.in_child(self._reset)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()

@@ -1,13 +1,8 @@
 """Compiler processes: limited in memory, stoppable from another thread, and never left behind."""
 
 import errno
-import fcntl
-import os
 import re
-import resource
-import selectors
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -21,8 +16,11 @@ from clq.system import fork
 from clq.system.files import standard_streams_reserved
 from clq.system.shortage import Shortage, shortage_behind, shortage_in
 
-_MEMORY_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
-_LIMITS = (*_MEMORY_LIMITS, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_FSIZE)
+if sys.platform == "win32":
+    from clq.system.windows.process import Process
+else:
+    from clq.system.posix.process import Process
+
 _OUT_OF_MEMORY = re.compile("out of memory|bad_alloc|Allocation failed|MemoryError|OutOfMemory")
 # How clang and lld say that the system refused them something. The rest of a log may quote the source.
 _REFUSAL = re.compile(
@@ -45,58 +43,35 @@ class CompilerDied(BuildError):
     """The compiler did not get to judge the program, so another try may go differently."""
 
 
+def code_not_loaded(cause: str) -> Error:
+    return CompilerDied(f"error: the kernel's code could not be loaded: {cause}")
+
+
 def is_transient(error: Error) -> bool:
     """Whether a build's error tells of the moment and not of the program, and so must not be remembered."""
     return isinstance(error, CompilerDied) or error.code in _TRANSIENT_CODES
 
 
-class Child(subprocess.Popen[bytes]):
+def keep_exit_statuses() -> None:
+    """A parent that ignores SIGCHLD passes that on, and the statuses of children are then lost."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+class Child(Process):
     """A process with its three streams piped, which dies with this one however that ends."""
 
     def __init__(
         self, command: Sequence[str], max_bytes: int, cwd: Path | None = None, files: Sequence[FileIO] = ()
     ) -> None:
         """It inherits `files`. Raises Shortage or CompilerDied."""
-        self._max_bytes, self._limits = max_bytes, _own_limits()
         try:
             with standard_streams_reserved():
-                self._start(command, cwd, files)
+                super().__init__(command, max_bytes, cwd, files)
                 _children.add(self)
         except OSError as error:
             died = CompilerDied(f"error: the compiler could not be started: {error}")
             raise shortage_behind(error, "starting the compiler") or died from None
-
-    def _start(self, command: Sequence[str], cwd: Path | None, files: Sequence[FileIO]) -> None:
-        theirs, ours = os.pipe()
-        self._lifeline = FileIO(ours, "w")
-        pipe, passed = subprocess.PIPE, [theirs, *map(FileIO.fileno, files)]
-        try:
-            # In a group of its own, it is spared the terminal's Ctrl-C, and takes its children with it.
-            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, pass_fds=passed, process_group=0)
-            with suppress(ProcessLookupError):
-                self._confine(theirs, self._max_bytes)
-        except BaseException:
-            self._lifeline.close()
-            raise
-        finally:
-            os.close(theirs)
-
-    def _confine(self, lifeline: int, max_bytes: int) -> None:
-        if sys.platform != "linux":
-            return
-        # The kernel signals the owner of an asynchronous pipe when its last writer is gone.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.pid)
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        # The child is still waiting for its input, so these come in time.
-        resource.prlimit(self.pid, resource.RLIMIT_CORE, (0, 0))
-        inherited, _ = resource.getrlimit(resource.RLIMIT_DATA)
-        if inherited == resource.RLIM_INFINITY or inherited > max_bytes:
-            resource.prlimit(self.pid, resource.RLIMIT_DATA, (max_bytes, max_bytes))
-
-    def has_current_limits(self) -> bool:
-        """Whether the resource limits that it inherited are still this process's."""
-        return self._limits == _own_limits()
 
     def has_succeeded(self, has_output: bool, log: str) -> bool:
         """Waits for clang or lld. False if it refused its input; raises if it could not judge that."""
@@ -112,10 +87,7 @@ class Child(subprocess.Popen[bytes]):
     def death(self, last_words: str) -> Error:
         """Waits for it. The error of one that has ended without doing its job."""
         status, doing = self.wait(), "running the compiler"
-        finite = (
-            self._limits[kind] for kind in _MEMORY_LIMITS if self._limits[kind] != resource.RLIM_INFINITY
-        )
-        inherited = min(finite, default=self._max_bytes)
+        inherited = self._inherited_memory_limit()
         limit = f"this process's limit is {inherited >> 20} MiB"
         if _OUT_OF_MEMORY.search(last_words):
             if inherited < self._max_bytes:
@@ -123,19 +95,10 @@ class Child(subprocess.Popen[bytes]):
             what = f"ran out of memory (its limit is {self._max_bytes >> 20} MiB)"
         elif shortage := shortage_in(last_words.rstrip().rpartition("\n")[2], doing):
             return shortage
-        elif status >= 0:
-            what = f"crashed (exit status {status or 'unknown'})"
         else:
-            verb = "was killed" if -status in (signal.SIGKILL, signal.SIGTERM) else "crashed"
-            what = f"{verb} (signal {-status}, {signal.strsignal(-status)})"
+            what = self._ending(status)
         note = f"note: it may have run out of memory: {limit}\n" if inherited < self._max_bytes else ""
         return CompilerDied(f"error: the compiler {what}\n{note}{last_words}".strip())
-
-    def resident_bytes(self) -> int:
-        """Zero where the system does not tell."""
-        with suppress(OSError):
-            return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize()
-        return 0
 
     def close(self) -> None:
         self.kill()
@@ -145,36 +108,22 @@ class Child(subprocess.Popen[bytes]):
 
     def _close_pipes(self) -> None:
         _children.discard(self)
-        for stream in (self._lifeline, self.stdin, self.stdout, self.stderr):
-            assert stream is not None
-            stream.close()
+        self._release()
 
     def send(self, data: bytes) -> None:
         """Writes to its input. If it has died, reading its output will tell."""
         assert self.stdin is not None
         rest = memoryview(data)
-        with suppress(BrokenPipeError), fork.allowed():
+        with suppress(OSError), fork.allowed():
             while rest:
                 rest = rest[self.stdin.write(rest) :]
 
     def receive(self, max_seconds: float) -> Iterator[tuple[bytes, bytes]]:
         """What arrives on its output and its error stream, until it closes both."""
-        assert self.stdout is not None and self.stderr is not None
-        deadline = time.monotonic() + max_seconds
-        with selectors.PollSelector() as streams:
-            streams.register(self.stdout, selectors.EVENT_READ)
-            streams.register(self.stderr, selectors.EVENT_READ)
-            while streams.get_map():
-                left = deadline - time.monotonic()
-                if left <= 0:
-                    raise CompilerDied(f"error: the compiler was stopped at its limit of {max_seconds} s")
-                with fork.allowed():
-                    ready = streams.select(left)
-                for stream, _ in ready:
-                    if data := os.read(stream.fd, 1 << 16):
-                        yield (data, b"") if stream.fileobj is self.stdout else (b"", data)
-                    else:
-                        streams.unregister(stream.fileobj)
+        try:
+            yield from self._read(time.monotonic() + max_seconds)
+        except TimeoutError:
+            raise CompilerDied(f"error: the compiler was stopped at its limit of {max_seconds} s") from None
 
 
 class Stopper:
@@ -214,14 +163,10 @@ class Stopper:
         self.check()  # What it wrote may be cut short.
 
 
-def _own_limits() -> dict[int, int]:
-    return {kind: resource.getrlimit(kind)[0] for kind in _LIMITS}
-
-
 def _disown_children() -> None:
     for child in list(_children):
         child._close_pipes()
         child.returncode = 0  # They are not this process's to wait for or to kill.
 
 
-os.register_at_fork(after_in_child=_disown_children)
+fork.in_child(_disown_children)

@@ -22,6 +22,7 @@ _SIGNS = {os.strerror(number): number for number in _RESOURCES} | {
     "can't allocate lock": errno.ENOMEM,
     "failed to map segment from shared object": errno.ENOMEM,
     "cannot map zero-fill pages": errno.ENOMEM,
+    "The paging file is too small": errno.ENOMEM,
 }
 
 

@@ -5,14 +5,20 @@ import os
 import sys
 from ctypes import c_size_t, c_void_p
 
-_libc = ctypes.CDLL(None, use_errno=True)
+if sys.platform == "win32":
+    _libc = ctypes.CDLL("ucrtbase", use_errno=True)
+    _libc.__acrt_iob_func.restype = c_void_p
+    _stdout = c_void_p(_libc.__acrt_iob_func(1))
+else:
+    _libc = ctypes.CDLL(None, use_errno=True)
+    _stdout = c_void_p.in_dll(_libc, "__stdoutp" if sys.platform == "darwin" else "stdout")
 _libc.fwrite.restype = c_size_t
-_stdout = c_void_p.in_dll(_libc, "__stdoutp" if sys.platform == "darwin" else "stdout")
 
 
 def write_c_stdout(data: bytes) -> None:
     """Writes through C's own buffer, so the output follows what the host has printed. Raises OSError."""
-    if _libc.fwide(_stdout, 0) > 0:  # After wprintf or std::wcout, the stream takes no bytes.
+    # After wprintf or std::wcout, the stream takes no bytes.
+    if sys.platform != "win32" and _libc.fwide(_stdout, 0) > 0:
         _libc.fflush(_stdout)
         with open(_libc.fileno(_stdout), "wb", closefd=False) as output:
             output.write(data)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from clq.driver import library
+from clq.system import opencl_loader
 
 SPECS = ["cpu", pytest.param("amdgpu:sim", marks=pytest.mark.slow)]
 
@@ -53,7 +54,9 @@ def test_a_constructor_under_dlopen_gets_a_device_and_a_sentence_for_a_context(c
 
 def test_of_two_registered_copies_one_gives_the_platform(python_host, tmp_path):
     for name in "ab":
-        (tmp_path / f"{name}.icd").write_bytes((library.publish(tmp_path / name) / library.ICD).read_bytes())
+        (tmp_path / f"{name}.icd").write_bytes(
+            (library.publish(tmp_path / name) / opencl_loader.ICD).read_bytes()
+        )
     script = "import pyopencl as cl; print([each.name for each in cl.get_platforms()])"
     assert python_host(script, OCL_ICD_VENDORS=str(tmp_path)) == ("['clq']\n", "")
 
@@ -88,7 +91,7 @@ def test_where_clq_cannot_start_there_is_one_line_and_no_platform(c_host, folder
     assert re.fullmatch(r"clq: no platform: CLQ_DEVICE names another driver's.*\n", errors)
 
     moved = shutil.copytree(folder, tmp_path / "driver", symlinks=True)
-    settings = moved / f"{library.LIBRARY}.settings"
+    settings = moved / f"{opencl_loader.LIBRARY}.settings"
     version, executable, _, rest = settings.read_bytes().split(b"\0", 3)
     for libpython, reason in ((b"", "needs libpython"), (b"/gone/libpython.so", "is gone")):
         settings.write_bytes(b"\0".join([version, executable, libpython, rest]))

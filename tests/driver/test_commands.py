@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from clq.cli import main
-from clq.driver import library
+from clq.system import opencl_loader
 
 RUN = [sys.executable, "-m", "clq", "run"]
 AWAIT = 'for i in $(seq 200); do [ "$got" ] || sleep 0.05; done'  # a trap of the shell's
@@ -122,7 +122,7 @@ def test_installing_and_uninstalling_touch_only_its_own_files(
 
 @pytest.mark.slow
 def test_a_machine_without_a_loader_or_a_cache_gets_both_for_the_run(built, monkeypatch, capfd):
-    monkeypatch.setattr(library, "_has_loader", lambda: False)
+    monkeypatch.setattr(opencl_loader, "has_loader", lambda: False)
     monkeypatch.setenv("CLQ_CACHE_DIR", os.devnull)
     assert main(["run", "sh", "-c", 'ldd "$0"; "$0" listing', str(built("habits"))]) == 0
     output, errors = capfd.readouterr()

@@ -6,6 +6,7 @@ order of the work-items.
 """
 
 import ctypes
+import platform
 import subprocess
 from collections.abc import Sequence
 from functools import cache
@@ -22,6 +23,7 @@ from tools.soak.worker import Failed
 _HERE = Path(__file__).absolute().parent
 _CHECKS = "integer-divide-by-zero,shift-exponent,array-bounds"
 _FLAGS = (
+    *("-triple", f"{platform.machine()}-linux-gnu"),  # An emulated Python may run the host's own clang.
     *("-x", "c", "-O0", "-w", "-emit-obj", "-mrelocation-model", "pic", "-pic-level", "2", "-disable-free"),
     *("-disable-llvm-verifier", "-include", str(_HERE / "oracle.h"), "-ffp-contract=off"),
     *("-include", str(_HERE / "sub_groups.h")),

@@ -25,6 +25,7 @@ class CpuTarget:
     width: int  # work-items in a vector; 1 runs them one at a time
     cores: int = 1
     fast_gathers: bool = False  # else a load for each lane is faster than the instruction
+    has_red_zone: bool = True
 
 
 @frozen

@@ -5,7 +5,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from clq.compiler.cpu.code import CpuTarget
-from clq.system.machine import usable_cpus
+from clq.system.machine import HAS_RED_ZONE, KERNEL_TRIPLE, usable_cpus
 
 
 @cache
@@ -13,10 +13,12 @@ def host_target(width: int | None = None) -> CpuTarget:
     """By default a vector has as many work-items as a register has floats."""
     features = llvm.get_host_cpu_features()
     native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
-    triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    triple, cpu = KERNEL_TRIPLE or llvm.get_process_triple(), llvm.get_host_cpu_name()
     # Arm has no gather, AMD's is microcode, and Intel's became so from Skylake to Tiger Lake.
     fast_gathers = bool(features.get("avxvnni")) and not cpu.startswith("znver")
-    return CpuTarget(triple, cpu, features.flatten(), width or native, usable_cpus(), fast_gathers)
+    return CpuTarget(
+        triple, cpu, features.flatten(), width or native, usable_cpus(), fast_gathers, HAS_RED_ZONE
+    )
 
 
 def is_x86(target: CpuTarget) -> bool:

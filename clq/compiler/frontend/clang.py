@@ -12,6 +12,7 @@ from clq.compiler.frontend.options import Options
 from clq.compiler.library import PRELUDE
 from clq.compiler.library.language import extension_arguments
 from clq.compiler.targets import MAX_ZEROED_BYTES
+from clq.system.files import plain_lines
 from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import ZIG
 
@@ -128,7 +129,7 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
     )
 
 
-def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
+def _exchange(clang: Child, text: bytes) -> tuple[bytes, bytes]:
     assert clang.stdin is not None
     # On a last line with no end, clang finds each column by counting, which takes quadratic time.
     clang.send(text + b"\n")
@@ -146,7 +147,7 @@ def _exchange(clang: Child, text: bytes) -> tuple[bytearray, bytearray]:
                 f"error: the diagnostics and the list of included files are over the limit of"
                 f" {MAX_LOG_BYTES >> 20} MiB\n{_EXPANSION_HINT}\n{errors[:500].decode(errors='replace')}"
             )
-    return ir, errors
+    return plain_lines(ir), plain_lines(errors)
 
 
 def _normalize(ir: str) -> str:

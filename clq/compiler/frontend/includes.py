@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
+from clq.system.files import changed_ns
 from clq.system.shortage import shortage_behind
 
 # Paths, with the digest of each file's content, or None where there must still be no file.
@@ -28,7 +29,7 @@ def record(headers: Sequence[str], folders: Sequence[str], started_ns: int) -> M
         except OSError:
             return None
         # A header that changed during the build may not be what the compiler saw.
-        if content is None or status.st_ctime_ns >= started_ns or not is_cacheable(content):
+        if content is None or changed_ns(status) >= started_ns or not is_cacheable(content):
             return None
         manifest[header] = sha256(content).hexdigest()
     return manifest

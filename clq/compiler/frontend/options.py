@@ -48,6 +48,9 @@ _LINK_FLAGS = (*_CODE_FLAGS, "-create-library", "-enable-link-options")
 _WITH_VALUE = re.compile(r"(-[DUI]|-include)(.*)", re.DOTALL)
 _MACRO = re.compile(r"(?!\d)[\w$]+(\([\w\s,.]*\))?(=[^\0\r\n]*)?")
 _CHARACTER_MACRO = re.compile(r"(?<!\S)(-D\s*\w+=)('\\?.')(?!\S)")
+_PATH_WITH_BACKSLASH = re.compile(
+    r"""((?:^|\s)(?:-I\s*|-include\s+))("[^"']*\\[^"']*"|[^\s"']*\\[^\s"']*)(?!\S)"""
+)
 _PATH_WITH_APOSTROPHE = re.compile(r"""(?<!\S)(-I\s*)([^\s"'\\]*\w'[^\s"'\\]+)(?!\S)""")
 _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")
 
@@ -129,6 +132,8 @@ def split_words(text: str) -> list[str]:
     text = text.rstrip("\0")
     # Drivers keep the quotes of -DSEPARATOR=',' and of -I /home/o'neil, which a shell would remove.
     quoted = text
+    if os.sep == "\\":
+        quoted = _PATH_WITH_BACKSLASH.sub(lambda match: match[1] + shlex.quote(match[2].strip('"')), quoted)
     for pattern in (_CHARACTER_MACRO, _PATH_WITH_APOSTROPHE):
         quoted = pattern.sub(lambda match: match[1] + shlex.quote(match[2]), quoted)
     words = shlex.shlex(quoted, posix=True)

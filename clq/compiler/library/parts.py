@@ -6,6 +6,7 @@ from functools import cache
 
 from clq.compiler.library.language import EXTENSIONS, PRELUDE, extension_arguments
 from clq.system import cache as build_cache
+from clq.system.files import plain_lines
 from clq.system.process import CompilerDied
 from clq.system.toolchain import ZIG, run_tool
 
@@ -61,7 +62,7 @@ def _run_clang(sources: Sequence[str], triple: str) -> list[bytes]:
     modules: list[bytes] = []
     for start in range(0, len(sources), _MAX_PARTS_PER_RUN):
         texts = [source.encode() for source in sources[start : start + _MAX_PARTS_PER_RUN]]
-        modules += _MODULE_START.split(run_tool([*command, "-o", "-"], texts))[1:]
+        modules += _MODULE_START.split(plain_lines(run_tool([*command, "-o", "-"], texts)))[1:]
     if len(modules) != len(sources):
         raise CompilerDied("error: the compiler ended before it had built the built-in library")
     return modules

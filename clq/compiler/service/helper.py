@@ -3,7 +3,6 @@
 import gc
 import os
 import pickle
-import signal
 import sys
 import threading
 from importlib import import_module
@@ -11,22 +10,22 @@ from io import BufferedReader
 from typing import Any, BinaryIO
 
 from clq.errors import Error
-from clq.system.process import CompilerDied
+from clq.system.process import CompilerDied, keep_exit_statuses
 from clq.system.shortage import shortage_behind
+from clq.system.threads import MAX_STACK_BYTES
 
 # A reply is the length of the rest, one byte that is 1 for success, and the pickled result or error.
 LENGTH_BYTES = 8
 # Passes recurse along chains of values, and LLVM does too.
 _RECURSION_LIMIT = 100_000
-_STACK_BYTES = 256 << 20
 
 
 def main(*preloads: str) -> None:
     # Collections slow a pass down, and free little before the job is over.
     gc.disable()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the parent ignores it, tools' statuses are lost.
+    keep_exit_statuses()
     sys.setrecursionlimit(_RECURSION_LIMIT)
-    threading.stack_size(_STACK_BYTES)
+    threading.stack_size(MAX_STACK_BYTES)
     with open(0, "rb") as requests, open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # Whatever else prints must not end up among the replies.
         server = threading.Thread(target=_serve, args=(preloads, requests, replies))

@@ -72,7 +72,7 @@ class Pool:
         self.gate = gate
         self._preloads: Sequence[str] = ()
         self._forget()
-        os.register_at_fork(after_in_child=self._forget)
+        fork.in_child(self._forget)
         atexit.register(self.close)
 
     def _forget(self) -> None:

@@ -1,7 +1,6 @@
 """A GPU at work for one context: a thread feeds one stream, in the order of submission."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from clq.devices.backend import Backend, Completion, Halt, Report
 from clq.devices.thread import DeviceThread
 from clq.devices.work import Allocation, Copy, Fill, Launch, Work
 from clq.errors import Error
+from clq.system.clock import monotonic_ns
 
 
 @define(eq=False)
@@ -124,7 +124,7 @@ class AmdBackend(Backend):
                 self._waiting.append(task)
 
     def _record(self, task: _Task, outcome: Error | Halt | None) -> None:
-        now = time.monotonic_ns()
+        now = monotonic_ns()
         task.finished, task.failed, task.work, task.after = True, outcome is not None, None, []
         self._completions.append((task.ticket, outcome, task.started or now, now))
 
@@ -158,7 +158,7 @@ class AmdBackend(Backend):
                 return None
             task = self._waiting[0]
             if not self._running:
-                task.started = 0 if task.halt() else time.monotonic_ns()
+                task.started = 0 if task.halt() else monotonic_ns()
             elif task.halt() or not (isinstance(task.work, Launch) and self._launcher.can_chain(task.work)):
                 return None
             self._running.append(self._waiting.popleft())
@@ -202,6 +202,6 @@ class AmdBackend(Backend):
             first_news = not self._completions
             self._record(self._running.popleft(), outcome)
             if self._running:
-                self._running[0].started = time.monotonic_ns()
+                self._running[0].started = monotonic_ns()
         if first_news:
             self._thread.notify_loop()

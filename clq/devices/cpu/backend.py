@@ -6,7 +6,6 @@ import struct
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from io import FileIO
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,6 +19,7 @@ from clq.devices.work import Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.failures import add_notes
 from clq.events.loop import trio_entry
+from clq.system.alarm import Alarm
 from clq.system.shortage import explaining_shortages
 
 # While the ring has more to run, its completions are collected in batches this far apart.
@@ -50,11 +50,8 @@ class CpuBackend(Backend):
         self._native = native = library.load()
         self._collect, self._spin_wait = native.clq_collect, native.clq_spin_wait
         with explaining_shortages("opening the CPU device"):
-            reader, writer = os.pipe()
-        self._alarm, self._alarm_writer = FileIO(reader), FileIO(writer, "w")
-        os.set_blocking(reader, False)
-        os.set_blocking(writer, False)
-        self._ring = ctypes.c_void_p(native.clq_open(writer))
+            self._alarm = Alarm()
+        self._ring = ctypes.c_void_p(native.clq_open(self._alarm.handle))
         if not self._ring:
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, "there is no memory for the CPU device")
         weakref.finalize(self, _free, native, self._ring, os.getpid()).atexit = False
@@ -124,11 +121,10 @@ class CpuBackend(Backend):
     def close(self) -> None:
         self.abort()
         self._optimizer.close()
-        self._alarm_writer.close()
         self._alarm.close()
 
     def _start(self) -> None:
-        if self._alarm_writer.closed or not self._native.clq_start(self._ring, self._threads):
+        if self._alarm.is_closed or not self._native.clq_start(self._ring, self._threads):
             raise Error(ErrorCode.OUT_OF_HOST_MEMORY, f"{self._threads} threads could not be started")
         self._is_running = True
 
@@ -146,8 +142,8 @@ class CpuBackend(Backend):
 
     async def _sleep(self, alarm: int) -> None:
         self._native.clq_set_alarm(self._ring, alarm)
-        await trio.lowlevel.wait_readable(self._alarm)
-        self._alarm.read(64)
+        await trio.lowlevel.wait_readable(self._alarm.reader)
+        self._alarm.clear()
 
     def _gather(self, collect: Callable[..., int]) -> int:
         """Reports one batch of completions, and returns their number."""
@@ -195,7 +191,7 @@ class CpuBackend(Backend):
             try:
                 next(review.steps)
                 if not self._native.clq_is_cancelled(review.ticket):
-                    self._alarm_writer.write(b"\0")
+                    self._alarm.ring()
                     break
                 faulted = True
             except StopIteration as over:

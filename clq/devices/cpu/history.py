@@ -1,10 +1,8 @@
 """What has been learnt of a kernel's source and options. It outlives programs and processes."""
 
 import ctypes
-import os
 import pickle
 import threading
-import time
 from array import array
 from collections import Counter
 from functools import lru_cache
@@ -16,7 +14,8 @@ from clq.compiler.request import CodegenRequest
 from clq.compiler.service import tasks
 from clq.compiler.signature import Signature
 from clq.devices.cpu.variants import Tuner
-from clq.system import cache
+from clq.system import cache, fork
+from clq.system.clock import monotonic_ns
 
 MAX_BUILDS = 8  # of one kernel, beside the quick one
 _MAX_KERNELS = 256  # whose builds stay loaded when no program has them. The others' come from disk again.
@@ -31,7 +30,7 @@ class Build:
 
         self.code, self.facts = code, facts
         self.loaded = LoadedCode(code.object_file, has_precondition=code.has_precondition)
-        self.last_used = array("Q", [time.monotonic_ns()])  # The ring writes it.
+        self.last_used = array("Q", [monotonic_ns()])  # The ring writes it.
 
     def admits(self, block: bytes) -> bool:
         """Of a launch for which its other facts hold."""
@@ -122,6 +121,4 @@ def history_of(request: CodegenRequest, target: CpuTarget) -> History:
 
 
 _shared = lru_cache(_MAX_KERNELS)(History)
-os.register_at_fork(
-    after_in_child=_shared.cache_clear
-)  # Their locks, and their builds under way, are the parent's.
+fork.in_child(_shared.cache_clear)  # Their locks, and their builds under way, are the parent's.

@@ -9,11 +9,12 @@ import pyopencl as cl
 from pyopencl import _cl
 
 from clq.errors import Error, ErrorCode
+from clq.system.opencl_loader import loader_of
 from clq.system.shortage import shortage_behind
 
 # PyOpenCL keeps the GIL, and so stops the event loop, in some calls that can take seconds. Those go through
 # ctypes, to the loader that PyOpenCL is linked with.
-API = ctypes.CDLL(_cl.__file__)
+API = loader_of(_cl.__file__)
 API.clCreateContext.restype = API.clCreateKernel.restype = API.clLinkProgram.restype = c_void_p
 
 _LOADED_BY = os.getpid()

@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
-from time import monotonic_ns
 from typing import Any
 
 import pyopencl as cl
@@ -22,6 +21,7 @@ from clq.devices.opencl.stream import Stream
 from clq.devices.opencl.transfers import Transfers
 from clq.devices.work import Launch
 from clq.errors import Error, ErrorCode
+from clq.system.clock import monotonic_ns
 
 # What the driver has cannot be cancelled. So it gets two commands, or as many as take about this long.
 _LEAD_NS = 2_000_000

@@ -10,13 +10,13 @@ from array import array
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from time import monotonic_ns
 
 import pyopencl as cl
 
 from clq.compiler import abi
 from clq.devices.opencl import driver
 from clq.system import fork, native
+from clq.system.clock import monotonic_ns
 
 # In the order of clq_driver in stream.c.
 _CALLS = (

@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Callable, Iterable
-from time import monotonic_ns
 
 from clq.driver import settings
 from clq.driver.api.pointers import invalid, read_list, require, write_words
@@ -11,6 +10,7 @@ from clq.driver.api.queries import Queries, always, text, uint, word, words
 from clq.driver.binding import binding
 from clq.driver.state import device as limits
 from clq.driver.state.device import Device, the_device
+from clq.system.clock import monotonic_ns
 
 # Those of the API. The language's are the device's own.
 _EXTENSIONS = ("cl_ext_cxx_for_opencl", "cl_khr_icd", "cl_khr_image2d_from_buffer")

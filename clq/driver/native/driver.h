@@ -1,13 +1,12 @@
 // The library that a host loads. It holds the handles and passes calls on to Python, which has the rules.
 // types.h and entries.c are generated from ../entries.py.
 #pragma once
-#define _GNU_SOURCE
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "float_mode.h"
+#include "embedding.h"
 #include "types.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -103,9 +102,6 @@ void leave_python(struct visit visit);
     F(void, PyEval_RestoreThread, void *)                                                                  \
     F(void, PyThreadState_Clear, void *)                                                                   \
     F(void, PyThreadState_DeleteCurrent, void)                                                             \
-    F(void, PyOS_BeforeFork, void)                                                                         \
-    F(void, PyOS_AfterFork_Parent, void)                                                                   \
-    F(void, PyOS_AfterFork_Child, void)                                                                    \
     F(void, PyErr_Clear, void)                                                                             \
     F(void, PyErr_Fetch, object **, object **, object **)                                                  \
     F(void, PyErr_Restore, object *, object *, object *)                                                   \

@@ -1,18 +1,14 @@
 // The platform. Every OpenCL program on the machine lists it, so nothing here starts Python.
 #include "driver.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define VERSION(major, minor) ((major) << 22 | (minor) << 12)
 
 enum { DEFAULT = 1, CPU = 2, GPU = 4, KNOWN_TYPES = 31 };
-enum { MAX_COPIES = 16 };
 static const uint64_t ALL_TYPES = 0xFFFFFFFF;
 
 EXPORT const struct handle clq_platform = {dispatch_table, PLATFORM};
@@ -28,12 +24,13 @@ static bool is_set(const char *variable) {
 
 void complain(const char *format, ...) {
     if (is_set("CLQ_QUIET")) return;
-    char line[1024];
+    char problem[1024], line[sizeof problem + 8];
     va_list rest;
     va_start(rest, format);
-    vsnprintf(line, sizeof line, format, rest);
+    vsnprintf(problem, sizeof problem, format, rest);
     va_end(rest);
-    dprintf(STDERR_FILENO, "clq: %s\n", line);
+    snprintf(line, sizeof line, "clq: %s\n", problem);
+    write_error(line);
 }
 
 // Returns the status. Each place says its sentence once.
@@ -61,31 +58,12 @@ EXPORT enum status clq_match_device(uint64_t types) {
 
 EXPORT atomic_bool clq_is_offered;
 
-struct libraries {
-    int count;
-    const char *paths[MAX_COPIES];
-};
-
-static int note_library(struct dl_phdr_info *library, size_t size, void *data) {
-    struct libraries *found = data;
-    const char *name = basename(library->dlpi_name);
-    if (!strcmp(name, "libclq.so") || strstr(name, "libOpenCL.so")) found->paths[found->count++] = library->dlpi_name;
-    return found->count == MAX_COPIES;
-}
+static bool is_another_offered(void *theirs) { return theirs != &clq_is_offered && *(atomic_bool *)theirs; }
 
 // A loader finds two copies of this library if clq is registered twice, or once and runs under `clq run`.
 static bool is_second_copy(void) {
-    struct libraries found = {0};
-    bool is_second = false;
-    dl_iterate_phdr(note_library, &found);
-    for (int i = 0; i < found.count && !is_second; i++) {
-        void *library = dlopen(found.paths[i], RTLD_LAZY | RTLD_NOLOAD);
-        if (!library) continue;
-        atomic_bool *theirs = dlsym(library, "clq_is_offered");
-        is_second = theirs && theirs != &clq_is_offered && *theirs;
-        dlclose(library);
-    }
-    return is_second;
+    return any_library_has("clq.", "clq_is_offered", is_another_offered) ||
+           any_library_has("OpenCL.", "clq_is_offered", is_another_offered);
 }
 
 static bool is_offered(void) {

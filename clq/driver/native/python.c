@@ -2,21 +2,15 @@
 // Also keeps a state for each of the host's threads, and sees to forks and the exit.
 #include "driver.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 enum {
     SMALL_STACK_BYTES = 256 << 10,
     LARGE_STACK_BYTES = 8 << 20,
     MAX_SETTINGS_BYTES = 64 << 10,
+    MAX_PATH_BYTES = 16 << 10,
     EXIT_PATIENCE_SECONDS = 10,
     LINKER_PATIENCE_SECONDS = 2,
     FILE_INPUT = 257, // Python's name for a whole module's grammar
@@ -24,9 +18,18 @@ enum {
 
 struct python py;
 
-// What `atexit` and `pthread_atfork` call. Those two are not in the shared C library.
-int __cxa_atexit(void (*)(void), void *argument, void *library);
-int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void), void *library);
+struct once {
+    struct mutex mutex;
+    atomic_bool is_done;
+};
+
+static void do_once(struct once *once, void (*function)(void)) {
+    if (once->is_done) return;
+    lock_mutex(&once->mutex);
+    if (!once->is_done) function();
+    once->is_done = true;
+    unlock_mutex(&once->mutex);
+}
 
 // From the file beside the library, which ../library.py writes.
 static struct {
@@ -36,22 +39,16 @@ static struct {
 static _Atomic enum { UNUSABLE, USABLE, STARTED, ENDED } state;
 static bool is_embedded; // Python is ours to initialize, and is never finalized
 static bool is_foreign;  // The host runs another version of Python than the settings name.
-static const char *own_path;
 static object *stop;
-static pthread_key_t kept_state;
 static _Thread_local enum { UNSEEN, ROOMY, CRAMPED } stack;
 static _Thread_local bool has_state;
 static _Thread_local object *interruption;
 
 static bool read_settings(void) {
-    static char text[MAX_SETTINGS_BYTES], path[PATH_MAX];
-    Dl_info self;
-    if (!dladdr(read_settings, &self) || !(own_path = realpath(self.dli_fname, NULL))) return false;
-    snprintf(path, sizeof path, "%s.settings", own_path);
-    FILE *file = fopen(path, "rbe");
-    if (!file) return false;
-    size_t size = fread(text, 1, sizeof text - 1, file);
-    fclose(file);
+    static char text[MAX_SETTINGS_BYTES], path[MAX_PATH_BYTES];
+    if (!own_path()) return false;
+    snprintf(path, sizeof path, "%s.settings", own_path());
+    size_t size = read_file(path, text, sizeof text - 1);
     const char *at = text, **fields[] = {&settings.version, &settings.executable, &settings.library, &settings.script};
     for (int i = 0; i < 4; at += strlen(at) + 1, i++) {
         if (at >= text + size) return false;
@@ -61,12 +58,12 @@ static bool read_settings(void) {
 }
 
 static bool bind_python(void) {
-#define BIND(result, name, ...) (py.name = dlsym(RTLD_DEFAULT, #name)) &&
-    return PYTHON_FUNCTIONS(BIND)(py.none = dlsym(RTLD_DEFAULT, "_Py_NoneStruct"));
+#define BIND(result, name, ...) (py.name = find_symbol(#name)) &&
+    return PYTHON_FUNCTIONS(BIND)(py.none = find_symbol("_Py_NoneStruct"));
 }
 
 static void locate(void) {
-    const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    const char *(*get_version)(void) = find_symbol("Py_GetVersion");
     if (!read_settings()) return complain("no platform: the file beside its library is missing; install clq's driver again");
     if (get_version) {
         const char *version = get_version();
@@ -78,11 +75,12 @@ static void locate(void) {
         return complain("no platform: a program without Python needs libpython, and %s has none;"
                         " on Debian, install libpython%.*s", settings.executable,
                         (int)strlen(settings.version) - 1, settings.version);
-    } else if (access(settings.library, R_OK) || access(settings.executable, X_OK)) {
+    } else if (!can_read(settings.library) || !can_read(settings.executable)) {
         return complain("no platform: its Python, %s, is gone; install clq's driver again", settings.executable);
     } else {
         is_embedded = true;
     }
+    stay_loaded(); // It starts threads.
     state = USABLE;
 }
 
@@ -102,76 +100,47 @@ static void check_foreign(void) {
 }
 
 bool can_start(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, locate);
+    static struct once once = {MUTEX_INITIALIZER};
+    do_once(&once, locate);
     if (state == USABLE && is_foreign) check_foreign();
     return state != UNUSABLE;
 }
 
-bool has_ended(void) { return state == ENDED; }
+bool has_ended(void) { return state == ENDED || has_lost_threads(); }
 
 // Threads inherit this: the host's signals go to its own threads, and its floating-point mode stays there.
 EXPORT void clq_isolate_thread(void) {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    block_signals();
     reset_float_mode();
 }
 
-static bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, LARGE_STACK_BYTES);
-    int error = pthread_create(thread, &attributes, function, argument);
-    pthread_attr_destroy(&attributes);
-    return !error;
-}
-
 void run_on_large_stack(void *(*function)(void *), void *argument) {
-    pthread_t thread;
-    if (start_thread(&thread, function, argument)) pthread_join(thread, NULL);
-}
-
-static void *use_linker(void *unused) {
-    Dl_info self;
-    dladdr(use_linker, &self);
-    return NULL;
+    struct thread thread;
+    if (start_thread(&thread, LARGE_STACK_BYTES, function, argument)) join_thread(thread);
 }
 
 // In a constructor that `dlopen` runs, this thread has the dynamic linker's lock. Any other thread that loads a
 // library or looks up a symbol then waits, and only that tells.
 EXPORT int clq_holds_linker(void) {
-    pthread_t thread;
-    if (!start_thread(&thread, use_linker, NULL)) return false;
     for (int waited = 0; waited < LINKER_PATIENCE_SECONDS; waited++) {
-        struct timespec deadline;
-        clock_gettime(CLOCK_REALTIME, &deadline), deadline.tv_sec++;
-        if (!pthread_timedjoin_np(thread, NULL, &deadline)) return false;
-        use_linker(NULL); // which waits if the lock is a third thread's
+        if (ends_within(1, LARGE_STACK_BYTES, use_dynamic_linker)) return false;
+        use_dynamic_linker(); // which waits if the lock is a third thread's
     }
-    pthread_detach(thread);
     return true;
 }
 
 // A thread that holds the GIL runs Python already, and could not hand the call to another.
 bool has_small_stack(void) {
     if (stack == UNSEEN) {
-        pthread_attr_t attributes;
-        size_t size = LARGE_STACK_BYTES;
-        if (!pthread_getattr_np(pthread_self(), &attributes)) {
-            pthread_attr_getstacksize(&attributes, &size);
-            pthread_attr_destroy(&attributes);
-        }
-        stack = size < SMALL_STACK_BYTES ? CRAMPED : ROOMY;
+        size_t size = own_stack_bytes();
+        stack = size && size < SMALL_STACK_BYTES ? CRAMPED : ROOMY;
     }
     return stack == CRAMPED && can_start() && !has_ended() && (is_embedded || !py.PyGILState_Check());
 }
 
 static void drop_state(void *thread_state) {
     has_state = false;
-    if (state != STARTED) return;
+    if (has_ended()) return;
     py.PyEval_RestoreThread(thread_state);
     py.PyThreadState_Clear(thread_state);
     py.PyThreadState_DeleteCurrent();
@@ -182,7 +151,7 @@ static void keep_state(void) {
     has_state = true;
     if (py.PyGILState_GetThisThreadState()) return;
     py.PyGILState_Ensure();
-    pthread_setspecific(kept_state, py.PyEval_SaveThread());
+    keep_for_thread_end(py.PyEval_SaveThread());
 }
 
 struct visit enter_python(void) {
@@ -215,7 +184,7 @@ void leave_python(struct visit visit) {
 
 // What it raised, or NULL.
 static object *run_text(const char *text) {
-    object *names = py.Py_BuildValue("{sysi}", "library", own_path, "is_embedded", is_embedded);
+    object *names = py.Py_BuildValue("{sysi}", "library", own_path(), "is_embedded", is_embedded);
     if (names) py.Py_DecRef(py.PyRun_StringFlags(text, FILE_INPUT, names, names, NULL));
     py.Py_DecRef(names);
     object *raised[3];
@@ -241,7 +210,7 @@ EXPORT void clq_started(object *failed, object *refused, object *stop_all) {
     py.core_name = py.PyUnicode_InternFromString("core");
     py.slot_name = py.PyUnicode_InternFromString("slot");
     py.failed = new_reference(failed), py.refused = new_reference(refused), stop = new_reference(stop_all);
-    pthread_key_create(&kept_state, drop_state);
+    watch_thread_ends(drop_state);
     state = STARTED;
 }
 
@@ -249,47 +218,51 @@ static atomic_bool has_stopped; // in good order, so no thread is stuck with the
 
 EXPORT void clq_ended(void) { has_stopped = true, state = ENDED; }
 
-bool has_python_after_end(void) { return is_embedded && has_stopped; }
+bool has_python_after_end(void) { return is_embedded && has_stopped && !has_lost_threads(); }
 
 // Python sees to a fork that its own code makes, which it does with the GIL.
 static _Thread_local bool is_forking;
 static _Thread_local int gil_before_fork;
+static void (*python_before_fork)(void), (*python_in_parent)(void), (*python_in_child)(void);
 
 static void before_fork(void) {
     if (!(is_forking = state == STARTED && !py.PyGILState_Check())) return;
     if (!has_state) keep_state();
     gil_before_fork = py.PyGILState_Ensure();
-    py.PyOS_BeforeFork();
+    python_before_fork();
 }
 
 static void after_fork_in_parent(void) {
-    if (is_forking) py.PyOS_AfterFork_Parent(), py.PyGILState_Release(gil_before_fork);
+    if (is_forking) python_in_parent(), py.PyGILState_Release(gil_before_fork);
 }
 
 static void after_fork_in_child(void) {
-    if (is_forking) py.PyOS_AfterFork_Child(), py.PyGILState_Release(gil_before_fork);
+    if (is_forking) python_in_child(), py.PyGILState_Release(gil_before_fork);
 }
 
-static void *call_stop(void *unused) {
+// Python has these functions only where there are forks.
+static void follow_forks(void) {
+    python_before_fork = find_symbol("PyOS_BeforeFork");
+    python_in_parent = find_symbol("PyOS_AfterFork_Parent");
+    python_in_child = find_symbol("PyOS_AfterFork_Child");
+    watch_forks(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static void call_stop(void) {
     clq_isolate_thread();
     struct visit visit = enter_python();
     py.Py_DecRef(py.PyObject_CallObject(stop, NULL));
     leave_python(visit);
-    return NULL;
 }
 
 // On a thread of its own, since `exit` may come from a signal's handler in the middle of one of our calls.
 static void stop_at_exit(void) {
-    pthread_t thread;
-    struct timespec deadline = {time(NULL) + EXIT_PATIENCE_SECONDS};
-    if (state == STARTED && start_thread(&thread, call_stop, NULL)) pthread_timedjoin_np(thread, NULL, &deadline);
+    if (state == STARTED && !has_ended()) ends_within(EXIT_PATIENCE_SECONDS, LARGE_STACK_BYTES, call_stop);
     state = ENDED;
 }
 
 // Commands then stop before the destructors of the libraries that have been loaded so far.
-EXPORT void clq_watch_exit(void) {
-    __cxa_atexit(stop_at_exit, NULL, NULL);
-}
+EXPORT void clq_watch_exit(void) { watch_exit(stop_at_exit); }
 
 static void *allocate_arena(void *unused, size_t size) { return calloc(1, size); }
 
@@ -297,8 +270,8 @@ static void free_arena(void *unused, void *arena, size_t size) { free(arena); }
 
 // For a host that was built with LeakSanitizer, which would otherwise fail it for all that Python holds.
 static void spare_the_leak_check(void) {
-    void (*ignore_this_thread)(void) = dlsym(RTLD_DEFAULT, "__lsan_disable");
-    void (*set_arena_allocator)(const void *) = dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
+    void (*ignore_this_thread)(void) = find_symbol("__lsan_disable");
+    void (*set_arena_allocator)(const void *) = find_symbol("PyObject_SetArenaAllocator");
     if (!ignore_this_thread) return;
     ignore_this_thread(); // What imports allocate is meant to stay.
     set_arena_allocator((void *[]){NULL, allocate_arena, free_arena}); // It does not look into mapped memory.
@@ -316,12 +289,13 @@ static bool initialize(void) {
         int before[7], utf8_mode, after[24];
     } early;
     static word config[512];
-    void (*clear_early)(void *) = dlsym(RTLD_DEFAULT, "PyPreConfig_InitIsolatedConfig");
-    void (*clear_config)(void *) = dlsym(RTLD_DEFAULT, "PyConfig_InitIsolatedConfig");
-    outcome (*preinitialize)(void *) = dlsym(RTLD_DEFAULT, "Py_PreInitialize");
-    outcome (*set_argv)(void *, ptrdiff_t, const char **) = dlsym(RTLD_DEFAULT, "PyConfig_SetBytesArgv");
-    outcome (*finish)(void *) = dlsym(RTLD_DEFAULT, "Py_InitializeFromConfig");
+    void (*clear_early)(void *) = find_symbol("PyPreConfig_InitIsolatedConfig");
+    void (*clear_config)(void *) = find_symbol("PyConfig_InitIsolatedConfig");
+    outcome (*preinitialize)(void *) = find_symbol("Py_PreInitialize");
+    outcome (*set_argv)(void *, ptrdiff_t, const char **) = find_symbol("PyConfig_SetBytesArgv");
+    outcome (*finish)(void *) = find_symbol("Py_InitializeFromConfig");
     spare_the_leak_check();
+    name_python(settings.executable);
     clear_early(&early), clear_config(config);
     early.utf8_mode = 1;
     outcome result = preinitialize(&early);
@@ -331,49 +305,59 @@ static bool initialize(void) {
     return !result.kind;
 }
 
+// Importing Python's module of signals takes SIGINT if nobody has.
+static void import_signals(void) { py.Py_DecRef(run_text("import _signal; _signal.signal(_signal.SIGINT, _signal.SIG_DFL)")); }
+
 static void load_python(void) {
-    clq_isolate_thread();
-    if (!py.none && !dlopen(settings.library, RTLD_NOW | RTLD_GLOBAL)) {
-        complain("cannot load Python: %s", dlerror());
+    const char *problem = py.none ? NULL : load_library(settings.library);
+    if (problem) {
+        complain("cannot load Python: %s", problem);
     } else if (!bind_python()) {
         complain("%s is not a Python that clq can use", settings.library);
     } else if (initialize()) {
-        // Importing Python's module of signals takes SIGINT if nobody has.
-        struct sigaction interrupt;
-        sigaction(SIGINT, NULL, &interrupt);
-        py.Py_DecRef(run_text("import _signal; _signal.signal(_signal.SIGINT, _signal.SIG_DFL)"));
-        sigaction(SIGINT, &interrupt, NULL);
+        preserving_ctrl_c(import_signals);
         py.PyEval_SaveThread();
         run_script();
-        __register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);
+        follow_forks();
     }
 }
 
-static sem_t embedded;
+static struct {
+    struct mutex mutex;
+    struct condition changed;
+    bool is_over;
+} loading = {MUTEX_INITIALIZER, CONDITION_INITIALIZER};
 
 // It becomes Python's main thread, and so must stay.
 static void *be_main_thread(void *unused) {
+    clq_isolate_thread();
     load_python();
-    sem_post(&embedded);
-    for (;;) pause();
+    lock_mutex(&loading.mutex);
+    loading.is_over = true;
+    wake_all(&loading.changed);
+    for (;;) wait_condition(&loading.changed, &loading.mutex);
+}
+
+static void load_python_apart(void) {
+    struct thread thread;
+    if (!start_thread(&thread, LARGE_STACK_BYTES, be_main_thread, NULL)) return;
+    lock_mutex(&loading.mutex);
+    while (!loading.is_over) wait_condition(&loading.changed, &loading.mutex);
+    unlock_mutex(&loading.mutex);
 }
 
 static void load_python_here(void) {
-    sigset_t blocked;
-    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    struct signal_mask mask = block_signals();
     struct float_mode float_mode = reset_float_mode();
     load_python();
     restore_float_mode(float_mode);
-    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    restore_signals(mask);
 }
 
 static void embed(void) {
-    pthread_t thread;
-    sem_init(&embedded, 0, 0);
     if (!py.none || !py.Py_IsInitialized()) {
         if (clq_holds_linker()) load_python_here();
-        else if (start_thread(&thread, be_main_thread, NULL))
-            while (sem_wait(&embedded)) {}
+        else load_python_apart();
         if (state == USABLE) state = UNUSABLE;
     } else {
         is_embedded = false; // The host has started its own Python since it listed the platforms.
@@ -381,12 +365,12 @@ static void embed(void) {
 }
 
 bool start(void) {
-    if (state == STARTED) return true;
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (state == STARTED && !has_lost_threads()) return true;
+    static struct once once = {MUTEX_INITIALIZER};
     static atomic_flag said = ATOMIC_FLAG_INIT;
     if (has_ended() && !atomic_flag_test_and_set(&said)) complain("a call came after clq had stopped for the program's exit");
     if (!can_start() || has_ended()) return false;
-    if (is_embedded) pthread_once(&once, embed);
+    if (is_embedded) do_once(&once, embed);
     if (state == USABLE) run_script();
     return state == STARTED;
 }

@@ -1,6 +1,5 @@
 """Calls the host's functions, never under the graph's lock: they may call the API again, or block."""
 
-import os
 import threading
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_char_p, c_int32, c_size_t, c_void_p
@@ -8,6 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from clq.events.loop.base import here
+from clq.system import fork
 
 OBJECT_CALLBACK = CFUNCTYPE(None, c_void_p, c_void_p)  # of a build, and of a destructor
 EVENT_CALLBACK = CFUNCTYPE(None, c_void_p, c_int32, c_void_p)
@@ -81,4 +81,4 @@ def _forget_the_parent() -> None:
     _caller = _Caller()
 
 
-os.register_at_fork(after_in_child=_forget_the_parent)
+fork.in_child(_forget_the_parent)

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import os
 import signal
 import sys
 import threading
@@ -17,6 +16,7 @@ import trio
 
 from clq.events.loop.base import Service, without_cancellation
 from clq.events.loop.on_trio import TRIO
+from clq.system import fork
 
 _JUPYTER_PULSE_SECONDS = 0.2
 _POLL_SECONDS, _MAX_IDLE_POLLS = 0.1, 10
@@ -205,4 +205,4 @@ def _abandon() -> None:
             state.clear()
 
 
-os.register_at_fork(after_in_child=_abandon)
+fork.in_child(_abandon)

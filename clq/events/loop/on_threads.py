@@ -6,7 +6,6 @@ API's coroutine itself, under a lock that trio's thread holds too whenever it is
 
 import _signal  # type: ignore[import-not-found]
 import gc
-import os
 import signal
 import sys
 import threading
@@ -24,6 +23,8 @@ import trio
 
 from clq.events.loop.base import Caller, Loop, Service, Wakers, here
 from clq.events.loop.on_trio import serve
+from clq.system import fork
+from clq.system.threads import acquire_interruptibly
 
 T = TypeVar("T")
 
@@ -63,10 +64,10 @@ class _Thread(Caller):
     def _sleep(self, seconds: float) -> bool:
         """A finalizer or a signal's handler may wait just inside another call's lock, and gives it up."""
         if not _lock._is_owned():  # type: ignore[attr-defined]
-            return self._alarm.acquire(timeout=seconds)
+            return acquire_interruptibly(self._alarm, seconds)
         held = _lock._release_save()  # type: ignore[attr-defined]
         try:
-            return self._alarm.acquire(timeout=seconds)
+            return acquire_interruptibly(self._alarm, seconds)
         finally:
             _lock._acquire_restore(held)  # type: ignore[attr-defined]
 
@@ -320,4 +321,4 @@ def _forget_the_parent() -> None:
     handle_ctrl_c()
 
 
-os.register_at_fork(after_in_child=_forget_the_parent)
+fork.in_child(_forget_the_parent)

@@ -64,7 +64,7 @@ class CpuModule:
             admits = self._scalar_copy(evolve(self._kernel, function=test, functions={}, subroutines={}))
             admits.name, admits.params = ADMITS, [LAUNCH]
             pieces.append(print_function(_finished(self._kernel, admits), "", "#0"))
-        attributes = _ATTRIBUTES
+        attributes = _ATTRIBUTES if self._target.has_red_zone else f"{_ATTRIBUTES} noredzone"
         if self._kernel.options.flush_subnormals:
             pieces.append(subnormals.flushing_entry(self._target))
             attributes += f" {subnormals.ATTRIBUTE}"

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 from clq.errors import Error, ErrorCode
-from clq.system.native import loaded_libraries
+from clq.system.libraries import loaded_libraries
 from clq.system.shortage import shortage_behind
 
 _NAME = "libhsa-runtime64.so.1"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report.h"
+#include "system.h"
 #include "waits.h"
 
 enum task { LOAD, STORE, CHECK, FAULT, WAIT };
@@ -94,8 +95,7 @@ static bool is_in_parent(const struct frame *frame, const struct site *site, uin
     return -offset <= resolve(frame, site->before) && span <= resolve(frame, site->limit) - offset;
 }
 
-__attribute__((visibility("default")))
-void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
+KERNEL_ABI void clq_slow_access(struct frame *frame, char *base, int64_t start, uint32_t lanes, uint32_t at, uint64_t x) {
     static const char zeros[16];
     const struct site *site = (const struct site *)(frame->sites + at);
     if (site->task == WAIT) {

@@ -1,41 +1,10 @@
 // Jobs and their edges, and everything that the host calls.
-#define _GNU_SOURCE
 #include "ring.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { LOCK_SPINS = 200, MAX_COMPLETIONS = 256 };
-
-// The clock of Python's time.monotonic_ns.
-uint64_t now_ns(void) {
-    struct timespec time;
-#ifdef __APPLE__
-    clock_gettime(CLOCK_UPTIME_RAW, &time);
-#else
-    clock_gettime(CLOCK_MONOTONIC, &time);
-#endif
-    return time.tv_sec * 1000000000ull + time.tv_nsec;
-}
-
-static void relax(void) {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("isb");
-#endif
-}
-
-static int current_cpu(void) {
-#ifdef __linux__
-    return sched_getcpu() + 1;
-#else
-    return 0;
-#endif
-}
 
 void note_cpu(_Atomic int *cpu) {
     int current = current_cpu();
@@ -45,21 +14,21 @@ void note_cpu(_Atomic int *cpu) {
 // One step of a spin. On a busy machine the thread that it waits for may be waiting for this very CPU.
 void spin_once(int others_cpu) {
     if (others_cpu && others_cpu == current_cpu())
-        sched_yield();
+        yield_thread();
     else
-        relax();
+        pause_processor();
 }
 
 // The lock is held for far less time than sleeping on it would take.
 void lock(struct ring *ring) {
     for (int i = 0; i < LOCK_SPINS; i++) {
-        if (!pthread_mutex_trylock(&ring->lock)) return;
-        relax();
+        if (try_mutex(&ring->lock)) return;
+        pause_processor();
     }
-    pthread_mutex_lock(&ring->lock);
+    lock_mutex(&ring->lock);
 }
 
-void unlock(struct ring *ring) { pthread_mutex_unlock(&ring->lock); }
+void unlock(struct ring *ring) { unlock_mutex(&ring->lock); }
 
 static void push(struct jobs *jobs, struct job *job) {
     job->next = NULL;
@@ -83,7 +52,7 @@ static void free_jobs(struct job *job) {
 void notify_host(struct ring *ring, enum alarm at_least) {
     if (ring->has_completions && ring->alarm >= at_least) {
         ring->alarm = ALARM_OFF;
-        (void)!write(ring->alarm_fd, "", 1);
+        ring_alarm(ring->alarm_handle);
     }
 }
 
@@ -314,7 +283,7 @@ int clq_spin_wait(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
     if (atomic_exchange(&ring->jobs_in_a_row, 0) == STREAM_JOBS) ring->wake_epoch++;
     for (uint64_t start = now_ns(), spun; !ring->has_completions && (spun = now_ns() - start) < SPIN_NS;)
         if (ring->open_runs || spun > SPIN_NS / 4)
-            sched_yield();  // A worker may need this CPU, and hands it back as soon as it runs out of work.
+            yield_thread();  // A worker may need this CPU, and hands it back as soon as it runs out of work.
         else
             spin_once(ring->worker_cpu);
     if (!ring->has_completions) {
@@ -386,7 +355,7 @@ void clq_stop(struct ring *ring) {
     ring->closing = true;
     for (struct run *run = ring->runs; run; run = run->next) run->report.stop = 1;
     ring->wake_epoch++;
-    pthread_cond_broadcast(&ring->wake);
+    wake_all(&ring->wake);
     unlock(ring);
     join_workers(ring);
     for (struct job *job = ring->notes; job; job = job->next_note)
@@ -394,7 +363,7 @@ void clq_stop(struct ring *ring) {
     while (ring->in_review) give_verdict(ring, ring->in_review, true);
     free_jobs(ring->done.first);
     free_jobs(ring->collected);
-    for (struct run *run; (run = ring->spare_runs); free(run)) ring->spare_runs = run->next;
+    for (struct run *run; (run = ring->spare_runs); free_aligned(run)) ring->spare_runs = run->next;
     ring->done = (struct jobs){NULL, &ring->done.first};
     ring->notes = ring->collected = NULL;
     ring->last_note = &ring->notes;
@@ -411,19 +380,14 @@ bool clq_start(struct ring *ring, uint32_t threads) {
 }
 
 // A ring that is stopped, or NULL.
-struct ring *clq_open(int alarm_fd) {
-    struct ring *ring = aligned_alloc(_Alignof(struct ring), sizeof *ring);
+struct ring *clq_open(int alarm_handle) {
+    struct ring *ring = allocate_aligned(_Alignof(struct ring), sizeof *ring);
     if (!ring) return NULL;
-    *ring = (struct ring){.ready.last = &ring->ready.first, .done.last = &ring->done.first,
-                          .last_note = &ring->notes, .alarm_fd = alarm_fd, .closing = true};
-    pthread_mutex_init(&ring->lock, NULL);
-    pthread_cond_init(&ring->wake, NULL);
+    *ring = (struct ring){MUTEX_INITIALIZER, CONDITION_INITIALIZER, .ready.last = &ring->ready.first,
+                          .done.last = &ring->done.first, .last_note = &ring->notes, .alarm_handle = alarm_handle,
+                          .closing = true};
     return ring;
 }
 
 // Only a ring that is stopped.
-void clq_free(struct ring *ring) {
-    pthread_cond_destroy(&ring->wake);
-    pthread_mutex_destroy(&ring->lock);
-    free(ring);
-}
+void clq_free(struct ring *ring) { free_aligned(ring); }

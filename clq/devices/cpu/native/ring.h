@@ -3,8 +3,7 @@
 // One lock guards it all, and is taken a few times per job, never per task. A job knows only whether
 // those before it succeeded: every other rule is the scheduler's, in Python.
 #pragma once
-#include <pthread.h>
-
+#include "system.h"
 #include "upgrade.h"
 #include "waits.h"
 
@@ -78,15 +77,15 @@ struct run {
 enum alarm { ALARM_OFF, ALARM_WHEN_IDLE, ALARM_ALWAYS };
 
 struct ring {
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    struct mutex lock;
+    struct condition wake;
     struct jobs ready, done;
     struct job *notes, **last_note, *in_review, *collected;
     struct run *runs, *spare_runs;
     struct worker *workers;
     uint32_t worker_count, spinning, sleeping;
     _Atomic uint32_t jobs_in_a_row;  // only the host changes it
-    int alarm_fd;
+    int alarm_handle;
     enum alarm alarm;
     bool host_sleeps, watched, closing;
     // What spinning threads read without the lock, each on a cache line of its own.
@@ -97,7 +96,6 @@ struct ring {
     _Atomic uint32_t open_runs;
 };
 
-uint64_t now_ns(void);
 void note_cpu(_Atomic int *cpu);
 void spin_once(int others_cpu);
 void lock(struct ring *);

@@ -1,12 +1,3 @@
-#define _XOPEN_SOURCE 700  // for ucontext.h on macOS
-#define _DARWIN_C_SOURCE
-#define _DEFAULT_SOURCE
-#pragma clang diagnostic ignored "-Wdeprecated-declarations"
-#include <sched.h>
-#include <sys/mman.h>
-#include <time.h>
-#include <ucontext.h>
-
 #include "ring.h"
 
 enum {
@@ -20,10 +11,9 @@ enum {
     NAP_NS = 200000,
 };
 
-// But for the thread's own, it lies between its stack and its scratch memory.
+// But for the thread's own, its scratch memory follows it.
 struct turn {
-    _Alignas(SCRATCH_ALIGNMENT) ucontext_t context;
-    char machine_state[1024];  // which macOS keeps after it
+    struct fiber fiber;
     struct turn *next, *previous;
     uint64_t polls;
 };
@@ -37,12 +27,14 @@ static _Thread_local struct circle {
     bool has_hope, is_stalled;
 } circle;
 
-static uint64_t mapped_bytes(void) { return STACK_BYTES + sizeof(struct turn) + circle.run->plan.scratch_bytes; }
+enum { TURN_BYTES = (sizeof(struct turn) / SCRATCH_ALIGNMENT + 1) * SCRATCH_ALIGNMENT };
+
+static uint64_t mapped_bytes(void) { return TURN_BYTES + circle.run->plan.scratch_bytes; }
 
 static bool has_tasks_left(void) { return circle.run->shares[0].next < circle.run->shares[0].end; }
 
 static void free_ended(void) {
-    if (circle.ended) munmap((char *)circle.ended - STACK_BYTES, mapped_bytes());
+    if (circle.ended) free_fiber(&circle.ended->fiber, STACK_BYTES, mapped_bytes());
     circle.ended = NULL;
 }
 
@@ -50,7 +42,7 @@ static void pass_on(void) {
     struct turn *from = circle.current;
     if (from->next == from) return;
     circle.current = from->next;
-    swapcontext(&from->context, &circle.current->context);
+    switch_fiber(&from->fiber, &circle.current->fiber);
     free_ended();
 }
 
@@ -69,13 +61,13 @@ static void run_groups(void) {
     struct turn *self = circle.current;
     free_ended();
     for (uint64_t task; !run->report.stop && claim_one(run, &task); note_progress())
-        run_tasks(run->job->work, &run->plan, &run->report, self + 1, task, task + 1);
+        run_tasks(run->job->work, &run->plan, &run->report, (char *)self + TURN_BYTES, task, task + 1);
     self->previous->next = circle.current = self->next;
     self->next->previous = self->previous;
     circle.size--;
     circle.ended = self;
     run->stalls.stacks--;
-    setcontext(&circle.current->context);
+    switch_fiber(&self->fiber, &circle.current->fiber);
 }
 
 // The new one has the next turn.
@@ -83,15 +75,9 @@ static bool add_stack(void) {
     struct run *run = circle.run;
     uint64_t most = least(MAX_STACKS, MAX_RESIDENT_BYTES / (run->plan.scratch_bytes + run->plan.variant->waiting_bytes));
     if (run->stalls.stacks >= most) return false;
-    char *pages = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pages == MAP_FAILED) return false;
-#ifdef MADV_NOHUGEPAGE
-    madvise(pages, mapped_bytes(), MADV_NOHUGEPAGE);
-#endif
-    struct turn *added = (struct turn *)(pages + STACK_BYTES), *before = circle.current;
-    getcontext(&added->context);
-    added->context.uc_stack = (stack_t){.ss_sp = pages, .ss_size = STACK_BYTES};
-    makecontext(&added->context, run_groups, 0);
+    struct turn *added = (struct turn *)new_fiber(&circle.own.fiber, STACK_BYTES, mapped_bytes(), run_groups);
+    struct turn *before = circle.current;
+    if (!added) return false;
     added->previous = before;
     added->next = before->next;
     added->next->previous = added;
@@ -121,8 +107,8 @@ static bool end_lap(void) {
         }
         if (circle.laps >= HOPELESS_LAPS && now > stalls->hopeful_at + HOPELESS_NS) return true;
     }
-    if (now - circle.since < NAP_AFTER_NS) sched_yield();
-    else nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    if (now - circle.since < NAP_AFTER_NS) yield_thread();
+    else sleep_ns(NAP_NS);
     return false;
 }
 

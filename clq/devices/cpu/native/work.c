@@ -39,6 +39,7 @@ static bool serves(const struct variant *variant, const struct kernel *kernel, c
     for (uint64_t i = 0; i < variant->fact_count; i++)
         if (word(block, variant->facts[i].offset) != variant->facts[i].value) return false;
     if (variant->needs_disjoint && !clq_disjoint(kernel, block)) return false;
+    see_new_code();
     return !variant->admits || variant->admits(block);
 }
 
@@ -130,6 +131,7 @@ static void fill(const struct work *work, uint64_t first, uint64_t end) {
 
 void run_tasks(const struct work *work, const struct plan *plan, struct clq_report *report, void *scratch,
                uint64_t first, uint64_t end) {
+    see_new_code();
     if (work->kind == LAUNCH)
         plan->variant->entry(&work->launch.header, report, scratch, first, end);
     else if (work->kind == COPY)

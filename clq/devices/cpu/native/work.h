@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "report.h"
+#include "system.h"
 
 enum { MAX_VARIANTS = 10, SCRATCH_ALIGNMENT = 128 };
 
@@ -23,8 +24,8 @@ struct fact {
 
 // One build of a kernel. See CpuCode in compiler/cpu/code.py.
 struct variant {
-    void (*entry)(const void *block, struct clq_report *, void *scratch, uint64_t first, uint64_t end);
-    uint32_t (*admits)(const void *block);  // its precondition, or NULL
+    KERNEL_ABI void (*entry)(const void *block, struct clq_report *, void *scratch, uint64_t first, uint64_t end);
+    KERNEL_ABI uint32_t (*admits)(const void *block);  // its precondition, or NULL
     uint64_t tile[3];  // zeros if a task is a work-group
     uint64_t axes[3];  // along which successive tasks go, the fastest first
     uint64_t chunk[3], fixed_scratch_bytes, scratch_bytes_per_chunk;

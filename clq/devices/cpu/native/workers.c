@@ -1,9 +1,6 @@
 // The threads: which job each takes, how a job's tasks are shared out, and when a thread sleeps.
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "ring.h"
 
@@ -18,20 +15,14 @@ enum {
 
 struct worker {
     struct ring *ring;
-    pthread_t thread;
+    struct thread thread;
     uint32_t index;
     void *scratch;
     uint64_t scratch_bytes, clock;
 };
 
-// Zeros, whose pages cost nothing until they are touched.
-static void *fresh_pages(uint64_t bytes) {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
-}
-
 static void drop_scratch(struct worker *self) {
-    if (self->scratch) munmap(self->scratch, self->scratch_bytes);
+    if (self->scratch) unmap_pages(self->scratch, self->scratch_bytes);
     self->scratch = NULL;
     self->scratch_bytes = 0;
 }
@@ -39,7 +30,7 @@ static void drop_scratch(struct worker *self) {
 static bool reserve_scratch(struct worker *self, uint64_t bytes) {
     if (bytes <= self->scratch_bytes) return true;
     drop_scratch(self);
-    if (!(self->scratch = fresh_pages(bytes))) return false;
+    if (!(self->scratch = map_pages(bytes))) return false;
     self->scratch_bytes = bytes;
     return true;
 }
@@ -50,7 +41,7 @@ void wake_worker(struct ring *ring) {
     if (ring->spinning)
         ring->wake_epoch++;
     else if (ring->sleeping)
-        pthread_cond_signal(&ring->wake);
+        wake_one(&ring->wake);
 }
 
 static void open_run(struct ring *ring, struct run *run) {
@@ -59,9 +50,9 @@ static void open_run(struct ring *ring, struct run *run) {
     ring->wake_epoch++;
     uint64_t helpers = run->plan.tasks - 1;
     if (helpers >= ring->sleeping + ring->spinning)
-        pthread_cond_broadcast(&ring->wake);
+        wake_all(&ring->wake);
     else
-        for (uint64_t i = ring->spinning; i < helpers; i++) pthread_cond_signal(&ring->wake);
+        for (uint64_t i = ring->spinning; i < helpers; i++) wake_one(&ring->wake);
 }
 
 static void close_run(struct ring *ring, struct run *run) {
@@ -73,7 +64,7 @@ void recycle_run(struct ring *ring, struct job *job) {
     struct run *run = job->run;
     if (run->plan.variant) run->plan.variant->runs--;
     if (run->is_upgraded) run->upgrade.plan.variant->runs--;
-    if (run->printed) munmap(run->printed, job->work->launch.header.printf_bytes);
+    if (run->printed) unmap_pages(run->printed, job->work->launch.header.printf_bytes);
     run->next = ring->spare_runs;
     ring->spare_runs = run;
     job->run = NULL;
@@ -81,7 +72,7 @@ void recycle_run(struct ring *ring, struct job *job) {
 
 static struct run *new_run(struct ring *ring) {
     struct run *run = ring->spare_runs;
-    if (!run) return aligned_alloc(_Alignof(struct run), sizeof *run + ring->worker_count * sizeof(struct share));
+    if (!run) return allocate_aligned(_Alignof(struct run), sizeof *run + ring->worker_count * sizeof(struct share));
     ring->spare_runs = run->next;
     return run;
 }
@@ -89,7 +80,7 @@ static struct run *new_run(struct ring *ring) {
 static void complete_header(struct run *run, const struct kernel *kernel, struct header *header) {
     header->variables = kernel->variables;
     if (!kernel->printf_bytes) return;
-    run->printed = fresh_pages(kernel->printf_bytes);
+    run->printed = map_pages(kernel->printf_bytes);
     header->printf_buffer = (uintptr_t)run->printed;
     header->printf_bytes = kernel->printf_bytes;
     if (!run->printed) run->out_of_memory = run->report.stop = 1;
@@ -304,7 +295,7 @@ static void spin(struct ring *ring, uint64_t until) {
         if (watcher && now >= look_at && ring->ready_count) break;
         if (watcher) note_cpu(&ring->worker_cpu);
         if (host_wakes)
-            sched_yield();  // It may be woken on any CPU.
+            yield_thread();  // It may be woken on any CPU.
         else
             spin_once(ring->host_cpu);
     }
@@ -321,23 +312,14 @@ static void idle(struct worker *self) {
     if (ring->host_sleeps || !spins) notify_host(ring, ALARM_WHEN_IDLE);
     if (spins) return spin(ring, until);
     ring->sleeping++;
-    pthread_cond_wait(&ring->wake, &ring->lock);
+    wait_condition(&ring->wake, &ring->lock);
     ring->sleeping--;
-}
-
-// A thread inherits its creator's, in which a library may have chosen to flush subnormals.
-static void reset_floating_point(void) {
-#ifdef __x86_64__
-    __builtin_ia32_ldmxcsr(0x1f80);
-#else
-    __asm__ volatile("msr fpcr, xzr");
-#endif
 }
 
 static void *serve(void *argument) {
     struct worker *self = argument;
     struct ring *ring = self->ring;
-    reset_floating_point();
+    reset_float_mode();  // A thread inherits its creator's, in which a library may have chosen to flush subnormals.
     lock(ring);
     for (;;) {
         struct run *run = find_work(ring);
@@ -359,28 +341,18 @@ static void *serve(void *argument) {
 
 bool start_workers(struct ring *ring, uint32_t count) {
     if (!(ring->workers = calloc(count, sizeof *ring->workers))) return false;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    // Signals are for Python's threads. A crash's own must get through, or no handler could report it.
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGILL);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    struct signal_mask before = block_signals();  // They are for Python's threads.
     for (; ring->worker_count < count; ring->worker_count++) {
         struct worker *worker = &ring->workers[ring->worker_count];
         *worker = (struct worker){.ring = ring, .index = ring->worker_count};
-        if (pthread_create(&worker->thread, &attributes, serve, worker)) break;
+        if (!start_thread(&worker->thread, STACK_BYTES, serve, worker)) break;
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
+    restore_signals(before);
     return ring->worker_count == count;
 }
 
 void join_workers(struct ring *ring) {
-    for (uint32_t i = 0; i < ring->worker_count; i++) pthread_join(ring->workers[i].thread, NULL);
+    for (uint32_t i = 0; i < ring->worker_count; i++) join_thread(ring->workers[i].thread);
     free(ring->workers);
     ring->workers = NULL;
     ring->worker_count = 0;
