@@ -40,7 +40,10 @@ def save(unit: Unit, device: Device, stopper: Stopper) -> bytes:
         return encode(unit, device._binary_kind, compiler.save(unit))
     # Nothing can call the rest of an executable, and with large headers that is nearly all of it.
     text = unit.module.only(*unit.module.kernels) if unit.kind is UnitKind.EXECUTABLE else unit.ir
-    return encode(unit, device._binary_kind, service.call(bitcode.from_text, [text], stopper))
+    code = service.call(bitcode.from_text, [text], stopper)
+    # With the very same text, a program from this binary shares its source's code in the cache.
+    service.remember(bitcode.to_text, [code], text)
+    return encode(unit, device._binary_kind, code)
 
 
 def encode(unit: Unit, target: str, code: bytes) -> bytes:

@@ -270,3 +270,12 @@ async def test_large_headers_are_compiled_once_and_a_link_of_one_object_copies_n
     linked = await ctx.link([part])
     assert (front_end.calls, generator.calls) == (1, 0)
     assert await launch(ctx, linked, "k") == 7
+
+
+@pytest.mark.trio_only
+async def test_a_binary_shares_the_code_of_its_source(ctx, generator):
+    program = ctx.program(uncached())
+    await launch(ctx, program, "k")
+    data, generator.calls = await program.binary(), 0
+    assert await launch(ctx, ctx.program_from_binary({ctx.devices[0]: data}), "k") == 7
+    assert generator.calls == 0

@@ -94,7 +94,7 @@ def _initialized_at_run_time(module: Module) -> Iterator[str]:
 
 
 def _other_images(module: Module) -> Iterator[str]:
-    for kernel in module.kernels.values():
+    for kernel in module.kernels.values() if '!"image2d_' in module.text else ():
         types = "".join(map(module.metadata.line, _TYPE_NAMES.findall(kernel.header)))
         for name in _IMAGE_OF_EXTENSION.findall(types):
             yield error_at(
@@ -103,7 +103,7 @@ def _other_images(module: Module) -> Iterator[str]:
 
 
 def _other_sub_group_sizes(module: Module) -> Iterator[str]:
-    for kernel in module.kernels.values():
+    for kernel in (each for each in module.kernels.values() if "sub_group_size" in each.header):
         if (size := required_sub_group_size(module, kernel)) not in (None, *SUB_GROUP_SIZES):
             problem = f"intel_reqd_sub_group_size takes one of {SUB_GROUP_SIZES}, not {size}"
             yield error_at(module, kernel.start + 1, problem)

@@ -41,6 +41,7 @@ class Module:
         self._code_end = max((each.end for each in self.functions.values()), default=0)
         self._preamble = text[: next((each.start for each in self.functions.values()), len(text))]
         self._files: dict[str, str] = {}
+        self._places: dict[str, Place | None] = {}
         self._aliases = index_aliases(self._preamble) if " alias " in self._preamble else {}
         for name, (qualifiers, target) in self._aliases.items():
             self._add_alias(name, qualifiers, target)
@@ -118,7 +119,12 @@ class Module:
 
     def place(self, node: str) -> Place | None:
         """Where in the source a `!dbg` node points."""
-        record = self.metadata.fields(node) if node else {}
+        if node not in self._places:
+            self._places[node] = self._place(node) if node else None
+        return self._places[node]
+
+    def _place(self, node: str) -> Place | None:
+        record = self.metadata.fields(node)
         if "var" in record:
             node = record["var"]
             record = self.metadata.fields(node)

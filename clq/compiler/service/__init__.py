@@ -57,6 +57,11 @@ def cached(function: Callable[..., T], arguments: Sequence[Any]) -> T | None:
     return None if result is None else cast(T, pickle.loads(result))
 
 
+def remember(function: Callable[..., T], arguments: Sequence[Any], result: T) -> None:
+    """Spares `call` the work. The result must be as good as the function's own."""
+    cache.store(key_of(function, arguments), pickle.dumps(result))
+
+
 def _request(function: Callable[..., Any], arguments: Sequence[Any]) -> bytes:
     stream = io.BytesIO()
     pickler = pickle.Pickler(stream)

@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from clq.compiler.service.helper import LENGTH_BYTES
+from clq.errors import Error
 from clq.system import fork
 from clq.system.gate import COMPILERS, Gate
 from clq.system.machine import usable_cpus
@@ -23,6 +25,7 @@ _MAX_GROWTH_BYTES = 128 << 20
 # About what it takes a helper to start. Most jobs end sooner, so a caller rather waits for a busy one.
 _START_SECONDS = 0.15
 _MAX_IDLE = 2
+_CALLS_BEFORE_SPARE = 4  # which show that the process builds much, and will have two jobs at once
 _KEPT_ERROR_BYTES = 4000
 # It finds modules where this process does, and skips `site`, which is slow and runs others' code.
 _BOOTSTRAP = (
@@ -78,7 +81,7 @@ class Pool:
     def _forget(self) -> None:
         self._changed = threading.Condition()
         self._idle: list[_Helper] = []
-        self._busy = 0
+        self._busy = self._calls = 0
 
     def prepare(self, preloads: Sequence[str]) -> None:
         """Starts the first helper, which imports these modules while the caller does something else."""
@@ -114,18 +117,25 @@ class Pool:
                 self._idle.pop().process.close()
             helper = self._idle.pop() if self._idle else _Helper()
             self._busy += 1
+            self._calls += 1
+            if self._calls == _CALLS_BEFORE_SPARE and self._preloads:
+                with suppress(Error):
+                    self._start_spare()
             return helper
 
     def _wait_for_one(self) -> None:
-        """Until a helper is free or a new one has had time to start, which it does now if a core is free."""
-        if not self._idle and 0 < self._busy < usable_cpus():
-            self._idle.append(_Helper(self._preloads))
+        """Until a helper is free, or a new one has had time to start."""
+        self._start_spare()
         deadline = time.monotonic() + _START_SECONDS
         while self._busy:
             left = (self._idle[-1].ready_at if self._idle else deadline) - time.monotonic()
             if left <= 0:
                 break
             self._changed.wait(left)
+
+    def _start_spare(self) -> None:
+        if not self._idle and 0 < self._busy < usable_cpus():
+            self._idle.append(_Helper(self._preloads))
 
     def _give_back(self, helper: _Helper, reusable: bool) -> None:
         with fork.allowed(), self._changed:
