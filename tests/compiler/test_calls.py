@@ -423,3 +423,9 @@ def test_bisecting_names_the_subroutine(monkeypatch):
 def test_a_first_launch_does_not_wait_for_many_copies_of_a_function():
     source = levels(2, leaf="x = x * x + 1;" * 400 + "return x;")
     assert "f0" in kept(source) and not kept(source, thorough=True)
+
+
+def test_an_id_that_is_passed_and_never_used_does_not_keep_the_groups_apart():
+    source = """KEEP void f(global int *x, int lid) { x[get_global_id(0)] = %s; }
+        kernel void k(global int *x) { f(x, get_local_id(0)); }"""
+    assert prepared(source % "lid").is_grouped() and not prepared(source % "1").is_grouped()

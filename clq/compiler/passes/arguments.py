@@ -4,20 +4,26 @@ from collections.abc import Sequence
 
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import NULL, OBJECT
-from clq.compiler.ir.values import Const, Instr, Value, const
+from clq.compiler.ir.values import Const, Instr, Value, const, operands_of
 
 _NULL = NULL, const("i64", 0)
 
 
 def propagate_arguments(kernel: Kernel, calls: Sequence[Instr]) -> bool:
-    """Drops a parameter that is always the same constant, and splits one that is always a packed pointer.
+    """Drops a parameter that is unused or always one constant, and splits one that is a packed pointer.
 
     Most often the constant is a pointer's offset, and then the checks of a struct's fields can be proven.
+    An unused one may be a local id, for whose sake the groups would be kept apart.
     Assumes that `calls` are all its calls, and that the integer 0 is the null pointer.
     """
     function, fuel = kernel.function, kernel.fuel
     before = fuel.used
     columns = {param: [call.args[index] for call in calls] for index, param in enumerate(function.params)}
+    used = {value for block in function.blocks for value in block.operands}
+    used.update(*(operands_of(value) for block in function.blocks for value in block.values()))
+    for param in function.params:
+        if param not in used and fuel.take("drops a parameter"):
+            del columns[param]
     for param, args in list(columns.items()):
         packs = [arg for arg in args if arg is not const(arg.type, 0)]
         if packs and all(arg.op == "pointer.pack" for arg in packs) and fuel.take("splits a parameter"):

@@ -77,7 +77,7 @@ def optimize(
     _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
     run(synchronize_warps, kernel)  # before the passes that take a kernel to be free of races
     for each in _top_down(kernel):
-        if each is not kernel:
+        if kernel.subroutines:  # whose parameters have changed
             run(simplify, each)
         _optimize_function(each, example if each is kernel else None, thorough=thorough, reshape=reshape)
 
