@@ -1,6 +1,8 @@
 """A kernel in the IR."""
 
 from collections.abc import Callable, Iterator, Set
+from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from attrs import Factory, define, evolve
@@ -88,13 +90,13 @@ class Kernel:
         return [self.function] if self.whole else [self.function, *self.subroutines.values()]
 
     def instructions(self) -> Iterator[Instr]:
-        return (instr for function in self.bodies() for block in function.blocks for instr in block.instrs)
+        return chain.from_iterable(function.instructions() for function in self.bodies())
 
     def size(self) -> int:
         return sum(function.size() for function in self.bodies())
 
     def uses(self, *ops: str) -> bool:
-        return any(instr.op in ops for instr in self.instructions())
+        return not set(ops).isdisjoint(map(attrgetter("op"), self.instructions()))
 
     def is_grouped(self) -> bool:
         """Whether it can tell its work-groups apart."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -164,8 +165,7 @@ class Function:
         self.blocks = [self.entry]
 
     def instructions(self) -> Iterator[Instr]:
-        for block in self.blocks:
-            yield from block.instrs
+        return chain.from_iterable(block.instrs for block in self.blocks)
 
     def size(self) -> int:
         return sum(len(block.instrs) + len(block.phis) + 1 for block in self.blocks)

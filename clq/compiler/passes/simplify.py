@@ -157,6 +157,8 @@ def remove_dead_code(function: Function, fuel: Fuel | None = None) -> None:
         if value not in live:
             live.add(value)
             pending += value.args or operands_of(value)
+    if all(live.issuperset(block.instrs) and live.issuperset(block.phis) for block in function.blocks):
+        return
     dead_loads = (instr for instr in function.instructions() if instr.op == "load" and instr not in live)
     if fuel and (load := next(dead_loads, None)) and not fuel.take("drops dead code, with", load):
         return
