@@ -19,8 +19,11 @@ if TYPE_CHECKING:
         ErrorCode,
         HostError,
         KernelFault,
+        KernelWarning,
         OutOfBoundsWarning,
         RaceError,
+        RaceWarning,
+        UninitializedWarning,
     )
     from clq.events.event import Event, EventStatus, Profile, UserEvent
     from clq.events.waiting import wait_all, wait_any
@@ -52,6 +55,7 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "KernelInfo",
+    "KernelWarning",
     "Local",
     "Node",
     "OutOfBoundsWarning",
@@ -61,9 +65,11 @@ __all__ = [
     "Program",
     "Queue",
     "RaceError",
+    "RaceWarning",
     "Reads",
     "Sampler",
     "Signature",
+    "UninitializedWarning",
     "UserEvent",
     "Writes",
     "get_devices",

@@ -131,5 +131,17 @@ class RaceError(Error):
         super().__init__(ErrorCode.RACE, detail)
 
 
-class OutOfBoundsWarning(RuntimeWarning):
-    """A kernel read outside an object, and got zero."""
+class KernelWarning(RuntimeWarning):
+    """A kernel ran, but did something that is a mistake, or most likely one."""
+
+
+class OutOfBoundsWarning(KernelWarning):
+    """A kernel read outside an object, and got zero. With -clq-sanitize, also: it left a row or a member."""
+
+
+class RaceWarning(KernelWarning):
+    """With -clq-sanitize: two work-items touched the same bytes, one wrote, and nothing ordered the two."""
+
+
+class UninitializedWarning(KernelWarning):
+    """With -clq-sanitize: a value that nothing wrote decided a branch or an address, or left the kernel."""

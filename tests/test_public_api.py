@@ -51,10 +51,16 @@ def surface():
 
 
 def test_the_names_and_signatures_are_those_that_were_promised():
-    """The file only grows: a function that gains keywords with defaults gets a second line."""
+    """The file only grows: a function that gains keywords with defaults gets a second line.
+
+    So does a class that gains a base between itself and the one that it had.
+    """
     promised, offered = set((ROOT / "tests/public_api.txt").read_text().splitlines()), set(surface())
     assert offered <= promised
     for line in promised - offered:
+        if derived := re.fullmatch(r"class clq\.(\w+)\((\w+)\)", line):
+            assert derived[2] in [base.__name__ for base in getattr(clq, derived[1]).__mro__]
+            continue
         assert any(re.fullmatch(re.escape(line[:-1]) + r"(, \w+=[^,]+)+\)", each) for each in offered), line
 
 

@@ -18,7 +18,7 @@ SECTIONS = {
     "Memory": "Buffer Image Sampler",
     "Programs": "Program Kernel Signature Parameter KernelInfo BuildStatus",
     "Errors": "Error ErrorCode BuildError KernelFault CommandCancelled HostError RaceError"
-    " OutOfBoundsWarning",
+    " KernelWarning OutOfBoundsWarning RaceWarning UninitializedWarning",
     "The OpenCL driver": "driver.enable driver.wait",
     "Dask": "dask.map_blocks dask.context",
 }

@@ -49,16 +49,19 @@ def _from_flags(arguments: Namespace) -> dict[str, str]:
 
 def _check(environment: dict[str, str]) -> None:
     """A mistake of the command line is found now, and not by each process that the command starts."""
+    code = None
     if options := environment.get(settings.OPTIONS):
         from clq.compiler.frontend.options import parse_options
 
-        parse_options(options)
+        code = parse_options(options).code
     if spec := environment.get(settings.DEVICE):
         from clq.devices import specs
 
-        if isinstance(specs.resolve(spec)[0], str):
+        if isinstance(device := specs.resolve(spec)[0], str):
             problem = f"{spec!r} is another driver's device, and clq's driver serves cpu and amdgpu"
             raise Error(ErrorCode.DEVICE_NOT_FOUND, problem)
+        if code:
+            device._check_options(code)
     if (trace := environment.get(settings.TRACE)) and not os.access(Path(trace).absolute().parent, os.W_OK):
         raise Error(
             ErrorCode.INVALID_VALUE, f"the folder of the trace {trace!r} is missing, or cannot be written"
@@ -77,7 +80,10 @@ def _read_faults(path: Path) -> list[str]:
 
 
 def _summarize(faults: list[str], environment: dict[str, str]) -> None:
-    lines = [f"clq: {len(faults)} kernel fault{'s' * (len(faults) > 1)} in this run"]
+    findings = sum(each.startswith(settings.WARNING) for each in faults)
+    counts = {"kernel fault": len(faults) - findings, "sanitizer finding": findings}
+    summary = " and ".join(f"{count} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
+    lines = [f"clq: {summary} in this run"]
     if not settings.is_set(settings.QUIET, environment):
         lines += (f"  {fault.splitlines()[0]}" for fault in faults[:MAX_LISTED_FAULTS])
         lines += [f"  and {len(faults) - MAX_LISTED_FAULTS} more"] * (len(faults) > MAX_LISTED_FAULTS)

@@ -45,6 +45,7 @@ LOWERINGS = (
     "name_pointers",
     "dispatch_accesses",
     "synchronize_warps",
+    "instrument",
     "insert_polls",
     "flatten_groups",
     "lower_sub_group_ids",

@@ -2,6 +2,7 @@
 
 from attrs import frozen
 
+from clq.compiler.findings import Legend
 from clq.compiler.signature import Signature
 
 PROGRAM_VARIABLE = "addrspace(1) global"  # in its definition
@@ -15,6 +16,7 @@ class CodeOptions:
     strict: bool = False  # -clq-strict: a read outside is a fault
     relaxed_math: bool = False  # -cl-fast-relaxed-math or -cl-unsafe-math-optimizations
     flush_subnormals: bool = False  # -cl-denorms-are-zero
+    sanitize: bool = False  # -clq-sanitize
 
 
 @frozen
@@ -24,6 +26,7 @@ class CodegenRequest:
     options: CodeOptions = CodeOptions()
     # Whether its pointers escape, as the kernel's first build found. All builds must take the same launches.
     pointers_escape: bool | None = None
+    legend: Legend | None = None  # of the sanitizer in the first build, to which the others add
 
     @property
     def has_variables(self) -> bool:

@@ -7,7 +7,7 @@ from attrs import Factory, frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.printf import BUFFER_BYTES
-from clq.compiler.request import CodegenRequest
+from clq.compiler.request import CodegenRequest, CodeOptions
 from clq.devices.backend import Backend, Report
 from clq.devices.executable import Executable, ProgramState
 from clq.errors import Error, ErrorCode
@@ -89,6 +89,16 @@ class Device(ABC):
     def _own_compiler(self) -> "OwnCompiler | None":
         """What builds its programs, if clq's compiler does not."""
         return None
+
+    @property
+    def _sanitizes(self) -> bool:
+        """Whether it takes -clq-sanitize."""
+        return False
+
+    def _check_options(self, options: CodeOptions) -> None:
+        if options.sanitize and not self._sanitizes:
+            problem = f"-clq-sanitize works on the 'cpu' device only, and this program is for {self.spec!r}"
+            raise Error(ErrorCode.INVALID_BUILD_OPTIONS, problem)
 
     @property
     def _max_required_group_size(self) -> int:

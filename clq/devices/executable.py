@@ -2,13 +2,14 @@
 
 import codecs
 import warnings
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Hashable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from attrs import Factory, define
 
 from clq.compiler import printf
 from clq.compiler.faults import Place, Sites
+from clq.compiler.findings import Report
 from clq.compiler.pointers import PointerUse
 from clq.devices.pointers import find_pointee, new_tag
 from clq.errors import HostError, KernelFault, OutOfBoundsWarning
@@ -31,9 +32,9 @@ class ProgramState:
     generate: Generate  # for code that a launch waits for
     generate_later: Generate  # for code that nothing waits for, which must not hold up other builds
     print_sink: PrintSink | None = None  # None is sys.stdout
-    warning_sink: Callable[[str], object] | None = None  # takes each sentence; None is `warnings`
+    warning_sink: Callable[[str, type[Warning]], object] | None = None  # None is `warnings`
     eager: bool = False  # -clq-eager
-    warned: set[Place] = Factory(set)
+    warned: set[Hashable] = Factory(set)  # the keys of reports; that of a stray read is its place
     variables: Any = None  # the device's own record of the program-scope variables
     tag: int = Factory(new_tag)  # in the pointers to its variables and constants
 
@@ -42,7 +43,7 @@ class ProgramState:
     ) -> None:
         """Raises what a filter makes of it."""
         if self.warning_sink:
-            self.warning_sink(message)
+            self.warning_sink(message, category)
         elif place:
             warnings.warn_explicit(message, category, place.file, place.line)
         else:
@@ -82,20 +83,25 @@ class Executable:
         """Warns of a finished launch's stray reads, and returns the error that fails it, if any."""
         refused = None
         for read in sites.stray_reads(report, find_pointee):
-            if read.is_fatal:
-                refused = refused or KernelFault(read.message)
-            if read.is_fatal or read.place in self.program.warned:
-                continue
-            try:
-                self.program.warn(read.message, OutOfBoundsWarning, read.place)
-            except Exception as cause:  # A filter made it an error, or it cannot be shown.
-                if refused is None:
-                    refused = KernelFault(read.message)
-                    refused.__cause__ = cause.with_traceback(None)
-            else:
-                self.program.warned.add(read.place)
+            warning = Report(OutOfBoundsWarning, read.place, read.message, read.place)
+            error = self.warn_once(warning, is_fatal=read.is_fatal)
+            refused = refused or error
         fault = sites.fault(report, find_pointee)
         return KernelFault(fault.message) if fault else refused
+
+    def warn_once(self, report: Report, *, is_fatal: bool) -> KernelFault | None:
+        """Returns the error that fails the launch instead, if any."""
+        if is_fatal:
+            return KernelFault(report.message)
+        if report.key not in self.program.warned:
+            try:
+                self.program.warn(report.message, report.category, report.place)
+            except Exception as cause:  # A filter made it an error, or it cannot be shown.
+                error = KernelFault(report.message)
+                error.__cause__ = cause.with_traceback(None)
+                return error
+            self.program.warned.add(report.key)
+        return None
 
     def emit(self, printed: memoryview) -> HostError | None:
         """`print_in_steps` in one go, for a thread that nothing else waits for."""

@@ -27,11 +27,12 @@ class Allocation:
 class HostMemory(Allocation):
     """Memory of this process, however aligned."""
 
-    __slots__ = ("data",)
+    __slots__ = ("data", "unset")
 
     def __init__(self, data: NDArray[np.uint8], address: int = 0) -> None:
         """Give the array's `address` if it is known: NumPy takes 2 us to tell."""
         self.address, self.nbytes, self.data = address or data.ctypes.data, data.nbytes, data
+        self.unset: object = None  # its record, if devices/unset.py tracks it
 
 
 @define(eq=False)

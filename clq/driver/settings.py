@@ -10,6 +10,7 @@ TRACE = "CLQ_TRACE"
 QUIET = "CLQ_QUIET"
 # Private: a folder in which the processes of one `clq run` leave their faults for its summary.
 RUN_FOLDER = "CLQ_RUN_FOLDER"
+WARNING = "warning: "  # starts the sentence of a warning, and so of what the sanitizer has found
 FAULTS_FILE = "faults"  # a JSON string on each line
 
 

@@ -199,8 +199,9 @@ def allocate(heap: BufferHeap, shape: Any, dtype: DTypeLike, *, zeroed: bool) ->
     sizes = (*map(index, shape if np.iterable(shape) else (shape,)), *wanted.shape)
     if any(size < 0 for size in sizes):
         raise Error(ErrorCode.INVALID_BUFFER_SIZE, f"a buffer cannot have the shape {sizes}")
-    memory = heap.allocate(prod(sizes) * wanted.base.itemsize, zeroed=zeroed)
-    return _over(heap, Storage(memory, defined=zeroed), sizes, wanted.base)
+    nbytes = prod(sizes) * wanted.base.itemsize
+    storage = Storage(heap.allocate(nbytes, zeroed=True)) if zeroed else heap.unwritten(nbytes)
+    return _over(heap, storage, sizes, wanted.base)
 
 
 def from_array(heap: BufferHeap, source: Any, *, copy: bool) -> Buffer:

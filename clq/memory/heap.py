@@ -1,5 +1,6 @@
 """The memory of one context's buffers."""
 
+from clq.devices import unset
 from clq.devices.host import Heap
 from clq.devices.work import HostMemory
 from clq.memory.aliases import AliasIndex
@@ -15,10 +16,18 @@ class BufferHeap(Heap):
         self.layouts: dict[object, object] = {}  # one token for each dtype and shape that pointers tell apart
         self.aliases = AliasIndex()
         self.names = Names()
+        self.tracks_unset = False  # for -clq-sanitize; see devices/unset.py
 
     def close(self) -> None:
         super().close()
         self.names.close()
+
+    def unwritten(self, nbytes: int) -> Storage:
+        """A new storage, whose bytes are unspecified."""
+        memory = self.allocate(nbytes)
+        if self.tracks_unset:
+            unset.track(memory)
+        return Storage(memory, defined=False)
 
     def borrow(self, memory: HostMemory, *, pinned: bool = False) -> Storage:
         """A storage over the user's memory, which counts as the same as any other over those bytes."""

@@ -13,6 +13,7 @@ from weakref import ref
 
 from clq.compiler.faults import ObjectInfo
 from clq.compiler.pointers import ROW
+from clq.devices import unset
 from clq.devices.pointers import Table, Target
 from clq.memory.storage import Access, Space, Storage
 
@@ -106,6 +107,7 @@ class Names:
     def _add(self, key: _Key, named: _Named, storage: Storage, start: int) -> _Named:
         named.start, named.storage = start, ref(storage, partial(self._remove, key, named.low))
         named.memories.add(storage.host)
+        unset.exempt(storage.host, start, start + named.size)
         self._by_low[named.low] = named
         self._invalidate(named.low)
         self._by_key[key] = named

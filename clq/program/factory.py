@@ -80,6 +80,7 @@ def _common_devices(executor: BuildExecutor, programs: list[Program]) -> list[De
 async def _link_for(
     executor: BuildExecutor, device: Device, programs: list[Program], options: LinkOptions
 ) -> Unit:
+    device._check_options(options.code)
     builds = [program._builds[device] for program in programs]
     kinds = [build.origin.kind or UnitKind.OBJECT for build in builds]
     if UnitKind.EXECUTABLE in kinds:

@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 
 from clq.compiler import bitcode, service
 from clq.compiler.frontend import Source, Target, Translation, Unit, UnitKind
+from clq.compiler.frontend.options import parse_options
 from clq.compiler.frontend.signatures import Signatures
 from clq.compiler.llvm_text.module import Module
 from clq.compiler.service.tasks import GENERATORS
@@ -41,6 +42,7 @@ class FromSource:
     kind = None
 
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
+        device._check_options(parse_options(self.options).code)
         if compiler := device._own_compiler:
             return compiler.translate(self.source, self.options, kind, stopper)
         target = Target(device._triple, (*device.extensions, *device.features))
@@ -61,6 +63,7 @@ class FromBinary:
 
     def unit(self, device: Device, kind: UnitKind, stopper: Stopper) -> Unit:
         binary = self.binary
+        device._check_options(binary.options)
         if compiler := device._own_compiler:
             return compiler.restore(binary.code, binary.kind, binary.signatures)
         module = Module(service.call(bitcode.to_text, [binary.code], stopper))

@@ -39,6 +39,7 @@ class ContextState:
         """Opens the devices, and serves each from the moment that it is open."""
         for runner in self.runners.values():
             await runner.open()
+        self.heap.tracks_unset = all(device._sanitizes for device in self.runners)
         movers: dict[Space, DeviceRunner] = {each.space: each for each in self.runners.values() if each.space}
         if movers:
             self.placement = self.hosts.placement = self.mappings.placement = Placement(self, movers)

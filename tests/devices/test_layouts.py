@@ -7,12 +7,16 @@ from pathlib import Path
 import pytest
 
 import clq
-from clq.compiler import abi, faults
+from clq.compiler import abi, faults, findings, pointers
 from clq.compiler.cpu.code import STACK_BYTES
+from clq.compiler.cpu.lowering import probes as calls
 from clq.compiler.cpu.lowering import turns
 from clq.compiler.cpu.lowering.slow_path import Task
+from clq.compiler.ir import probes
 from clq.compiler.ir.memory import Awaited
-from clq.devices.cpu import backend, encoding, library
+from clq.compiler.sanitizer import layout
+from clq.compiler.signature import Signature
+from clq.devices.cpu import backend, encoding, library, sanitizer
 from clq.devices.work import Rounds
 from tests.devices.layouts import assert_in_c, constant_checks, struct_checks
 
@@ -99,6 +103,36 @@ def test_the_reasons_to_wait():
         WAIT_IS_ROUND=turns._IS_ROUND,
     )
     assert_in_c(CPU / "checks.c", checks)
+
+
+def test_the_sanitizer():
+    flags = ("GETS_TAGS", "SETS_TAGS", "MERGES_TAGS", "RELEASES", "ACQUIRES", "IS_NARROW", "TAKES_FENCES")
+    words = layout.words(Signature("k", ()), None)
+    probe = "task home kind flags size granule origin site object extent"
+    checks = [
+        *struct_checks("sanitizer", sanitizer.SanitizerHead),
+        *struct_checks("buffer_use", sanitizer.BufferUse),
+        *struct_checks("finding", findings.FINDING, "rank key items[2] detail region"),
+        *struct_checks("probe", calls.PROBE, probe),
+        f"offsetof(struct sanitizer_words, local_is_clean) == {words.local_is_clean - words.inspection}",
+        f"offsetof(struct sanitizer_words, flags) == {words.flags - words.inspection}",
+        *constant_checks(
+            **{name: getattr(layout, name) for name in ("IS_ALIASED", "HAS_UNSET", "SKEW_SHIFT")}
+        ),
+        *constant_checks(**{name: getattr(probes, name) for name in flags}),
+        *constant_checks(**{each.name: each for each in probes.Task}),
+        *constant_checks(**{f"IN_{each.name}": each for each in probes.Home}),
+        *constant_checks(**{each.name: number for number, each in enumerate(findings.Touch)}),
+        *constant_checks(MAX_KNOWN=sanitizer.MAX_KNOWN, OPERAND_BYTES=calls.OPERAND_BYTES),
+        *constant_checks(UNWRITTEN=findings.MAX_ORIGINS + 2),
+    ]
+    assert_in_c(CPU / "probes.c", checks)
+    assert_in_c(CPU / "races.c", constant_checks(SITE_BITS=findings.MAX_ACCESSES.bit_length()))
+    row = {name.upper(): pointers.Row._fields.index(name) for name in ("address", "size")}
+    in_rows = constant_checks(
+        **{f"ROW_{name}": at for name, at in row.items()}, ROW_WORDS=pointers.ROW.size // 8
+    )
+    assert_in_c(CPU / "sanitizer.c", in_rows)
 
 
 def test_the_functions_of_python():

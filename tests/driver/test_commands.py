@@ -84,7 +84,7 @@ def test_a_failure_keeps_its_status_and_each_process_gets_a_trace(built, tmp_pat
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        (["--sanitize", "true"], 1, "-clq-sanitize"),
+        (["--sanitize", "--device", "amdgpu:sim", "true"], 1, "-clq-sanitize works on"),
         (["--device", "opencl:0", "true"], 1, "another driver's device"),
         (["--device", "gpu", "true"], 1, "no device 'gpu'"),
         (["--trace", "/nowhere/t.json", "true"], 1, "is missing"),

@@ -4,15 +4,17 @@ from attrs import frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.faults import Sites
+from clq.compiler.findings import Mistake
 from clq.compiler.pointers import PointerUse
+from clq.compiler.sanitizer.layout import Instrumentation
 
 # void ENTRY(const void *launch_block, struct clq_report *report, void *scratch, uint64_t first, uint64_t end)
 # runs tasks [first, end). `scratch` is the thread's own, is aligned to 128 bytes, and may hold anything.
 ENTRY = "clq_kernel"
 # uint32_t ADMITS(const void *launch_block) says whether a build that has a precondition may run a launch.
 ADMITS = "clq_admits"
-# What the code may import, apart from the C library. See devices/cpu/native/checks.c.
-IMPORTS = ("clq_slow_access",)
+# What the code may import, apart from the C library. See checks.c and probes.c in devices/cpu/native/.
+IMPORTS = ("clq_slow_access", "clq_probe")
 STACK_BYTES = 64 << 20  # of a thread that runs kernels: unoptimized code has a slot for each value
 MAX_WORK_GROUP_SIZE = 4096
 
@@ -47,3 +49,5 @@ class CpuCode:
     has_precondition: bool
     width: int
     notes: tuple[str, ...]  # for the build log, such as why it was not widened
+    sanitizer: Instrumentation | None = None
+    mistakes: tuple[Mistake, ...] = ()

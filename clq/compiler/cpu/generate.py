@@ -136,6 +136,8 @@ def _describe(chunk: Chunk, private: int, notes: tuple[str, ...]) -> CpuCode:
         has_precondition=PRECONDITION in kernel.functions,
         width=plan.width,
         notes=notes,
+        sanitizer=kernel.sanitizer,
+        mistakes=kernel.mistakes,
     )
 
 

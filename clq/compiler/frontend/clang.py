@@ -44,6 +44,8 @@ _ARGUMENTS = (
     # The included files are listed among the diagnostics.
     *("-H", "-fshow-skipped-includes", "-sys-header-deps"),
     *("-ferror-limit", "20", "-fmacro-backtrace-limit=6"),
+    # No driver has them by default, so -Werror does not make errors of them.
+    *("-Wuninitialized", "-Wno-sometimes-uninitialized", "-Wno-error=uninitialized"),
     "-Wno-unicode-whitespace",
     "-Wno-invalid-source-encoding",
 )

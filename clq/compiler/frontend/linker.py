@@ -84,9 +84,11 @@ def _disagreements(modules: Sequence[Module]) -> Iterator[str]:
 def _merged(parts: list[CodeOptions], link: CodeOptions) -> CodeOptions:
     """A program is as careful as its most careful part, unless the link's own options say otherwise."""
     strict = link.strict or (link.checked and any(part.strict for part in parts))
+    sanitize = link.sanitize or (link.checked and any(part.sanitize for part in parts))
     return CodeOptions(
-        checked=strict or (link.checked and any(part.checked for part in parts)),
+        checked=strict or sanitize or (link.checked and any(part.checked for part in parts)),
         strict=strict,
         relaxed_math=link.relaxed_math or all(part.relaxed_math for part in parts),
         flush_subnormals=link.flush_subnormals or all(part.flush_subnormals for part in parts),
+        sanitize=sanitize,
     )

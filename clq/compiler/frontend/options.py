@@ -39,6 +39,7 @@ _CODE_FLAGS = (
     "-clq-unchecked",
     "-clq-strict",
     "-clq-eager",
+    "-clq-sanitize",
     "-cl-denorms-are-zero",
     *_RELAXED,
     *_PERMISSIONS,
@@ -214,11 +215,13 @@ def _known(flag: str, known: tuple[str, ...], stage: str) -> str:
 
 
 def _code_options(flags: set[str]) -> CodeOptions:
-    if {"-clq-unchecked", "-clq-strict"} <= flags:
-        raise bad_option("-clq-strict needs the checks that -clq-unchecked removes")
+    for flag in ("-clq-strict", "-clq-sanitize"):
+        if {"-clq-unchecked", flag} <= flags:
+            raise bad_option(f"{flag} needs the checks that -clq-unchecked removes")
     return CodeOptions(
         checked="-clq-unchecked" not in flags,
         strict="-clq-strict" in flags,
         relaxed_math=not flags.isdisjoint(_RELAXED),
         flush_subnormals="-cl-denorms-are-zero" in flags,
+        sanitize="-clq-sanitize" in flags,
     )

@@ -207,6 +207,8 @@ def _unpack(build: Builder, op: str, type: str, args: Sequence[Value], _: Any) -
     (packed,) = args
     if packed.op == "pointer.pack":
         return packed.args[op == "pointer.offset"]
+    if packed.op == "unset":
+        return NULL if op == "pointer.object" else build.resize(packed, "i64")
     if isinstance(packed, Const) and packed.value == 0:
         return NULL if op == "pointer.object" else const("i64", 0)
     return None

@@ -10,6 +10,7 @@ from attrs import Factory, define, evolve
 from clq.compiler import abi
 from clq.compiler.debugging import Settings
 from clq.compiler.faults import Action, ObjectInfo, Place, Site, Sites
+from clq.compiler.findings import Mistake
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.fuel import Fuel
 from clq.compiler.ir.memory import (
@@ -27,6 +28,7 @@ from clq.compiler.ir.sub_groups import SUB_GROUP_IDS, SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Function, Instr, Value, const, size_of
 from clq.compiler.pointers import PointerUse
 from clq.compiler.request import CodeOptions
+from clq.compiler.sanitizer.layout import Instrumentation
 from clq.compiler.signature import Kind, Signature
 
 T = TypeVar("T")
@@ -57,6 +59,8 @@ class Kernel:
     read_constants: Callable[[], list[MemoryObject]] = list  # all of the program's
     pointers: PointerUse | None = None  # if they escape the launch
     prints: bool = False
+    sanitizer: Instrumentation | None = None  # once it is instrumented
+    mistakes: tuple[Mistake, ...] = ()
     disjoint: bool = False  # no buffer that it writes overlaps another
     xz_swapped: bool = False  # its ids and known sizes have x and z swapped
     stage: Stage = Stage.READ

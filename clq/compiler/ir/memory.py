@@ -113,6 +113,7 @@ class Access:
     alignment: int = 1  # that the source promises
     scope: Scope = Scope.DEVICE  # of its order
     proven: bool = False  # the compiler knows that it is inside its object, and so has dropped its check
+    is_bulk: bool = False  # with -clq-sanitize: part of a copy, which may take padding along
 
     @property
     def ordered(self) -> bool:

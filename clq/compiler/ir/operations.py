@@ -14,7 +14,9 @@ from enum import Enum, Flag, auto
 from types import NoneType
 from typing import NamedTuple
 
+from clq.compiler.findings import CheckSite, Origin
 from clq.compiler.ir.memory import Access, Barrier, Fence, Printf, Raw, Wait
+from clq.compiler.ir.probes import Probe
 from clq.compiler.ir.values import Value
 
 
@@ -113,7 +115,8 @@ _declare("phi", "*T -> T", _SOURCE | Stage.LOWERED, Effect.PINNED)
 _declare("global_index local_id group_id", "-> i64", _SOURCE, attr=int)
 _declare("sub_group_id sub_group_local_id", "-> i64", _SOURCE, attr=int)  # only along x
 # Among the lanes of a sub-group that are on. `sub_groups.py` has the rules, and the operations for `attr`.
-_declare("sub_group.barrier", "-> void", _SOURCE, Effect.WRITES)
+# A barrier of the source's own has its fence flags.
+_declare("sub_group.barrier", "-> void", _SOURCE, Effect.WRITES, (NoneType, int))
 _declare("sub_group.ballot", "B -> i64", _SOURCE, Effect.PINNED)
 _declare("sub_group.shuffle", "T i32 -> T", _SOURCE, Effect.PINNED)  # gives 0 for a lane that is off
 _declare("sub_group.reduce", "T i32 -> T", _SOURCE, Effect.PINNED, str)  # in clusters of that many lanes
@@ -145,6 +148,12 @@ _declare("pointer.key", "i32 i64 -> i64", Stage.READ)
 _declare("object.space", "i32 -> i32", Stage.READ)
 # (image, the field's number in `abi.IMAGE`)
 _declare("image.field", "i32 I -> i32", Stage.READ)
+
+# With -clq-sanitize. The reader marks a zero that no assignment gave, and the condition of a branch or
+# (whether it went wrong, a detail). `instrument` turns these into `probe`s, of which some give tags.
+_declare("unset", "T -> T", _SOURCE, attr=Origin)
+_declare("check", "... -> void", _SOURCE, Effect.WRITES, CheckSite)
+_declare("probe", "... -> X", Stage.NEUTRAL, Effect.WRITES, Probe)
 
 # Returns if the launch must stop.
 _declare("poll", "-> void", Stage.NEUTRAL, Effect.WRITES)

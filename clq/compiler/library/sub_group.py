@@ -13,7 +13,7 @@ HEADER = """
 __attribute__((const)) uint __clq_sub_group_size(void);
 __attribute__((const)) size_t __clq_sub_group_id(void);
 __attribute__((const)) size_t __clq_sub_group_local_id(void);
-void __clq_sub_group_barrier(void);
+void __clq_sub_group_barrier(cl_mem_fence_flags flags);
 ulong __clq_sub_group_ballot(int predicate);
 OVERLOAD $S __clq_sub_group_shuffle($S value, uint lane);
 #define SIZE __clq_sub_group_size()
@@ -44,13 +44,13 @@ define(
     return (rest != 0 & (uint)__clq_sub_group_id() == all / SIZE) ? rest : SIZE;
     """,
 )
-define("void sub_group_barrier(cl_mem_fence_flags flags)", "__clq_sub_group_barrier();")
+define("void sub_group_barrier(cl_mem_fence_flags flags)", "__clq_sub_group_barrier(flags);")
 define(
     "void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope)",
     """
     bool is_wider = scope != memory_scope_sub_group & scope != memory_scope_work_item;
     __clq_fence(flags, is_wider ? memory_order_release : memory_order_relaxed, scope);
-    __clq_sub_group_barrier();
+    __clq_sub_group_barrier(flags);
     __clq_fence(flags, is_wider ? memory_order_acquire : memory_order_relaxed, scope);
     """,
 )

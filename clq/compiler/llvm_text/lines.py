@@ -13,6 +13,7 @@ class Line(NamedTuple):
     result: str  # the name that it defines, if any
     tokens: list[str]
     debug: str  # its !dbg node or, for a branch of the library, its !prof node
+    is_auto_init: bool = False  # clang has added it, to zero a variable
 
     def successors(self) -> list[str]:
         return [name for word, name in zip(self.tokens, self.tokens[1:], strict=False) if word == "label"]
@@ -51,4 +52,6 @@ def _read_line(line: str) -> Line:
         attachments.partition(" ")[2].partition(",")[0] if attachments.startswith(("dbg ", "prof ")) else ""
     )
     tokens = TOKEN.findall(line) if _NESTED.search(line) else line.replace(",", " ,").split()
-    return Line(tokens[0], tokens[2:], debug) if tokens[0][0] == "%" else Line("", tokens, debug)
+    if tokens[0][0] == "%":
+        return Line(tokens[0], tokens[2:], debug)
+    return Line("", tokens, debug, "annotation " in attachments)

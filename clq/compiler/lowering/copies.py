@@ -106,6 +106,8 @@ def _source(build: Builder, instr: Instr, offset: Value, type: str, count: int) 
     if instr.op == "copy":
         pointer = instr.args[2], build.binary("add", instr.args[3], offset)
         return load_elements(build, type, pointer, _marks(instr, offset, count), count)
+    if instr.args[2].op == "unset":
+        return [build.emit("unset", type, (const(type, 0),), instr.args[2].attr)] * count
     repeated = build.binary("mul", build.resize(instr.args[2], f"i{bits(type)}"), (1 << bits(type)) // 255)
     return [build.cast("bitcast", repeated, type)] * count
 

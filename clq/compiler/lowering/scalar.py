@@ -32,7 +32,7 @@ class Machine(Protocol):
         """Calls a subroutine and gives its results, or returns if the launch has stopped in it."""
 
     def special(self, instr: Instr, args: Sequence[Value]) -> Value:
-        """One of `_MACHINE_OPS`. A `poll` returns if the launch must stop."""
+        """One of `_MACHINE_OPS`, or on the CPU a `probe`. A `poll` returns if the launch must stop."""
 
 
 def hardware_atomic(
@@ -125,7 +125,7 @@ class ScalarLowering:
             self.values[instr] = results[0] if results else instr
         elif instr.op == "unanimous":
             self.values[instr] = args[0]
-        elif instr.op in _MACHINE_OPS:
+        elif instr.op in _MACHINE_OPS or instr.op == "probe":
             self.values[instr] = self.machine.special(instr, args)
         elif is_arithmetic(instr.op) or instr.op == "call":
             self.values[instr] = self.build.emit(instr.op, instr.type, args, instr.attr)

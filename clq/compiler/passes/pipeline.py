@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from attrs import evolve
 
 from clq.compiler import runner
+from clq.compiler.analysis.mistakes import find_mistakes
 from clq.compiler.analysis.points_to import escaped_at_start
+from clq.compiler.findings import Legend
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.values import Instr
 from clq.compiler.lowering.copies import expand_copies
@@ -56,7 +58,14 @@ def prepare(
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
     runner.start(kernel, "specialized" if thorough else "quick")
-    optimize(kernel, thorough=thorough, reshape=reshape, escape=request.pointers_escape, example=example)
+    optimize(
+        kernel,
+        thorough=thorough,
+        reshape=reshape,
+        escape=request.pointers_escape,
+        example=example,
+        legend=request.legend,
+    )
     runner.show(kernel, "neutral")
     return kernel
 
@@ -68,6 +77,7 @@ def optimize(
     reshape: Callable[[Kernel], bool] | None = None,
     escape: bool | None = None,
     example: dict[int, int] | None = None,
+    legend: Legend | None = None,
 ) -> None:
     for level in range(_MAX_INDIRECTIONS + 1):
         if level and not (kernel.subroutines and run(promote_fields, kernel)):
@@ -76,6 +86,13 @@ def optimize(
             _promote_variables(each)
     _lower_pointers(kernel, escape)  # after promotion, which reveals most pointers' objects
     run(synchronize_warps, kernel)  # before the passes that take a kernel to be free of races
+    if not thorough:
+        kernel.mistakes = tuple(find_mistakes(kernel))
+    if kernel.options.sanitize:
+        from clq.compiler.sanitizer.instrument import instrument
+
+        run(instrument, kernel, legend or Legend())
+        run(simplify, kernel)
     for each in _top_down(kernel):
         if kernel.subroutines:  # whose parameters have changed
             run(simplify, each)

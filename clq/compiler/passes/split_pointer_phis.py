@@ -1,5 +1,7 @@
 """Keeps a promoted pointer variable as an object and an offset, not as the integer that memory held."""
 
+from collections.abc import Sequence
+
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import NULL, OBJECT
 from clq.compiler.ir.values import Const, Function, Instr, Phi, Value, const
@@ -19,7 +21,7 @@ def split_pointer_phis(kernel: Kernel) -> bool:
         for phi in [phi for phi in block.phis if phi in halves]:
             target, offset = halves[phi]
             for pred, value in phi.incoming.items():
-                parts = halves[value] if isinstance(value, Phi) else value.args or (NULL, const("i64", 0))
+                parts = halves[value] if isinstance(value, Phi) else _halves(value)
                 target.incoming[pred], offset.incoming[pred] = parts
             block.phis += [target, offset]
             phi.replacement = packed = Instr("pointer.pack", phi.type, (target, offset))
@@ -49,5 +51,11 @@ def _phis_of_pointers(function: Function) -> set[Phi]:
     return of_pointers - reached_from([value for value in others if not _is_null(value)])
 
 
+def _halves(value: Value) -> Sequence[Value]:
+    if value.op == "pointer.pack":
+        return value.args
+    return NULL, value if value.op == "unset" else const("i64", 0)
+
+
 def _is_null(value: Value) -> bool:
-    return isinstance(value, Const) and value.value == 0
+    return (value.op, value.type) == ("unset", "i64") or (isinstance(value, Const) and value.value == 0)

@@ -160,6 +160,10 @@ def _evaluate(holder: MemoryObject, value: Value) -> Const:
     return result
 
 
+def private_name(name: str) -> str:
+    return f"the private variable '{source_name(name)}'"
+
+
 def source_name(name: str) -> str:
     """A variable's name without what clang adds: its function before it, a number or `.addr` after it."""
     name = os.fsdecode(unescape(name.removeprefix("%")))

@@ -21,10 +21,11 @@ from clq.compiler.llvm_text.lines import Line
 from clq.compiler.reader import accesses, defined, intrinsics, synchronization
 from clq.compiler.reader.bodies import Body
 from clq.compiler.reader.calls import Call
+from clq.compiler.reader.checks import RETURNED, Checks
 from clq.compiler.reader.cursor import Cursor
 from clq.compiler.reader.errors import Unsupported, refusal
-from clq.compiler.reader.globals import describe_layout, source_name
-from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, convert_bits, zeros
+from clq.compiler.reader.globals import describe_layout, private_name
+from clq.compiler.reader.operands import POINTER_CASTS, Operands, Parts, Step, convert_bits, zeros
 from clq.compiler.reader.padding import Padded, has_padding
 from clq.compiler.reader.types import Type
 from clq.compiler.targets import MAX_ZEROED_BYTES
@@ -49,6 +50,14 @@ def _in_dominance_order(blocks: dict[str, list[Line]]) -> list[str]:
     return order
 
 
+def _accesses_memory(tokens: list[str]) -> bool:
+    return tokens[0].startswith(("load", "store")) or _is_bulk(tokens)
+
+
+def _is_bulk(tokens: list[str]) -> bool:
+    return len(tokens) > 2 and tokens[2].startswith("@llvm.mem")
+
+
 class Inliner:
     """One call, or a subroutine for all its calls. Its private variables are static: nothing is recursive."""
 
@@ -63,6 +72,7 @@ class Inliner:
         self.phis: list[tuple[str, Cursor, Type, list[Phi]]] = []
         self.returns: dict[Block, Parts] = {}
         self.result, self.parameters = body.result, body.parameters
+        self.checks = Checks(self) if linker.kernel.options.sanitize and not body.owner.is_library else None
 
     def inline(self, args: list[Parts]) -> Parts:
         build = self.build
@@ -89,6 +99,8 @@ class Inliner:
         try:
             if op not in _HANDLERS:
                 raise Unsupported(f"this needs the instruction '{op}', which clq does not support")
+            if self.checks and _accesses_memory(tokens):
+                self.checks.access(tokens)
             named[line.result] = _HANDLERS[op](self, Cursor(tokens, self.body.owner.types, 1))
         except Unsupported as error:
             raise refusal(self.place(), str(error)) from None
@@ -109,13 +121,13 @@ class Inliner:
         if tokens[0] in ("atomicrmw", "cmpxchg") or tokens[1] == "atomic":
             order, scope = synchronization.of_instruction(tokens)
             return evolve(access, order=order, scope=scope)
-        return access
+        return evolve(access, is_bulk=True) if self.checks and _is_bulk(tokens) else access
 
     def _builtin(self, symbol: str, args: list[Value]) -> Value:
         return self.linker.call_builtin(symbol, args, self._access)
 
     def _private(self, name: str, type: Type) -> Parts:
-        target = MemoryObject(Space.PRIVATE, f"the private variable '{source_name(name)}'", type.size)
+        target = MemoryObject(Space.PRIVATE, private_name(name), type.size)
         return [describe_layout(target, type), const("i64", 0)]
 
     def _private_copy(self, name: str, type: Type, source: Parts, place: Place) -> Parts:
@@ -163,12 +175,17 @@ class Inliner:
             self.build.block.jump(targets[0])
         else:
             likely = self.body.owner.likely(self.line.debug)
-            self.build.block.branch(self.operands.typed(cursor)[1][0], targets[0], targets[1], likely)
+            (condition,) = self.operands.typed(cursor)[1]
+            if self.checks:
+                self.checks.branch(condition)
+            self.build.block.branch(condition, targets[0], targets[1], likely)
         return []
 
     def switch(self, cursor: Cursor) -> Parts:
         build = self.build
         (value,) = self.operands.typed(cursor)[1]
+        if self.checks:
+            self.checks.branch(value)
         default = cursor.tokens[cursor.at + 1]
         cursor.at += 3
         while not cursor.accept("]"):
@@ -203,6 +220,8 @@ class Inliner:
         _, left, right = self._pair(cursor)
         apply: Callable[[str, Value, Value], Value] = self.build.binary
         if op in arithmetic.DIVISIONS:
+            if self.checks:
+                self.checks.division(right)
             apply = partial(defined.divide, self.build, self._builtin)
         elif op in _SHIFTS:
             apply = partial(defined.shift, self.build)
@@ -293,14 +312,21 @@ class Inliner:
         if cursor.accept(",") and cursor.peek() != "align":
             raise Unsupported("private memory of a size that is not constant is not supported")
         pointer = self._private(self.line.result, type)
-        if type.size > MAX_ZEROED_BYTES or self.line.result in self.body.skipped:
+        name = self.line.result
+        if type.size > MAX_ZEROED_BYTES or name in self.body.skipped or (self.checks and name == RETURNED):
             access = Access(self.caller, checked=False, proven=True, alignment=type.align)
-            self.build.emit("fill", "void", (*pointer, const("i8", 0), const("i64", type.size)), access)
+            zero = self.checks.start_of(name) if self.checks else const("i8", 0)
+            self.build.emit("fill", "void", (*pointer, zero, const("i64", type.size)), access)
         return pointer
 
     def getelementptr(self, cursor: Cursor) -> Parts:
         cursor.words()
-        return self.operands.element_pointer(cursor)
+        if not self.checks:
+            return self.operands.element_pointer(cursor)
+        steps: list[Step] = []
+        pointer = self.operands.element_pointer(cursor, steps)
+        self.checks.note_element(self.line, pointer[0], steps)
+        return pointer
 
     def load(self, cursor: Cursor) -> Parts:
         cursor.words()
@@ -315,6 +341,8 @@ class Inliner:
     def store(self, cursor: Cursor) -> Parts:
         cursor.words()
         type, parts = self.operands.typed(cursor)
+        if self.checks and self.line.is_auto_init:
+            parts = self.checks.declared(parts, cursor.tokens[-4])
         if cursor.tokens[-4] in self.body.registers:
             self.operands.named[cursor.tokens[-4]] = parts
         elif isinstance(parts, Padded):
@@ -398,6 +426,8 @@ class Inliner:
                 cursor.at += 1 + (cursor.peek() == "align")
                 cursor.skip_parentheses()
             args.append(self.operands.value(cursor, types[-1]))
+        if self.checks and self.line.is_auto_init and callee.startswith("@llvm.memset"):
+            args[1] = self.checks.declared(args[1], next(each for each in cursor.tokens if each[0] == "%"))
         return handler(Call(self.build, result, types, args, self._access))
 
 

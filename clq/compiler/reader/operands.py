@@ -6,6 +6,7 @@ enters the IR. A name's definition has been read before its uses, but for those 
 
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 from clq.compiler.ir.arithmetic import reinterpret
 from clq.compiler.ir.builder import Builder
@@ -21,6 +22,12 @@ ZEROS = frozenset({"zeroinitializer", "undef", "poison", "null", "false"})
 POINTER_CASTS = frozenset({"ptrtoint", "inttoptr", "addrspacecast", "bitcast", "trunc"})
 _EXPRESSIONS = POINTER_CASTS | {"getelementptr", "add", "sub", "xor", "splat", "true"}
 CLOSERS = {"<": ">", "[": "]", "{": "}"}
+
+
+class Step(NamedTuple):
+    position: Value
+    length: int | None  # of the array that it indexes; None in a struct
+    size: int = 0  # of that array or struct
 
 
 def zeros(type: Type) -> Parts:
@@ -129,8 +136,8 @@ class Operands:
         cursor.take()
         return parts
 
-    def element_pointer(self, cursor: Cursor) -> Parts:
-        """The operands of a getelementptr."""
+    def element_pointer(self, cursor: Cursor, steps: list[Step] | None = None) -> Parts:
+        """The operands of a getelementptr. Its indices are added to `steps`."""
         build = self.build
         type = cursor.type()
         cursor.take()
@@ -138,6 +145,8 @@ class Operands:
         first = True
         while cursor.peek() not in ("", ")"):
             (index,) = self.typed(cursor)[1]
+            if steps is not None:
+                steps.append(Step(index, type.count if type.element else None, type.size))
             if not first and type.element is None:
                 assert isinstance(index, Const)
                 start, type = type.fields[index.value]

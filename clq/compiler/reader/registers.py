@@ -13,7 +13,7 @@ def drop_casts_of_variables(blocks: dict[str, list[Line]]) -> None:
     variables = {line.result for line in entry if line.tokens[0] == "alloca"}
     casts = {
         result: tokens[-3]
-        for result, tokens, _ in entry
+        for result, tokens, *_ in entry
         if tokens[0] == "addrspacecast" and tokens[-3] in variables
     }
     blocks[label] = [line for line in entry if line.result not in casts]
@@ -43,7 +43,7 @@ class Variables:
         self._dominators = Dominators(function)
 
     def _note(self, label: str, line: Line) -> None:
-        result, tokens, _ = line
+        result, tokens = line.result, line.tokens
         op, name, types = tokens[0], tokens[-4] if len(tokens) > 4 else "", self._types
         if op == "alloca":
             types[result] = tokens[1 : tokens.index("align") - 1]

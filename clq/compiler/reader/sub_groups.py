@@ -7,6 +7,7 @@ from clq.compiler.ir.sub_groups import COMBINERS
 from clq.compiler.ir.values import const
 from clq.compiler.reader.calls import Call
 from clq.compiler.reader.operands import Parts
+from clq.compiler.reader.synchronization import fenced
 
 
 def handlers(size: int) -> dict[str, Callable[[Call], Parts]]:
@@ -29,7 +30,7 @@ def handlers(size: int) -> dict[str, Callable[[Call], Parts]]:
 
 
 def _barrier(call: Call) -> Parts:
-    call.build.emit("sub_group.barrier", "void")
+    call.build.emit("sub_group.barrier", "void", (), fenced(call.args[0][0]).value)
     return []
 
 

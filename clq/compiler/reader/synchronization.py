@@ -36,7 +36,7 @@ def of_instruction(tokens: list[str]) -> tuple[Order, Scope]:
 def barrier(call: Call) -> Parts:
     """(flags), or (flags, scope)"""
     flags, *scope = (arg[0] for arg in call.args)
-    marks = Barrier(call.access.place, _flags(flags), _scope(*scope) if scope else Scope.WORK_GROUP)
+    marks = Barrier(call.access.place, fenced(flags), _scope(*scope) if scope else Scope.WORK_GROUP)
     call.build.emit("barrier", "void", (), marks)
     return []
 
@@ -45,7 +45,7 @@ def fence(call: Call) -> Parts:
     """(flags, order, scope)"""
     flags, order, scope = (arg[0] for arg in call.args)
     if _order(order) is not Order.RELAXED:
-        call.build.emit("fence", "void", (), Fence(_flags(flags), _order(order), _scope(scope)))
+        call.build.emit("fence", "void", (), Fence(fenced(flags), _order(order), _scope(scope)))
     return []
 
 
@@ -84,7 +84,7 @@ def _number(value: Value) -> int:
     return value.value if isinstance(value, Const) else -1
 
 
-def _flags(value: Value) -> Fenced:
+def fenced(value: Value) -> Fenced:
     return Fenced(_number(value) & Fenced.ALL.value)
 
 

@@ -172,7 +172,10 @@ class CpuBackend(Backend):
         if ticket in self._errors:
             return self._errors.pop(ticket)
         if outcome == _NO_MEMORY:
-            return Error(ErrorCode.OUT_OF_RESOURCES, "there is no memory for the kernel's private arrays")
+            return Error(
+                ErrorCode.OUT_OF_RESOURCES,
+                "there is no memory for the kernel's private arrays, or its checks",
+            )
         return _OUTCOMES[outcome]
 
     def _read_notes(self) -> None:
@@ -217,5 +220,5 @@ def _free(native: ctypes.PyDLL, ring: ctypes.c_void_p, owner: int) -> None:
 def _encode(work: Launch | Copy | Fill | None) -> bytes:
     if isinstance(work, Launch):
         assert isinstance(work.executable, CpuExecutable)
-        return work.executable.head + work.block
+        return work.executable.head + work.block.ljust(work.executable.block_bytes, b"\0")
     return encoding.transfer(work)

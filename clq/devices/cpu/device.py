@@ -35,6 +35,10 @@ class CpuDevice(Device):
         return SPIR
 
     @property
+    def _sanitizes(self) -> bool:
+        return True
+
+    @property
     def _binary_kind(self) -> str:
         return "cpu"
 
@@ -43,7 +47,9 @@ class CpuDevice(Device):
         code = await program.generate(tasks.cpu_code, request, target, None)
         if program.variables is None and request.has_variables:
             await _make_variables(request, program)
-        request = evolve(request, pointers_escape=code.pointers is not None)  # as later builds must agree
+        # Later builds must agree with it on these.
+        legend = code.sanitizer.legend if code.sanitizer else None
+        request = evolve(request, pointers_escape=code.pointers is not None, legend=legend)
         quick, history = await in_thread(
             "loading a kernel", lambda: (Build(code, Facts()), self._history(request, target))
         )

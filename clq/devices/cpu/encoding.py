@@ -33,6 +33,8 @@ class KernelHead(ctypes.Structure):
         ("starts_quick", c_uint64),
         ("variables", c_uint64),
         ("printf_bytes", c_uint64),
+        ("sanitizer", c_uint64),
+        ("suspect_axes", c_uint64),
         ("ns_per_item", c_double),
         ("slot_count", c_uint64),
     )

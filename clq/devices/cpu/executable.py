@@ -10,7 +10,7 @@ from weakref import WeakMethod, WeakValueDictionary
 import trio
 from attrs import evolve
 
-from clq.compiler import printf
+from clq.compiler import abi, printf
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.faults import REPORT_BYTES
@@ -20,6 +20,7 @@ from clq.compiler.service import tasks
 from clq.devices.cpu import encoding, library
 from clq.devices.cpu.history import Build, History
 from clq.devices.cpu.optimizer import Optimization
+from clq.devices.cpu.sanitizer import Sanitizer
 from clq.devices.cpu.variants import covers
 from clq.devices.executable import Executable, ProgramState
 from clq.devices.offload import in_thread
@@ -30,6 +31,10 @@ _QUICK_SAMPLE_NS, _SAMPLE_NS = 250_000, 10_000_000
 _MAX_UNFINISHED, _CATCH_UP_SECONDS = 2, 3
 # By the address of their native records.
 EXECUTABLES: "WeakValueDictionary[int, CpuExecutable]" = WeakValueDictionary()
+
+
+def _first(*errors: Error | None) -> Error | None:
+    return next(filter(None, errors), None)
 
 
 class Variant:
@@ -79,14 +84,22 @@ class CpuExecutable(Executable):
         self._request, self._target = request, target
         self._quick, self._history = quick, history
         self._eager: Build | None = None
-        self._block_bytes = block_bytes(request.signature, code.pointers)
+        self._sanitizer = code.sanitizer and Sanitizer(request.signature, code.pointers, code.sanitizer)
+        self.block_bytes = (
+            self._sanitizer.words.end if self._sanitizer else block_bytes(request.signature, code.pointers)
+        )
+        self._mistakes = list(code.mistakes)  # that have not been warned of
         variables = program.variables.address if program.variables else 0
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
         self._record = encoding.kernel(request.signature, code.written, variables, printf_bytes)
         self._address = encoding.address_of(self._record)
+        encoding.KernelHead.from_buffer(self._record).sanitizer = (
+            self._sanitizer.address if self._sanitizer else 0
+        )
+        self._watch_for_mistakes()
         self._variants: dict[int, Variant] = {}  # by address; also replaced ones, which may still run
         self._adopt()
-        self.head = encoding.launch_head(self._address, self._block_bytes)
+        self.head = encoding.launch_head(self._address, self.block_bytes)
         EXECUTABLES[self._address] = self
 
     async def catch_up(self) -> None:
@@ -98,7 +111,7 @@ class CpuExecutable(Executable):
 
     async def specialize(self, block: bytes) -> None:
         if self._eager is None:
-            facts = self._facts_of(block)
+            facts = self._facts_of(self._sanitizer.completed(block) if self._sanitizer else block)
             code = await self.program.generate(tasks.cpu_code, self._request, self._target, facts)
             self._eager = await in_thread("loading a kernel", partial(Build, code, facts))
             self._adopt()
@@ -111,7 +124,7 @@ class CpuExecutable(Executable):
                 del self._variants[address]
         if self._adopted is not self._history.builds:  # through another program
             self._adopt()
-        block = ctypes.string_at(note.block, self._block_bytes)
+        block = ctypes.string_at(note.block, self.block_bytes)
         facts = evolve(self._facts_of(block), admitted=True)
         if not all(build.admits(block) for build in self._adopted if covers(build.facts, facts)):
             facts = evolve(facts, admitted=False)
@@ -126,10 +139,28 @@ class CpuExecutable(Executable):
             printed = (ctypes.c_char * printf.BUFFER_BYTES).from_address(note.printed)
             unprinted = yield from self.print_in_steps(memoryview(printed))
         if not note.upgraded:
-            return self._judge_for(variant, report) or unprinted
+            return _first(self._judge_for(variant, report), self._judge_findings(variant, note), unprinted)
         early = self._judge_for(variant, encoding.report_part(report, upgraded=False))
         late = self._judge_for(self._variants[note.upgraded], encoding.report_part(report, upgraded=True))
-        return early or late or unprinted
+        return _first(early, late, self._judge_findings(self._variants[note.upgraded], note), unprinted)
+
+    def _judge_findings(self, variant: Variant, note: encoding.Note) -> Error | None:
+        errors, sanitizer, found = [], self._sanitizer, variant.build.code.sanitizer
+        is_strict, block = self._request.options.strict, ctypes.string_at(note.block, abi.HEADER.size)
+        for mistake in self._mistakes:
+            if report := mistake.report(self._request.signature.name, block):
+                errors.append(self.warn_once(report, is_fatal=is_strict))
+        self._watch_for_mistakes()
+        for key, report in sanitizer.reports(found.legend, note.block) if sanitizer and found else ():
+            errors.append(self.warn_once(report, is_fatal=is_strict))
+            if sanitizer and errors[-1] is None:
+                sanitizer.tolerate(key)
+        return _first(*errors)
+
+    def _watch_for_mistakes(self) -> None:
+        self._mistakes = [each for each in self._mistakes if each not in self.program.warned]
+        axes = {axis for mistake in self._mistakes for axis in mistake.axes}
+        encoding.KernelHead.from_buffer(self._record).suspect_axes = sum(1 << axis for axis in axes)
 
     def _judge_for(self, variant: Variant, report: bytes) -> Error | None:
         error = self.judge(variant.sites, report)

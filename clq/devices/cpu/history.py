@@ -10,7 +10,9 @@ from functools import lru_cache
 from clq.compiler import service
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuCode, CpuTarget
+from clq.compiler.pointers import PointerUse
 from clq.compiler.request import CodegenRequest
+from clq.compiler.sanitizer import layout
 from clq.compiler.service import tasks
 from clq.compiler.signature import Signature
 from clq.devices.cpu.variants import Tuner
@@ -43,9 +45,9 @@ class History:
     The disk cache has each build under its facts, and under `key` the list of those facts.
     """
 
-    def __init__(self, key: str, signature: Signature) -> None:
+    def __init__(self, key: str, signature: Signature, more_facts: range = range(0)) -> None:
         self._key, self._lock = key, threading.RLock()
-        self.tuner = Tuner(signature)
+        self.tuner = Tuner(signature, more_facts)
         self.builds: tuple[Build, ...] = ()
         self.failures: tuple[str, ...] = ()  # for the build log
         # How often a build that would end the quick one's turn was begun, and its context did not last.
@@ -113,8 +115,10 @@ class History:
 
 def history_of(request: CodegenRequest, target: CpuTarget) -> History:
     """Blocks."""
+    key = cache.key_of(["history", service.key_of(tasks.cpu_code, (request, target))])
+    words = layout.words(request.signature, PointerUse() if request.pointers_escape else None)
     history = _shared(
-        cache.key_of(["history", service.key_of(tasks.cpu_code, (request, target))]), request.signature
+        key, request.signature, range(words.local_is_clean, words.end * request.options.sanitize, 8)
     )
     history.restore(request, target)
     return history

@@ -1,7 +1,7 @@
 """The functions of the C code in native/."""
 
 import ctypes
-from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p, py_object
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p, py_object
 from pathlib import Path
 
 from clq.system import fork, native
@@ -20,6 +20,11 @@ _FUNCTIONS = {
     "clq_give_verdict": (None, c_void_p, c_void_p, c_bool),
     "clq_disjoint": (c_bool, c_void_p, c_char_p),
     "clq_set_variant": (None, c_void_p, c_int, c_void_p),
+    "clq_track_unset": (py_object, c_void_p, c_uint64, c_bool),
+    "clq_note_written": (None, c_void_p, c_uint64),
+    "clq_unlock_after_fork": (None,),
+    "clq_describe_launch": (None, c_void_p, c_void_p),
+    "clq_findings": (c_uint64, c_void_p, c_void_p, c_void_p),
     "clq_stop": (None, c_void_p),
     "clq_free": (None, c_void_p),
     # These are called for each wait. With no declared arguments, ctypes takes half as long.
@@ -27,7 +32,10 @@ _FUNCTIONS = {
     "clq_spin_wait": (c_int,),
 }
 # In the order of clq_python in binding.c.
-_PYTHON = ("PyBytes_AsString", "PyBytes_Size", "PyLong_AsVoidPtr", "PyLong_FromVoidPtr", "PyCFunction_NewEx")
+_PYTHON = (
+    *("PyBytes_AsString", "PyBytes_Size", "PyLong_AsVoidPtr", "PyLong_FromVoidPtr", "PyCFunction_NewEx"),
+    *("PyCapsule_New", "PyCapsule_GetPointer"),
+)
 
 
 @fork.once
@@ -38,4 +46,5 @@ def load() -> ctypes.PyDLL:
     for name, (result, *arguments) in _FUNCTIONS.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments or None
+    fork.in_child(library.clq_unlock_after_fork)
     return library

@@ -49,8 +49,12 @@ class _Window:
 class Tuner:
     """One kernel's policy of specialization. It plans no variant that it has, or that is being built."""
 
-    def __init__(self, signature: Signature) -> None:
-        self._offsets, self._stable = _fact_offsets(signature), _stable_offsets(signature)
+    def __init__(self, signature: Signature, more: range = range(0)) -> None:
+        """`more` are the offsets of the sanitizer's facts."""
+        self._offsets, self._stable = (
+            [*fact_offsets(signature), *more],
+            _stable_offsets(signature).union(more),
+        )
         self._planned: dict[Facts, bool] = {}  # with whether it is built
         self._invariant: Facts | None = None  # what has held for every sample so far
         self._quick, self._general = _Window(), _Window()
@@ -148,7 +152,7 @@ def _common(shapes: Collection[Facts]) -> Facts:
     return Facts(tuple(sorted(shared)), disjoint, admitted)
 
 
-def _fact_offsets(signature: Signature) -> list[int]:
+def fact_offsets(signature: Signature) -> list[int]:
     """Of the words of a launch block that do not tell where a buffer is."""
     offsets = list(range(0, abi.PRINTF_BUFFER, 8))
     for parameter, start in zip(signature.parameters, abi.slot_offsets(signature), strict=False):

@@ -1,6 +1,7 @@
 """Mapping and unmapping."""
 
 from clq.compiler.abi import Size3
+from clq.devices import unset
 from clq.driver.api.buffer_commands import check_memory
 from clq.driver.api.buffers import check_range
 from clq.driver.api.image_commands import locate
@@ -99,5 +100,8 @@ def unmap(queue: Queue, memory: Memory, pointer: int, type: int, waits: Waits, w
     inside = host._replace(memory=memory, offset=pointer - memory.address)
     command = commands.mirror(queue, "unmap", inside, host, extent) if writes else Command("unmap")
     event = queue.enqueue(command, type, waits, wanted)
+    if writes:
+        start = pointer - memory.storage.host.address
+        unset.note_written(memory.storage.host, start, start + host.span(extent))
     memory.mappings.remove(mappings[-1])
     return event

@@ -157,7 +157,7 @@ def storage_for(context: Context, flags: int, size: int, pointer: int) -> Storag
     heap = context.runtime.state.heap
     if flags & _USE:
         return heap.borrow(host_memory(pointer, size))
-    return Storage(heap.allocate(size), defined=bool(flags & _COPY))
+    return Storage(heap.allocate(size)) if flags & _COPY else heap.unwritten(size)
 
 
 def host_memory(address: int, size: int) -> HostMemory:

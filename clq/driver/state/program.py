@@ -14,6 +14,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 from weakref import WeakSet, ref
 
+from attrs import evolve
+
 import clq
 from clq.compiler.frontend import Unit, UnitKind
 from clq.compiler.frontend.declarations import Declarations
@@ -23,8 +25,9 @@ from clq.driver import reports, settings
 from clq.driver.entries import Type
 from clq.driver.state.context import Context
 from clq.driver.state.objects import HandleOwner
-from clq.errors import BuildError, Error, ErrorCode
+from clq.errors import BuildError, Error, ErrorCode, KernelWarning
 from clq.program import BuildStatus
+from clq.program.origins import FromBinary
 
 if TYPE_CHECKING:
     from clq.driver.state.kernel import Kernel
@@ -92,14 +95,25 @@ class Program(HandleOwner):
         text = f"{os.fsdecode(options)} {os.environ.get(settings.OPTIONS, '')}"
         with self._recording(options), _folder_of(headers or {}) as include:
             if self.source is None:
-                parse_options(text)  # A binary keeps those that it was built with.
-                assert self.core is not None
-                core = self.core
+                core = self._from_binary(sanitize=parse_options(text).code.sanitize)
             else:
                 self.core = self.kind = self._binary = None
                 self.keeps_argument_info = _ARGUMENT_INFO in text
                 core = self._runtime.core.program(self.source, options=include + text)
             self._take(core, kind)
+
+    def _from_binary(self, *, sanitize: bool) -> clq.Program:
+        """A binary keeps its options but for this one, of which the caches that hosts keep know nothing."""
+        assert self.core is not None
+        origin = self.core._on(None).origin
+        if not isinstance(origin, FromBinary) or origin.binary.options.sanitize == sanitize:
+            return self.core
+        core = self._runtime.core.program_from_binary({self.context.device.core: origin.binary.data})
+        options = evolve(
+            origin.binary.options, sanitize=sanitize, checked=sanitize or origin.binary.options.checked
+        )
+        core._on(None).origin = FromBinary(evolve(origin.binary, options=options))
+        return core
 
     def refuse(self, options: bytes, code: ErrorCode, problem: str) -> None:
         """Fails a build before it has begun, with that in the log."""
@@ -117,8 +131,8 @@ class Program(HandleOwner):
         async def front_end() -> Unit:
             return await core._on(None).unit(kind).result()
 
-        core._on(None).state.warning_sink = partial(_warn, ref(self.context))
         self._unit = self._runtime.run(front_end())
+        core._on(None).state.warning_sink = partial(_warn, ref(self.context), self._unit.options.sanitize)
         self.core, self.kind = core, kind
 
     @contextmanager
@@ -133,8 +147,10 @@ class Program(HandleOwner):
         self.status = BuildStatus.SUCCESS
 
 
-def _warn(context: ref[Context], sentence: str) -> None:
-    reports.report(f"warning: {sentence}", context())
+def _warn(context: ref[Context], is_sanitized: bool, sentence: str, category: type[Warning]) -> None:
+    reports.report(f"{settings.WARNING}{sentence}", context())
+    if is_sanitized and issubclass(category, KernelWarning):
+        reports.record_fault(f"{settings.WARNING}{sentence}")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clq.compiler.abi import Size3
-from clq.devices import work
+from clq.devices import unset, work
 from clq.devices.work import HostMemory
 from clq.errors import Error, ErrorCode
 from clq.events.command import Command
@@ -57,6 +57,8 @@ class Copy(Command):
         if 0 in extent:
             return
         self._check_overlap(dst, src, extent)
+        if src.host.unset and isinstance(dst.memory, Storage) and not dst.memory.borrowed:
+            unset.track(dst.host, is_set=True)
         self.runner = runner
         self.work = work.Copy(dst.span(runner.space), src.span(runner.space), extent)
         sides = [(dst, True), (src, False)]

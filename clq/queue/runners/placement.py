@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
-from clq.devices import work
+from clq.devices import unset, work
 from clq.errors import Error, ErrorCode
 from clq.events import queries
 from clq.events.command import Command
@@ -158,6 +158,9 @@ class HostRunner(TaskRunner):
         command.resolve()
         if self.placement and not command.only_commits and not self.placement.place(event, command, None):
             return None
+        for storage, start, stop, writes in () if command.only_commits else command.accesses:
+            if writes:
+                unset.note_written(storage.host, start, stop)
         return super().submit(event, command, after)
 
 

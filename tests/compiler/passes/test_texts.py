@@ -76,4 +76,5 @@ def test_a_pass(name, given, expected):
 
 
 def test_every_pass_has_texts():
-    assert FILES.keys() == {*debugging.OPTIMIZATIONS, *debugging.LOWERINGS}
+    """But the sanitizer's, which is tested by what its kernels report."""
+    assert FILES.keys() == {*debugging.OPTIMIZATIONS, *debugging.LOWERINGS} - {"instrument"}

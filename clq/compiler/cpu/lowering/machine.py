@@ -10,6 +10,7 @@ from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.environment import Environment
 from clq.compiler.cpu.lowering.estimates import ESTIMATES, estimate
+from clq.compiler.cpu.lowering.probes import call_probe, read_tags
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import REPORT, Storage
 from clq.compiler.cpu.lowering.turns import Turns, reason_of
@@ -91,6 +92,12 @@ class Chunk:
         build.block = agreed
         return most
 
+    def probe(self, instr: Instr, operands: Sequence[Value], lanes: Value, zeros: Value) -> Value:
+        """For one pack, or one work-item. `zeros` are of the type of the tags that it may give."""
+        memory = self.storage.base_of_number(instr.attr.written) if instr.attr.written else None
+        any_unset = call_probe(self.build, instr.attr, operands, lanes, self.slow.data, memory)
+        return read_tags(self.build, any_unset, self.slow.data, zeros) if any_unset else zeros
+
     def fence(self) -> None:
         if self.storage.writes_shared:
             self.build.emit("effect", "void", (const("i32", 0),), "fence seq_cst ; {}")
@@ -159,6 +166,8 @@ class ScalarMachine:
             return build.launch(instr.attr, instr.type)
         if instr.op in SUB_GROUP_OPS and chunk.exchange:
             return chunk.exchange(instr, args)
+        if instr.op == "probe":
+            return chunk.probe(instr, args, const("i32", 1), const(args[-1].type, 0))
         if instr.op == "barrier":
             chunk.barrier(instr)
         elif instr.op == "poll":

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from clq.compiler.cpu.analysis.divergence import Analysis
 from clq.compiler.cpu.code import ADMITS, ENTRY, CpuTarget
-from clq.compiler.cpu.lowering import subnormals
+from clq.compiler.cpu.lowering import probes, subnormals
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.dont_care import zero_dont_cares
 from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
@@ -64,6 +64,8 @@ class CpuModule:
             admits = self._scalar_copy(evolve(self._kernel, function=test, functions={}, subroutines={}))
             admits.name, admits.params = ADMITS, [LAUNCH]
             pieces.append(print_function(_finished(self._kernel, admits), "", "#0"))
+        if self._kernel.sanitizer:
+            pieces.append(probes.DECLARATION)
         attributes = _ATTRIBUTES if self._target.has_red_zone else f"{_ATTRIBUTES} noredzone"
         if self._kernel.options.flush_subnormals:
             pieces.append(subnormals.flushing_entry(self._target))

@@ -84,6 +84,10 @@ class Storage:
             return self._tables[target]
         return self._build.advance(self._bases[target], start)
 
+    def base_of_number(self, number: int) -> Value:
+        """Of an object that work-items share."""
+        return next(base for target, base in self._bases.items() if target.number == number)
+
     def fixed_bases(self, targets: Iterable[MemoryObject]) -> dict[MemoryObject, Value]:
         """The addresses that only the kernel's function knows, and that are the same for all its chunks."""
         return {target: self._bases[target] for target in targets if target in self._bases}

@@ -15,7 +15,7 @@ from clq.compiler.ir.kernel import IDS, OWN_IDS
 from clq.compiler.ir.memory import ACCESSES
 from clq.compiler.ir.operations import is_arithmetic, is_pure, unhandled
 from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
-from clq.compiler.ir.values import Block, Instr, Value
+from clq.compiler.ir.values import FALSE, Block, Instr, Value, const
 
 if TYPE_CHECKING:
     from clq.compiler.cpu.wide.widener import Widener
@@ -131,6 +131,9 @@ class BlockWidener:
             chunk.wait(instr)
         elif op == "fence":
             chunk.fence()
+        elif op == "probe":
+            masks, *columns = map(widener.packs.each, (self._mask, *args))
+            self._values[instr] = tuple(self._probe(instr, *row) for row in zip(masks, *columns, strict=True))
         elif op == "call":
             self._values[instr] = widener.packs.map(partial(self._call, instr), *args)
         elif op in ESTIMATES:
@@ -139,6 +142,13 @@ class BlockWidener:
             self._values[instr] = widener.packs.apply(op, instr.type, args, instr.attr)
         else:
             raise unhandled(instr, "the widener")
+
+    def _probe(self, instr: Instr, mask: Lane, *args: Lane) -> Lane:
+        lanes = self._widener.lanes
+        zeros = lanes.vector(const(instr.args[-1].type, 0))
+        if mask is FALSE:
+            return zeros
+        return self._widener.chunk.probe(instr, list(map(lanes.vector, args)), lanes.bit_mask(mask), zeros)
 
     def _call(self, instr: Instr, *args: Lane) -> Lane:
         lanes = self._widener.lanes

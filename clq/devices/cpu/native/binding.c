@@ -1,5 +1,6 @@
-// `submit` as a Python function. Every command calls it, and ctypes would take a tenth of a launch's time.
+// What needs Python's own objects. Every command calls `submit`, for which ctypes would take a tenth of a launch's time.
 #include "ring.h"
+#include "unset.h"
 
 typedef struct python_object object;
 
@@ -10,6 +11,8 @@ struct {
     void *(*PyLong_AsVoidPtr)(object *);
     object *(*PyLong_FromVoidPtr)(void *);
     object *(*PyCFunction_NewEx)(const void *method, object *self, object *module);
+    object *(*PyCapsule_New)(void *, const char *name, void (*destructor)(object *));
+    void *(*PyCapsule_GetPointer)(object *, const char *name);
 } clq_python;
 
 // Takes the two halves of the work, as bytes, and then the tickets that it waits for.
@@ -19,6 +22,14 @@ static object *call_submit(object *ring, object *const *args, ptrdiff_t count) {
     return clq_python.PyLong_FromVoidPtr(submit(
         clq_python.PyLong_AsVoidPtr(ring), after, count - 2, (const void *)clq_python.PyBytes_AsString(args[0]),
         clq_python.PyBytes_AsString(args[1]), clq_python.PyBytes_Size(args[1])));
+}
+
+static void untrack(object *capsule) { untrack_unset(clq_python.PyCapsule_GetPointer(capsule, NULL)); }
+
+// Tracks a buffer for as long as the result lives, whose end no exception can cut short.
+object *clq_track_unset(uintptr_t start, uint64_t bytes, bool is_set) {
+    struct unset *buffer = track_unset(start, bytes, is_set);
+    return buffer ? clq_python.PyCapsule_New(buffer, NULL, untrack) : clq_python.PyLong_FromVoidPtr(NULL);
 }
 
 object *clq_bind_submit(object *ring) {

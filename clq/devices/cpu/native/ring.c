@@ -176,7 +176,8 @@ struct job *submit(struct ring *ring, struct job *const *after, size_t count, co
     struct job *job = malloc(sizeof *job + count * sizeof(struct edge) + head->bytes);
     if (!job) return NULL;
     struct edge *edges = (void *)(job + 1);
-    size_t head_bytes = head->bytes - tail_bytes;
+    // A sanitized launch's block has room for more words after the tail.
+    size_t head_bytes = head->kind == LAUNCH ? offsetof(struct work, launch.header) : head->bytes - tail_bytes;
     *job = (struct job){.root = job, .work = memcpy(edges + count, head, head_bytes)};
     memcpy((char *)job->work + head_bytes, tail, tail_bytes);
     enqueue(ring, job, after, count, edges);

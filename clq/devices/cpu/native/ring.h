@@ -63,6 +63,7 @@ struct run {
     uint64_t started;
     uint32_t threads, most_threads, share_count;
     bool open;  // to further threads
+    bool is_on_trial;  // its first group is to run alone; see sanitizer.h
     _Atomic uint64_t generation;  // of the kernel's variants, when they were last looked at
     _Atomic uint64_t sampled_ns;  // how long it had run when it was last thought of as a sample
     struct stalls stalls;

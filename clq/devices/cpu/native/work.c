@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "sanitizer.h"
+
 enum { PIECE_BYTES = 64 << 10, FILL_BLOCK_BYTES = 4096, COPY_BYTES_PER_NS = 16 };
 
 static uint64_t tiles(const uint64_t size[3], const uint64_t tile[3]) {
@@ -132,7 +134,9 @@ static void fill(const struct work *work, uint64_t first, uint64_t end) {
 void run_tasks(const struct work *work, const struct plan *plan, struct clq_report *report, void *scratch,
                uint64_t first, uint64_t end) {
     see_new_code();
-    if (work->kind == LAUNCH)
+    if (work->kind == LAUNCH && work->launch.kernel->sanitizer)
+        run_inspected(work, plan->variant, report, scratch, first, end);
+    else if (work->kind == LAUNCH)
         plan->variant->entry(&work->launch.header, report, scratch, first, end);
     else if (work->kind == COPY)
         copy(work, first, end);

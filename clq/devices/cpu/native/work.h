@@ -51,6 +51,8 @@ struct kernel {
     _Atomic uint64_t generation;  // counts those changes
     uint64_t starts_quick;        // for tests: each launch starts on the first variant, and then moves on
     uint64_t variables, printf_bytes;
+    struct sanitizer *sanitizer;  // with -clq-sanitize
+    uint64_t suspect_axes;        // a bit for each: the host is to see a launch that is longer than 1 there
     double ns_per_item;  // in the last launch, or 0. The ring's lock guards it.
     uint64_t slot_count;
     struct slot slots[];

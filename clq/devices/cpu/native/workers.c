@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "ring.h"
+#include "sanitizer.h"
+#include "unset.h"
 
 enum {
     KEPT_SCRATCH_BYTES = 16 << 20,
@@ -60,8 +62,11 @@ static void close_run(struct ring *ring, struct run *run) {
     run->open = false;
 }
 
+static bool is_sanitized(const struct work *work) { return work->kind == LAUNCH && work->launch.kernel->sanitizer; }
+
 void recycle_run(struct ring *ring, struct job *job) {
     struct run *run = job->run;
+    if (is_sanitized(job->work)) end_inspection(job->work);
     if (run->plan.variant) run->plan.variant->runs--;
     if (run->is_upgraded) run->upgrade.plan.variant->runs--;
     if (run->printed) unmap_pages(run->printed, job->work->launch.header.printf_bytes);
@@ -93,6 +98,20 @@ static void use_variant(struct variant *variant, uint64_t now) {
 
 static bool may_wait(const struct run *run) { return run->plan.variant && run->plan.variant->waiting_bytes; }
 
+// Shares out the tasks from `first` on.
+static void share_tasks(struct ring *ring, struct run *run, uint64_t first) {
+    uint64_t tasks = run->plan.tasks - first;
+    uint32_t shares = run->plan.expected_ns > WORTH_A_THREAD_NS && tasks ? least(tasks, ring->worker_count) : 1;
+    bool opens = shares > 1;
+    if (may_wait(run)) shares = 1;  // Groups mostly wait for earlier ones, so they start in order.
+    for (uint64_t i = 0, next = first; i < shares; i++) {
+        atomic_store_explicit(&run->shares[i].next, next, memory_order_relaxed);
+        run->shares[i].end = next += tasks / shares + (i < tasks % shares);
+    }
+    run->share_count = shares;
+    if (opens) open_run(ring, run);
+}
+
 static struct run *begin_run(struct ring *ring, struct job *job) {
     struct run *run = job->run = new_run(ring);
     if (!run) return NULL;
@@ -106,25 +125,45 @@ static struct run *begin_run(struct ring *ring, struct job *job) {
         atomic_store_explicit(&run->generation, kernel->generation - kernel->starts_quick, memory_order_relaxed);
         complete_header(run, kernel, &job->work->launch.header);
     }
-    run->plan = plan_work(job->work);
-    uint64_t tasks = run->plan.tasks;
-    uint32_t shares = run->plan.expected_ns > WORTH_A_THREAD_NS ? least(tasks, ring->worker_count) : 1;
-    bool opens = shares > 1;
-    if (may_wait(run)) shares = 1;  // Groups mostly wait for earlier ones, so they start in order.
-    for (uint64_t i = 0, next = 0; i < shares; i++) {
-        atomic_store_explicit(&run->shares[i].next, next, memory_order_relaxed);
-        run->shares[i].end = next += tasks / shares + (i < tasks % shares);
-    }
-    run->share_count = shares;
+    if (!is_sanitized(job->work)) note_writes(job->work);
+    else if (begin_inspection(job->work)) run->is_on_trial = needs_trial(job->work);
+    else run->report.stop = 1;
+    run->plan = run->is_on_trial ? plan_launch(job->work, job->work->launch.kernel->variants[0]) : plan_work(job->work);
     run->started = now_ns();
     if (run->plan.variant) use_variant(run->plan.variant, run->started);
     if (!job->root->started) job->root->started = run->started;
-    if (opens) open_run(ring, run);
+    if (!run->is_on_trial) share_tasks(ring, run, 0);
     return run;
 }
 
+// The quick build runs the first group, and the variant for the rest is chosen by how that went.
+static void hold_trial(struct worker *self, struct run *run) {
+    struct work *work = run->job->work;
+    run->is_on_trial = false;
+    unlock(self->ring);
+    if (reserve_scratch(self, run->plan.scratch_bytes)) run_tasks(work, &run->plan, &run->report, self->scratch, 0, 1);
+    else run->out_of_memory = run->report.stop = 1;
+    lock(self->ring);
+    if (!run->report.stop) end_trial(work);
+    struct plan plan = plan_work(work);
+    // The report's sites are the quick build's, and a build that needs no groups has other tasks.
+    if (!run->report.stop && !run->report.reads && !plan.variant->tile[0]) {
+        run->plan.variant->runs--;
+        run->plan = plan;
+        use_variant(plan.variant, run->started);
+    }
+    share_tasks(self->ring, run, 1);
+}
+
+static bool is_suspect(const struct work *work) {
+    uint64_t axes = work->launch.kernel->suspect_axes;
+    for (int axis = 0; axes >> axis; axis++)
+        if (axes >> axis & 1 && work->launch.header.global_size[axis] > 1) return true;
+    return is_sanitized(work) && has_news(work);
+}
+
 static bool needs_verdict(const struct run *run) {
-    if (run->report.faulted || run->printed) return true;
+    if (run->report.faulted || run->printed || is_suspect(run->job->work)) return true;
     for (uint32_t i = 0; i < least(run->report.reads, CLQ_MAX_READS); i++) {
         uint32_t site = run->report.read[i].site;
         const struct plan *plan = site & CLQ_UPGRADED_SITE ? &run->upgrade.plan : &run->plan;
@@ -181,6 +220,7 @@ static void end_run(struct ring *ring, struct run *run, uint64_t now) {
     while (*link != run) link = &(*link)->next;
     *link = run->next;
     job->ended = now;
+    if (is_sanitized(job->work) && lacked_memory(job->work)) run->out_of_memory = true;
     job->outcome = run->out_of_memory ? NO_MEMORY : run->report.stop ? STOPPED : SUCCEEDED;
     if (job->work->kind == LAUNCH) {
         // Even a warning can fail the launch, so nothing behind it starts until the host has seen it.
@@ -331,6 +371,7 @@ static void *serve(void *argument) {
         notify_host(ring, ALARM_ALWAYS);
         note_cpu(&ring->worker_cpu);
         if (++run->threads > run->most_threads) run->most_threads = run->threads;
+        if (run->is_on_trial) hold_trial(self, run);
         if (work_on(self, run)) close_run(ring, run);
         if (!--run->threads) end_run(ring, run, run->most_threads > 1 ? now_ns() : self->clock);
     }

@@ -1,0 +1,1 @@
+"""-clq-sanitize, which docs/sanitizer-design.md explains. `instrument.py` has the pass."""

@@ -1,0 +1,151 @@
+// The state of a sanitized launch, which sanitizer.c, probes.c, races.c and releases.c share.
+#pragma once
+#include <string.h>
+
+#include "sanitizer.h"
+#include "unset.h"
+
+#define LOAD(place) atomic_load_explicit(place, memory_order_relaxed)
+
+enum space { LOCAL, GLOBAL };  // as bits, they are OpenCL's fence flags
+enum kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE };
+enum distance { SAME_ITEM, SAME_SUB_GROUP, SAME_GROUP, OTHER_GROUP };
+
+// A cell has this many records, and stands for one granule of memory. A full one goes on in a pool.
+enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4 };
+// A record has this many bits for a work-item and a time. What they do not need lengthens its hash.
+enum { STAMP_BITS = 40, MAX_TIME_BITS = 20 };
+
+struct pool {
+    uint64_t *records;
+    uint64_t capacity;
+    _Atomic uint64_t used;
+};
+
+// Global memory that the launch may write, with all buffers that overlap it.
+struct region {
+    uintptr_t start, end;
+    unsigned shift;  // of its granule
+    _Atomic uint64_t *_Atomic cells;  // made when first needed
+};
+
+struct local {
+    uint64_t group;  // whose contents it has, from 1
+    uint64_t bytes, cell_count, *cells;
+    uint8_t *tags;  // for each byte, the origin of its unset value or 0
+};
+
+// Each group has a clock, which ticks when any of its work-items synchronizes. This is what one
+// work-item has been ordered after, or passes on in a release.
+struct cover {
+    uint64_t own[2], sub_group[2], group[2];  // by space: accesses before these times
+    uint32_t acquired[2];                     // nodes of releases.c: its own, and its group's
+    bool is_narrow;                           // it holds only within the group
+};
+
+struct item {
+    uint64_t released;  // when it last did
+    uint32_t acquired;
+    uint32_t seen;  // by relaxed loads, which a fence would acquire
+    // To which it last released by an order and by a fence, if it has had nothing new to pass on since.
+    uint32_t chain, fence_chain;
+    bool has_fence, has_accessed;  // the latter since it released
+    struct cover fence;
+};
+
+// The group that a thread runs. A copy of the launch block follows it, by which a probe finds it.
+struct group {
+    struct group *next;
+    struct inspection *inspection;
+    struct clq_report *report;
+    uint64_t number;  // from 1
+    uint64_t time, barrier[2];
+    uint64_t (*sub_barriers)[2];
+    struct item *items;  // if the kernel synchronizes through atomics
+    uint32_t acquired;
+    struct local *locals;
+    uint64_t local_count;
+    struct pool pool;
+    uint64_t block[];
+};
+
+struct inspection {
+    const struct sanitizer *sanitizer;
+    uint64_t group_count, group_size;
+    unsigned local_bits, sub_group_bits;  // A work-item is its group's number, then its own.
+    unsigned time_bits, time_shift, item_shift;  // in a record
+    struct mutex mutex;
+    struct group *spare_groups;
+    struct region *regions;
+    uint64_t region_count;
+    struct pool pool;
+    struct releases *releases;
+    struct findings *_Atomic findings;
+    _Atomic bool local_is_suspect, lacked_memory;
+    struct unset *unset[];  // by parameter
+};
+
+// An access by one work-item, to the granules of one object.
+struct access {
+    uint64_t item;
+    unsigned site;
+    enum kind kind;
+    uint64_t value, old;  // of a plain write, in the granule
+    int64_t place;
+    uintptr_t region;
+};
+
+static inline uint64_t local_id(const struct inspection *inspection, uint64_t item) {
+    return item & ((1ull << inspection->local_bits) - 1);
+}
+
+static inline enum distance distance(const struct inspection *inspection, uint64_t a, uint64_t b) {
+    if ((a ^ b) >> inspection->local_bits) return OTHER_GROUP;
+    return (a ^ b) >> inspection->sub_group_bits ? SAME_GROUP : a != b ? SAME_SUB_GROUP : SAME_ITEM;
+}
+
+// Once the clock has run out, the group's races go unseen.
+static inline bool has_time(const struct group *group) { return !((group->time + 1) >> group->inspection->time_bits); }
+
+static inline uint64_t tick(struct group *group) { return group->time += has_time(group); }
+
+// Of 1, 2, 4 or 8 bytes. Constant sizes become single instructions.
+static inline uint64_t load_bytes(const void *from, unsigned bytes) {
+    uint64_t value = 0;
+    if (bytes == 4) memcpy(&value, from, 4);
+    else if (bytes == 8) memcpy(&value, from, 8);
+    else if (bytes == 1) memcpy(&value, from, 1);
+    else memcpy(&value, from, 2);
+    return value;
+}
+
+static inline void store_bytes(void *to, uint64_t value, unsigned bytes) {
+    if (bytes == 4) memcpy(to, &value, 4);
+    else if (bytes == 8) memcpy(to, &value, 8);
+    else if (bytes == 1) memcpy(to, &value, 1);
+    else memcpy(to, &value, 2);
+}
+
+static inline uint64_t exchange_bytes(void *place, uint64_t value, unsigned bytes) {
+    uint64_t old = load_bytes(place, bytes);
+    store_bytes(place, value, bytes);
+    return old;
+}
+
+// Zeros. Without memory it stops the launch, and returns NULL.
+void *allocate(struct group *, uint64_t count, uint64_t size);
+void note_finding(struct group *, struct finding);
+
+// races.c
+void touch_local(struct group *, uint64_t *cell, const struct access *);
+void touch_global(struct group *, _Atomic uint64_t *cell, const struct access *, char *memory, unsigned bytes);
+
+// releases.c. A place is an address, or any number that names a place in local memory.
+void fence_release(struct group *, uint64_t item, unsigned spaces, bool is_narrow);
+void fence_acquire(struct group *, uint64_t item);
+void release(struct group *, uint64_t item, uint64_t place, bool is_ordered, bool is_narrow);
+enum acquisition { AT_A_FENCE, IF_FENCED, AT_ONCE };
+void acquire(struct group *, uint64_t item, uint64_t place, enum acquisition, bool is_narrow);
+void share_acquired(struct group *, uint64_t first, uint64_t end, unsigned spaces);
+bool is_released_to(struct group *, uint64_t item, uint64_t other, uint64_t time, enum space, bool is_atomic);
+void free_releases(struct releases *);

@@ -1,0 +1,235 @@
+// The start and the end of a sanitized launch, and its findings.
+#include <stdlib.h>
+#include <string.h>
+
+#include "inspection.h"
+
+enum { POOL_BYTES = 64 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
+
+struct findings {
+    _Atomic uint16_t index[2 * MAX_FINDINGS];  // a hash table of places in the list, from 1
+    uint64_t count;
+    struct finding list[MAX_FINDINGS];
+};
+
+static const struct sanitizer *sanitizer_of(const struct work *work) { return work->launch.kernel->sanitizer; }
+
+static struct sanitizer_words *words_of(const struct sanitizer *sanitizer, const void *block) {
+    return (void *)((char *)block + sanitizer->words);
+}
+
+static struct inspection *inspection_of(const struct work *work) {
+    return words_of(sanitizer_of(work), &work->launch.header)->inspection;
+}
+
+static unsigned bits_for(uint64_t count) { return count > 1 ? 64 - __builtin_clzll(count - 1) : 0; }
+
+static bool overlaps_a_write(const struct sanitizer *sanitizer, const uint64_t *block, const struct buffer_use *use) {
+    const uint64_t *own = block + use->slot / 8;
+    if (sanitizer->followed.granule) return sanitizer->followed.writes || use->writes;
+    for (uint64_t i = 0; i < sanitizer->parameter_count; i++) {
+        const struct buffer_use *other = &sanitizer->parameters[i];
+        const uint64_t *theirs = block + other->slot / 8;
+        bool overlaps = own[0] < theirs[0] + theirs[1] && theirs[0] < own[0] + own[1];
+        if (other != use && other->granule && overlaps && (use->writes || other->writes)) return true;
+    }
+    return false;
+}
+
+// Whether a trial's outcome holds for all groups: they are equal, and no unset value can come to them.
+static bool suits_a_trial(const struct sanitizer *sanitizer, const struct header *header) {
+    if (!sanitizer->groups_are_alike) return false;
+    for (int axis = 0; axis < 3; axis++)
+        if (header->global_size[axis] % header->local_size[axis]) return false;
+    for (uint64_t i = 0; i < sanitizer->parameter_count; i++)
+        if (sanitizer->parameters[i].reads && words_of(sanitizer, header)->flags[i] & HAS_UNSET) return false;
+    return true;
+}
+
+static void describe(const struct sanitizer *sanitizer, uint64_t *block, struct unset **unset) {
+    struct sanitizer_words *words = words_of(sanitizer, block);
+    for (uint64_t i = 0; i < sanitizer->parameter_count; i++) {
+        const struct buffer_use *use = &sanitizer->parameters[i];
+        const uint64_t *pointer = block + use->slot / 8;
+        struct unset *found = use->granule ? find_unset(pointer[0], pointer[1]) : NULL;
+        if (unset) unset[i] = found;
+        words->flags[i] = !use->granule ? 0 : IS_ALIASED * overlaps_a_write(sanitizer, block, use) |
+                                              HAS_UNSET * !!found | pointer[0] % use->alignment << SKEW_SHIFT;
+    }
+    words->local_is_clean = suits_a_trial(sanitizer, (void *)block);
+}
+
+// Fills in the words as they would be now, after a clean trial.
+void clq_describe_launch(const struct sanitizer *sanitizer, uint64_t *block) { describe(sanitizer, block, NULL); }
+
+static int by_start(const void *a, const void *b) {
+    uintptr_t first = ((const struct region *)a)->start, second = ((const struct region *)b)->start;
+    return (first > second) - (first < second);
+}
+
+static void add_region(struct inspection *inspection, uintptr_t start, uint64_t bytes, uint64_t granule) {
+    if (bytes && granule)
+        inspection->regions[inspection->region_count++] = (struct region){start, start + bytes, __builtin_ctzll(granule)};
+}
+
+static bool find_regions(struct inspection *inspection, const uint64_t *block) {
+    const struct sanitizer *sanitizer = inspection->sanitizer;
+    const uint64_t *table = block + sanitizer->followed.slot / 8;
+    uint64_t rows = sanitizer->followed.granule ? table[1] / (8 * ROW_WORDS) : 0;
+    struct region *regions = inspection->regions = malloc((sanitizer->parameter_count + rows + 1) * sizeof *regions);
+    if (!regions) return false;
+    for (uint64_t i = 0; i < sanitizer->parameter_count; i++) {
+        const uint64_t *pointer = block + sanitizer->parameters[i].slot / 8;
+        add_region(inspection, pointer[0], pointer[1], sanitizer->parameters[i].granule);
+    }
+    for (uint64_t i = 0; i < rows; i++) {
+        const uint64_t *row = (const uint64_t *)table[0] + i * ROW_WORDS;
+        add_region(inspection, row[ROW_ADDRESS], row[ROW_SIZE], sanitizer->followed.granule);
+    }
+    add_region(inspection, ((struct header *)block)->variables, sanitizer->variable_bytes, sanitizer->variables.granule);
+    qsort(regions, inspection->region_count, sizeof *regions, by_start);
+    uint64_t count = 0, bytes = 0;
+    for (struct region *next = regions; next < regions + inspection->region_count; next++) {
+        struct region *last = regions + count - 1;
+        if (!count || last->end <= next->start) {
+            regions[count++] = *next;
+            continue;
+        }
+        last->shift = __builtin_ctzll((next->start - last->start) | 1 << last->shift | 1 << next->shift);
+        if (next->end > last->end) last->end = next->end;
+    }
+    inspection->region_count = count;
+    for (uint64_t i = 0; i < count; i++) bytes += regions[i].end - regions[i].start;
+    inspection->pool.capacity = (bytes > POOL_BYTES ? bytes : POOL_BYTES) / 8;
+    return true;
+}
+
+bool begin_inspection(struct work *work) {
+    const struct sanitizer *sanitizer = sanitizer_of(work);
+    struct header *header = &work->launch.header;
+    struct sanitizer_words *words = words_of(sanitizer, header);
+    struct inspection *inspection = calloc(1, sizeof *inspection + sanitizer->parameter_count * sizeof(struct unset *));
+    describe(sanitizer, (uint64_t *)header, inspection ? inspection->unset : NULL);
+    words->local_is_clean &= sanitizer->has_clean_facts;
+    for (uint64_t i = 0; i < sanitizer->fact_count; i++)
+        words->local_is_clean &= ((uint64_t *)header)[sanitizer->facts[i].offset / 8] == sanitizer->facts[i].value;
+    if (!(words->inspection = inspection)) return false;
+    inspection->sanitizer = sanitizer;
+    inspection->group_count = inspection->group_size = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        inspection->group_count *= parts(header->global_size[axis], header->local_size[axis]);
+        inspection->group_size *= header->local_size[axis];
+    }
+    inspection->local_bits = bits_for(inspection->group_size);
+    inspection->sub_group_bits = bits_for(sanitizer->sub_group_size);
+    unsigned item_bits = least(STAMP_BITS - 1, inspection->local_bits + bits_for(inspection->group_count)) + 1;
+    inspection->time_bits = least(MAX_TIME_BITS, STAMP_BITS - item_bits);
+    inspection->item_shift = 64 - item_bits, inspection->time_shift = inspection->item_shift - inspection->time_bits;
+    inspection->mutex = (struct mutex)MUTEX_INITIALIZER;
+    return find_regions(inspection, (uint64_t *)header);
+}
+
+bool needs_trial(const struct work *work) {
+    const struct header *header = &work->launch.header;
+    return !words_of(sanitizer_of(work), header)->local_is_clean && suits_a_trial(sanitizer_of(work), header);
+}
+
+void end_trial(struct work *work) {
+    struct sanitizer *sanitizer = work->launch.kernel->sanitizer;
+    if (inspection_of(work)->local_is_suspect) return;
+    words_of(sanitizer, &work->launch.header)->local_is_clean = sanitizer->has_clean_facts = true;
+    for (struct fact *fact = sanitizer->facts; fact < sanitizer->facts + sanitizer->fact_count; fact++)
+        fact->value = ((uint64_t *)&work->launch.header)[fact->offset / 8];
+}
+
+void end_inspection(const struct work *work) {
+    struct inspection *inspection = inspection_of(work);
+    if (!inspection) return;
+    for (struct group *group; (group = inspection->spare_groups); free(group)) {
+        inspection->spare_groups = group->next;
+        for (uint64_t i = 0; i < group->local_count; i++) free(group->locals[i].cells);
+        free(group->locals), free(group->items), free(group->sub_barriers), free(group->pool.records);
+    }
+    for (uint64_t i = 0; i < inspection->region_count; i++) free(inspection->regions[i].cells);
+    free_releases(inspection->releases);
+    free(inspection->regions), free(inspection->pool.records), free(inspection->findings), free(inspection);
+}
+
+bool lacked_memory(const struct work *work) { return !inspection_of(work) || inspection_of(work)->lacked_memory; }
+
+void *allocate(struct group *group, uint64_t count, uint64_t size) {
+    void *memory = calloc(count, size);
+    if (!memory) group->inspection->lacked_memory = group->report->stop = 1;
+    return memory;
+}
+
+void run_inspected(const struct work *work, const struct variant *variant, struct clq_report *report, void *scratch,
+                   uint64_t first, uint64_t end) {
+    struct inspection *inspection = inspection_of(work);
+    uint64_t block_bytes = work->bytes - offsetof(struct work, launch.header);
+    lock_mutex(&inspection->mutex);
+    struct group *group = inspection->spare_groups;
+    if (group) inspection->spare_groups = group->next;
+    unlock_mutex(&inspection->mutex);
+    struct group empty = {.inspection = inspection, .report = report};
+    if (!group) {
+        if (!(group = allocate(&empty, 1, sizeof *group + block_bytes))) return;
+        *group = empty;
+    }
+    memcpy(group->block, &work->launch.header, block_bytes);
+    variant->entry(group->block, report, scratch, first, end);
+    lock_mutex(&inspection->mutex);
+    group->next = inspection->spare_groups;
+    inspection->spare_groups = group;
+    unlock_mutex(&inspection->mutex);
+}
+
+// Where the key is, or would be.
+static _Atomic uint16_t *place_of(struct findings *findings, uint64_t key) {
+    for (uint64_t hash = key * 0x9E3779B97F4A7C15 >> 32;; hash++) {
+        _Atomic uint16_t *place = &findings->index[hash % (2 * MAX_FINDINGS)];
+        uint16_t number = *place;
+        if (!number || findings->list[number - 1].key == key) return place;
+    }
+}
+
+// Keeping the least instance, and not the first, makes the message the same in any order of the work-items.
+void note_finding(struct group *group, struct finding new) {
+    struct inspection *inspection = group->inspection;
+    struct findings *findings = inspection->findings;
+    uint16_t number = findings ? *place_of(findings, new.key) : 0;
+    struct finding *old = number ? &findings->list[number - 1] : NULL;
+    if (old && old->key == new.key && LOAD(&old->rank) < LOAD(&new.rank)) return;
+    lock_mutex(&inspection->mutex);
+    if ((findings = inspection->findings) || (findings = inspection->findings = allocate(group, 1, sizeof *findings))) {
+        _Atomic uint16_t *place = place_of(findings, new.key);
+        if (*place) {
+            old = &findings->list[*place - 1];
+            // A check's first instance in a work-item is the same in any order, but a race's is not.
+            if (new.rank < old->rank || (new.rank == old->rank && new.key >> 32 && new.detail < old->detail)) *old = new;
+        } else if (findings->count < MAX_FINDINGS) {
+            findings->list[findings->count] = new;
+            *place = ++findings->count;
+        }
+    }
+    unlock_mutex(&inspection->mutex);
+}
+
+// Of a launch that has ended. Returns their number.
+uint64_t clq_findings(const struct sanitizer *sanitizer, const void *block, const struct finding **list) {
+    struct inspection *inspection = words_of(sanitizer, block)->inspection;
+    if (!inspection || !inspection->findings) return 0;
+    *list = inspection->findings->list;
+    return inspection->findings->count;
+}
+
+bool has_news(const struct work *work) {
+    const struct sanitizer *sanitizer = sanitizer_of(work);
+    const struct finding *list;
+    for (uint64_t i = clq_findings(sanitizer, &work->launch.header, &list); i--;) {
+        uint64_t at = sanitizer->known_count;
+        while (at && sanitizer->known[at - 1] != list[i].key) at--;
+        if (!at) return true;
+    }
+    return false;
+}
