@@ -12,7 +12,7 @@ from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, operands_of
 
 Slopes = dict[Value, int | None]  # None: by no constant amount
 
-_FAR_STEP = 2048  # bytes
+FAR_STEP = 2048  # bytes
 _MAX_COUNTERS = 16  # each costs a walk over its loop
 _FOLLOW_FIRST = frozenset({"sext", "zext", "trunc", "urem", "srem", "and", "or", "xor"})
 _ROUNDS_DOWN = frozenset({"udiv", "sdiv", "lshr", "ashr"})
@@ -38,7 +38,7 @@ def strides_over_pages(loop: Loop) -> bool:
     """As a walk down a column does, or a loop whose step is the global size. No prefetcher follows that."""
     loads = (instr for block in loop.blocks for instr in block.instrs if instr.op == "load")
     in_buffers = [load for load in loads if target_of(load).space is Space.BUFFER]
-    return any(step >= _FAR_STEP for step in steps(loop, in_buffers))
+    return any(step >= FAR_STEP for step in steps(loop, in_buffers))
 
 
 def _slope(value: Value, found: Slopes) -> int | None:

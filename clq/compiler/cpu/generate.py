@@ -14,7 +14,7 @@ from clq.compiler.cpu.llvm import Effort
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.lowering.storage import aligned, private_bytes
-from clq.compiler.cpu.passes.pipeline import improve_locality, suit_sub_groups
+from clq.compiler.cpu.passes.pipeline import improve_locality, suit_lanes
 from clq.compiler.cpu.planning.planner import choose_plan, is_huge, scalar_plan, why_not_wide
 from clq.compiler.cpu.target import fuses, host_target
 from clq.compiler.cpu.wide.budget import OverBudget
@@ -65,8 +65,7 @@ def lower(
         example=example,
         reshape=for_lanes,
     )
-    if kernel.has_sub_groups():
-        suit_sub_groups(kernel, thorough=thorough)
+    suit_lanes(kernel, peels=for_lanes is not None)
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
     is_wide = target.width > 1 and not obstacle

@@ -2,11 +2,19 @@
 
 from collections.abc import Mapping
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from clq.compiler.abi import Size3
 from clq.compiler.ir.memory import MemoryObject
 from clq.compiler.ir.values import Block, Instr, Value
+
+
+@frozen
+class Prefetch:
+    """An access whose address grows by `step * slope` bytes in each iteration of its loop."""
+
+    step: Value  # of the loop's counter: a constant, or arithmetic on the launch's words
+    slope: int
 
 
 @frozen
@@ -26,6 +34,7 @@ class Plan:
     unrolls_atomics: bool = False  # a full pack does its atomics in straight code
     gather_cost: float = 0.7  # of one lane, in plain loads
     streamed: frozenset[Value] = frozenset()  # outputs too large to keep in the cache
+    prefetches: Mapping[Instr, Prefetch] = Factory(dict)
     broadcast: tuple[MemoryObject, ...] = ()  # __local arrays that are best left in memory
     serial_loops: frozenset[Block] = frozenset()  # the headers of loops that run a lane at a time
     # If it has sub-groups and is not widened: the result of `meeting_places`.

@@ -99,7 +99,7 @@ def _check_object(kernel: Kernel, index: int, size: int, value: int) -> None:
     if given.context is not kernel.context:
         raise Error(given.invalid, f"the {given.noun} belongs to another context")
     if isinstance(given, Image):
-        _check_image(given, parameter, kernel.arguments[index].access)
+        _check_image(given, parameter, kernel.prototype.arguments[index].access)
 
 
 def _check_image(image: Image, parameter: Parameter, access: str) -> None:
@@ -116,7 +116,7 @@ clGetKernelInfo = Queries[Kernel](
         0x1191: lambda kernel: uint(len(kernel.signature.parameters)),
         0x1193: queries.context,
         0x1194: lambda kernel: handle(kernel.program),
-        0x1195: lambda kernel: text(" ".join(kernel.attributes)),
+        0x1195: lambda kernel: text(" ".join(kernel.prototype.attributes)),
     },
     varying={0x1192: queries.references},
 ).answer
@@ -143,7 +143,7 @@ def clGetKernelArgInfo(kernel: Kernel, index: int, *query: int) -> bytes | None:
     if not kernel.program.keeps_argument_info:
         problem = "the program was built without -cl-kernel-arg-info"
         raise Error(ErrorCode.KERNEL_ARG_INFO_NOT_AVAILABLE, problem)
-    return _ARGUMENT.answer(_Described(parameter, kernel.arguments[index]), *query)
+    return _ARGUMENT.answer(_Described(parameter, kernel.prototype.arguments[index]), *query)
 
 
 _WORK_GROUP = Queries[Kernel](
@@ -151,7 +151,7 @@ _WORK_GROUP = Queries[Kernel](
         0x11B0: lambda kernel: word(kernel.max_group_size),
         0x11B1: lambda kernel: words(kernel.signature.required_local_size or (0, 0, 0)),
         0x11B3: lambda kernel: word(kernel.context.device.core.preferred_work_group_size_multiple),
-        0x11B4: lambda kernel: word(kernel.private_bytes),
+        0x11B4: lambda kernel: word(kernel.prototype.private_bytes),
         0x4109: lambda _: word(0),  # SPILL_MEM_SIZE_INTEL: no memory is set aside for that
     },
     varying={0x11B2: lambda kernel: word(kernel.local_bytes)},

@@ -100,7 +100,7 @@ def _header(kernel: Kernel, sizes: bytes) -> bytes | None:
 
 def _check_local_memory(kernel: Kernel, argument_bytes: int) -> None:
     """By the declarations, since C wants to hear of it before the kernel has code."""
-    kernel.launcher.check_local_memory(argument_bytes, kernel.declared_local_bytes)
+    kernel.launcher.check_local_memory(argument_bytes, kernel.prototype.declared_local_bytes)
 
 
 def _missing_argument(kernel: Kernel) -> Error:

@@ -16,6 +16,42 @@ from clq.driver.state.program import Program
 from clq.queue.commands.launch import Launcher, launcher_for
 
 
+class Prototype:
+    """What the kernels of one name in one build share. Many libraries make a kernel anew for each launch."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        """Raises Error if the program has no such kernel."""
+        assert program.core is not None
+        self.core = program.core.kernel(name)
+        self.launcher = program.context.runtime.run(self._prepare(program))
+        self.layout = Layout(self.launcher.signature)
+        self.headers: dict[bytes, bytes | None] = {}  # of launch blocks, by the sizes that C has captured
+        self._declarations = program.declarations
+
+    async def _prepare(self, program: Program) -> Launcher:
+        launcher = await launcher_for(self.core, program.context.runtime.runner)
+        # A program's only kernel will be launched, and hosts often build the next programs first.
+        if program.has_one_kernel:
+            self.core._executable(program.context.device.core)
+        return launcher
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        return self._declarations.arguments(self.core.name)
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        return self._declarations.attributes(self.core.name)
+
+    @cached_property
+    def declared_local_bytes(self) -> int:
+        return self._declarations.local_bytes(self.core.name)
+
+    @cached_property
+    def private_bytes(self) -> int:
+        return self._declarations.private_bytes(self.core.name)
+
+
 class Kernel(HandleOwner):
     """One kernel of a built program, with its arguments. Nothing that it can be asked waits for its code."""
 
@@ -24,23 +60,16 @@ class Kernel(HandleOwner):
 
     def __init__(self, program: Program, name: str) -> None:
         """Raises Error if the program has no such kernel."""
-        assert program.core is not None
-        self.context, self.program, self.core = program.context, program, program.core.kernel(name)
-        self.launcher = program.context.runtime.run(self._prepare())
-        self.signature = self.launcher.signature
-        self.layout = Layout(self.signature)
+        self.context, self.program = program.context, program
+        if name not in program.prototypes:
+            program.prototypes[name] = Prototype(program, name)
+        self.prototype = prototype = program.prototypes[name]
+        self.core, self.launcher, self.layout = prototype.core, prototype.launcher, prototype.layout
+        self.signature, self.headers = self.launcher.signature, prototype.headers
         self.memory = self.layout.new_memory()
-        self.headers: dict[bytes, bytes | None] = {}  # of launch blocks, by the sizes that C has captured
         super().__init__(program.context)
         binding.library.clq_give_arguments(self.handle, self.memory)
         program.kernels.add(self)
-
-    async def _prepare(self) -> Launcher:
-        launcher = await launcher_for(self.core, self.context.runtime.runner)
-        # A program's only kernel will be launched, and hosts often build the next programs first.
-        if self.program.has_one_kernel:
-            self.core._executable(self.context.device.core)
-        return launcher
 
     def clone(self) -> Kernel:
         clone = Kernel(self.program, self.signature.name)
@@ -59,27 +88,11 @@ class Kernel(HandleOwner):
     def describe(self, index: int) -> str:
         return f"{self.signature.name}: argument {index} ({self.signature.parameters[index].declaration})"
 
-    @cached_property
-    def arguments(self) -> list[Argument]:
-        return self.program.declarations.arguments(self.signature.name)
-
-    @property
-    def attributes(self) -> list[str]:
-        return self.program.declarations.attributes(self.signature.name)
-
     @property
     def max_group_size(self) -> int:
         most = self.context.device.core.max_work_group_size
         return min(most, prod(self.signature.required_local_size or (most,)))
 
-    @cached_property
-    def declared_local_bytes(self) -> int:
-        return self.program.declarations.local_bytes(self.signature.name)
-
     @property
     def local_bytes(self) -> int:
-        return min(self.declared_local_bytes + self.layout.local_bytes(self.memory), (1 << 64) - 1)
-
-    @property
-    def private_bytes(self) -> int:
-        return self.program.declarations.private_bytes(self.signature.name)
+        return min(self.prototype.declared_local_bytes + self.layout.local_bytes(self.memory), (1 << 64) - 1)

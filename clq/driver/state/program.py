@@ -30,7 +30,7 @@ from clq.program import BuildStatus
 from clq.program.origins import FromBinary
 
 if TYPE_CHECKING:
-    from clq.driver.state.kernel import Kernel
+    from clq.driver.state.kernel import Kernel, Prototype
 
 _ARGUMENT_INFO = "-cl-kernel-arg-info"
 
@@ -52,6 +52,7 @@ class Program(HandleOwner):
         self.kind: UnitKind | None = None
         self.status, self.options = BuildStatus.NONE, b""
         self.kernels: WeakSet[Kernel] = WeakSet()
+        self.prototypes: dict[str, Prototype] = {}
         self.building = Lock()
         self._unit: Unit | None = None
         self.keeps_argument_info = binary is not None  # as -cl-kernel-arg-info asks
@@ -138,6 +139,7 @@ class Program(HandleOwner):
     @contextmanager
     def _recording(self, options: bytes) -> Iterator[None]:
         self.status, self.options, self._unit, self._failure = BuildStatus.IN_PROGRESS, options, None, ""
+        self.prototypes = {}
         try:
             yield
         except BaseException as error:

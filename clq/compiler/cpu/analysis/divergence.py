@@ -145,7 +145,7 @@ class Analysis:
             for condition in self._selecting(block):
                 users[condition] += block.phis
             for value in block.values():
-                for operand in operands_of(value):
+                for operand in operands_of(value) if value.op != "unanimous" else ():
                     users[operand].append(value)
                 if own := _own_axes(value):
                     pending.append((value, own))

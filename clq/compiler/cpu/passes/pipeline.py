@@ -10,12 +10,13 @@ from clq.compiler.ir.kernel import Kernel
 from clq.compiler.runner import run
 
 
-def suit_sub_groups(kernel: Kernel, *, thorough: bool) -> None:
+def suit_lanes(kernel: Kernel, *, peels: bool) -> None:
     """After the neutral passes, which need the loops' own tests and the ids' ranges."""
-    pair_warps(kernel)
-    if thorough:
+    if kernel.has_sub_groups():
+        pair_warps(kernel)
+    if peels:
         run(peel_full_iterations, kernel)
-    if crosses_rows(kernel):
+    if kernel.has_sub_groups() and crosses_rows(kernel):
         run(flatten_groups, kernel)
 
 

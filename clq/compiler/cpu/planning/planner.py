@@ -16,6 +16,7 @@ from clq.compiler.cpu.passes.flatten_groups import crosses_rows
 from clq.compiler.cpu.passes.unroll_rows import walks
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
+from clq.compiler.cpu.planning.prefetch import find_prefetches
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.ir.cfg import Loop
@@ -69,6 +70,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
         if _should_scalarize(each, loop)
     )
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
+    plan = evolve(plan, prefetches=find_prefetches(analysis))
     if kernel.has_sub_groups():
         plan = _for_sub_groups(kernel, plan)
     if not thorough:

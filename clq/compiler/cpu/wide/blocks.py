@@ -11,6 +11,7 @@ from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.memory import Request
 from clq.compiler.cpu.wide.packs import Wide
 from clq.compiler.cpu.wide.sub_groups import SubGroup
+from clq.compiler.cpu.wide.unanimity import unanimous
 from clq.compiler.ir.kernel import IDS, OWN_IDS
 from clq.compiler.ir.memory import ACCESSES
 from clq.compiler.ir.operations import is_arithmetic, is_pure, unhandled
@@ -123,8 +124,7 @@ class BlockWidener:
         elif op == "barrier":
             widener.barrier(instr, self._mask)
         elif op == "unanimous":
-            failing = widener.packs.both(self._mask, widener.packs.negate(args[0]))
-            self._values[instr] = (chunk.build.negate(widener.packs.any(failing)),)
+            self._values[instr] = (unanimous(widener.packs, instr.args[0], widener.value, self._mask),)
         elif op == "poll":
             chunk.poll()
         elif op == "wait":

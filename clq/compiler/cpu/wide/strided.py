@@ -4,7 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import inf
 
-from clq.compiler.cpu.lowering.builder import split_constant
+from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
+from clq.compiler.cpu.plan import Prefetch
 from clq.compiler.cpu.target import has_fast_masks
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.lanes import Lane, Strided
@@ -16,6 +17,9 @@ from clq.compiler.ir.values import TRUE, Const, Value, const, is_vector, lane_co
 _CACHE_LINE = 64
 _SMALL_BYTES = 1024
 _MAX_SPREAD = 1 << 40
+# Steps are often a power of two, so that what is fetched further ahead would fill one set of the cache.
+_LINES_IN_FLIGHT, _MAX_ITERATIONS_AHEAD = 16, 4
+_PREFETCH = "call void @llvm.prefetch({}, i32 0, i32 3, i32 1)"
 _STREAMING = Raw(_CACHE_LINE, metadata=", !nontemporal !{i32 1}")
 
 
@@ -28,6 +32,13 @@ def stride_class(offset: Lane, span: int) -> Hashable | None:
     ):
         return None
     return split_constant(offset.base)[0], offset.deltas
+
+
+def _invariant(build: CodeBuilder, source: Value) -> Value:
+    """Emits arithmetic on the launch's words, which the widener may not have come to yet."""
+    if isinstance(source, Const):
+        return source
+    return build.emit(source.op, source.type, [_invariant(build, arg) for arg in source.args], source.attr)
 
 
 class StridedBatch:
@@ -113,6 +124,8 @@ class StridedBatch:
         address = self._build.advance(first.base, self._root)
         by_gather = len(words.shifts) * lanes.width * first.chunk.plan.gather_cost
         windows = self._windows(mask)
+        if prefetch := first.chunk.plan.prefetches.get(first.instr):
+            self._prefetch(address, prefetch)
         if first.loads:
             raw = Raw(volatile=first.instr.attr.volatile)
             return (
@@ -141,6 +154,19 @@ class StridedBatch:
         if full.cost + 4 >= min(windows.cost if self._masks_fast() else inf, by_gather):
             return store(windows)
         return self._build.either(lanes.all(mask), lambda: store(full), lambda: store(windows))
+
+    def _prefetch(self, address: Value, prefetch: Prefetch) -> None:
+        """Asks for what a later iteration will touch. A prefetch never faults, whatever its address."""
+        build, first = self._build, self._first
+        if first.target in first.chunk.plan.streamed:
+            return
+        iterations = max(2, min(_LINES_IN_FLIGHT // first.chunk.plan.pack_count, _MAX_ITERATIONS_AHEAD))
+        step = build.resize(_invariant(build, prefetch.step), "i64", signed=True)
+        ahead = build.advance(address, build.binary("mul", step, prefetch.slope * iterations))
+        lowest = min(self._deltas) + min(self._shifts)
+        lines = {(delta + shift - lowest) // _CACHE_LINE for delta in self._deltas for shift in self._shifts}
+        for line in sorted(lines):
+            build.emit("effect", "void", (build.advance(ahead, lowest + line * _CACHE_LINE),), _PREFETCH)
 
     def _gather(self, address: Value) -> list[Value]:
         offsets = self._lanes.vector(self._lanes.strided(const("i64", 0), self._deltas))
