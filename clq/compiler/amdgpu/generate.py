@@ -66,18 +66,16 @@ def assembly(request: CodegenRequest, chip: Chip) -> str:
 
 
 def _lower(request: CodegenRequest, chip: Chip) -> tuple[Kernel, str]:
-    required = request.signature.required_local_size or ()
-    words = {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
     size = request.signature.required_sub_group_size or chip.wave_size
     if size not in chip.sub_group_sizes:
         problem = f"intel_reqd_sub_group_size takes one of {chip.sub_group_sizes} on {chip.name}, not {size}"
         raise BuildError(f"{request.signature.name}: error: {problem}")
     request = evolve(request, signature=evolve(request.signature, required_sub_group_size=size))
-    kernel = prepare(request, words, fused=True, thorough=True)
+    kernel = prepare(request, {}, fused=True, thorough=True)
     check_limits(kernel, chip)
     run(lower_sub_group_ids, kernel)
     storage, entry = Storage(), Function(ENTRY, [ARGUMENTS])
-    build = GpuBuilder(entry.entry, words)
+    build = GpuBuilder(entry.entry, kernel.words)
     gpu = Gpu(kernel, build, storage)
     gpu.sub_group = SubGroup(build, size, chip.wave_size)
     gpu.enter()

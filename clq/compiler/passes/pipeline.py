@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 
 from attrs import evolve
 
-from clq.compiler import runner
+from clq.compiler import abi, runner
 from clq.compiler.analysis.mistakes import find_mistakes
 from clq.compiler.analysis.points_to import escaped_at_start
 from clq.compiler.findings import Legend
 from clq.compiler.ir.kernel import Kernel
+from clq.compiler.ir.memory import Space
 from clq.compiler.ir.values import Instr
 from clq.compiler.lowering.copies import expand_copies
 from clq.compiler.lowering.escaping_pointers import name_pointers
@@ -54,6 +55,8 @@ def prepare(
     With the words of an `example` launch, the build may get a precondition that such launches meet.
     `reshape` runs a back end's own passes, and says whether they changed any loop.
     """
+    required = request.signature.required_local_size or ()
+    words = words | {abi.LOCAL_SIZE + 8 * axis: size for axis, size in enumerate(required)}
     kernel = read_kernel(request, words, fused=fused, thorough=thorough)  # inlines, and fixes roundings
     kernel.disjoint = disjoint
     kernel.escaped = escaped_at_start(kernel)
@@ -121,9 +124,11 @@ def _optimize_function(
     thorough: bool,
     reshape: Callable[[Kernel], bool] | None,
 ) -> None:
+    has_arrays = any(each.space is Space.PRIVATE for each in kernel.objects())
+    while (thorough or has_arrays) and run(unroll, kernel, thorough=thorough):
+        run(simplify, kernel)
+        _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
     if thorough:
-        while _then_simplify(unroll, kernel):
-            _then_simplify(mem2reg, kernel)  # arrays whose indices have become constant
         run(licm, kernel)  # so that loops' bounds are plain to the passes below
     if reshape and reshape(kernel):
         run(simplify, kernel)

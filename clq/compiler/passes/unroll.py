@@ -11,7 +11,7 @@ from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, Space, target_of
-from clq.compiler.ir.values import TRUE, Block, Const, Value
+from clq.compiler.ir.values import TRUE, Block, Const, Instr, Value
 from clq.compiler.passes.cloning import copy_iteration, pass_through_memory
 from clq.compiler.passes.loop_simplify import loop_simplify
 from clq.compiler.passes.mem2reg import promote_slots
@@ -19,12 +19,13 @@ from clq.compiler.passes.mem2reg import promote_slots
 _BUDGET = 480  # instructions, of one unrolled loop
 _PRIVATE_BUDGET = 1400  # of one that indexes a small private array
 _SMALL_ARRAY = 160  # bytes
+_QUICK_BUDGET = 120  # of such a one in a quick build
 _KERNEL_BUDGET = 6000
 _MAX_STREAMS = 9  # copies that each read far from the others
 
 
-def unroll(kernel: Kernel) -> bool:
-    """One round, over loops that do not nest in each other.
+def unroll(kernel: Kernel, *, thorough: bool = True) -> bool:
+    """One round, over loops that do not nest in each other. Unless `thorough`, only those that stay short.
 
     The copies keep their exits and the loop stays behind them, so a wrong trip count would cost only size.
     Assumes reducible control flow.
@@ -36,9 +37,10 @@ def unroll(kernel: Kernel) -> bool:
     chosen: dict[Loop, int] = {}
     busy: set[Loop] = set()
     for loop in reversed(loops.all()) if loops.reducible else ():
+        most = room if thorough else min(room, _quick_budget(loop))
         if busy.intersection(loop.children):
             busy.add(loop)
-        elif (copies := _copies(loop, loops, room)) and kernel.fuel.take(
+        elif (copies := _copies(loop, loops, most)) and kernel.fuel.take(
             f"makes {copies} copies of the loop round", first_access(loop)
         ):
             room -= (copies - 1) * loop.size()
@@ -50,6 +52,17 @@ def unroll(kernel: Kernel) -> bool:
             _peel(loop, copies, loop.preheader, may_exit=True)  # the loop itself is then never reached
         promote_slots(function, slots)
     return bool(chosen)
+
+
+def _quick_budget(loop: Loop) -> int:
+    """Generated code has many short loops over registers, which in memory cost more to build and to run."""
+    accesses = (instr for block in loop.blocks for instr in block.instrs if instr.op in ACCESSES)
+    return _QUICK_BUDGET * any(map(_is_in_small_array, accesses))
+
+
+def _is_in_small_array(access: Instr) -> bool:
+    target = target_of(access)
+    return target.space is Space.PRIVATE and (target.size or 0) <= _SMALL_ARRAY
 
 
 def _copies(loop: Loop, loops: Loops, room: int) -> int:
@@ -80,8 +93,7 @@ def _budget(loop: Loop, counters: set[Value]) -> int:
         )
         for instr in block.instrs:
             if instr.op in ACCESSES and instr.args[1] in counters:
-                target = target_of(instr)
-                if target.space is Space.PRIVATE and (target.size or 0) <= _SMALL_ARRAY:
+                if _is_in_small_array(instr):
                     budget = _PRIVATE_BUDGET
                 budget = max(budget, _BUDGET)
             elif instr.op == "sub_group.shuffle" and instr.args[1] in counters:

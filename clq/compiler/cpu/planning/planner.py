@@ -27,7 +27,7 @@ from clq.compiler.ir.values import Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
-_HUGE_SIZE, _CHECK_SIZE, _BRANCH_SIZE = 2400, 16, 4  # instructions
+_HUGE_SIZE, _CHECK_SIZE, _BRANCH_SIZE = 6000, 16, 4  # instructions
 _SLOW_GATHER_COST = 3
 _MAX_SCALARIZED_GATHERS, _MAX_UNROLLED_ATOMICS = 48, 8
 
@@ -73,6 +73,8 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     plan = evolve(plan, prefetches=find_prefetches(analysis))
     if kernel.has_sub_groups():
         plan = _for_sub_groups(kernel, plan)
+    elif not thorough and plan.grouped and (group := kernel.known_sizes(LOCAL_SIZE)):
+        plan = evolve(plan, lanes=_lanes(kernel, plan.width, *group[:2]))
     if not thorough:
         return evolve(plan, is_huge=is_huge(kernel, plan.pack_count))
     if kernel.has_sub_groups():

@@ -95,10 +95,10 @@ class StridedBatch:
         mask = TRUE if first.loads and tests and not known else first.mask
         condition = build.binary("and", guard, inside if tests else TRUE)
         is_small = isinstance(first.size, Const) and first.size.value <= _SMALL_BYTES
-        # Lanes that are off often lie outside a small array, and the slow path would be the usual one.
-        often_fails = (is_small or first.target.space in SHARED_BY_GROUP) and not (
-            known or first.chunk.plan.is_quick
-        )
+        # Lanes that are off often lie outside a small array, or if they are far apart and past the end of a
+        # narrow group. The slow path would then be the usual one.
+        is_spread = high - low > _SMALL_BYTES and bool(first.chunk.edges)
+        often_fails = not known and (is_small or is_spread or first.target.space in SHARED_BY_GROUP)
         otherwise = partial(
             self._each, PackAccess.checked_gather if often_fails else PackAccess.via_slow_path
         )

@@ -121,7 +121,16 @@ def _multiply(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) ->
             return _Result(
                 build.binary(op, scaled.base, factor), [delta * factor.signed for delta in scaled.deltas]
             )
+    for scaled, other in (a, b), (b, a):
+        if any(scaled.deltas) and not any(other.deltas) and _is_an_argument(build, other.base):
+            # Libraries pass a vector's increment, which is nearly always 1.
+            return _Result(scaled.base, scaled.deltas, build.compare("eq", other.base, 1), speculative=True)
     return _if_flat(build, op, type, a, b)
+
+
+def _is_an_argument(build: CodeBuilder, value: Value) -> bool:
+    plain = value.args[0] if value.op in ("sext", "zext") else value
+    return plain.op == "read" and build.is_invariant(plain)
 
 
 def _if_flat(build: CodeBuilder, op: str, type: str, a: Strided, b: Strided) -> _Result | None:
