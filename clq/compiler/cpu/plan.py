@@ -34,6 +34,7 @@ class Plan:
     unrolls_atomics: bool = False  # a full pack does its atomics in straight code
     gather_cost: float = 0.7  # of one lane, in plain loads
     streamed: frozenset[Value] = frozenset()  # outputs too large to keep in the cache
+    indirect: frozenset[Instr] = frozenset()  # accesses at addresses that each work-item has from memory
     prefetches: Mapping[Instr, Prefetch] = Factory(dict)
     broadcast: tuple[MemoryObject, ...] = ()  # __local arrays that are best left in memory
     serial_loops: frozenset[Block] = frozenset()  # the headers of loops that run a lane at a time

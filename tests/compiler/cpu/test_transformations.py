@@ -14,7 +14,7 @@ from clq.compiler.cpu import generate
 from clq.compiler.cpu.lowering.module import CpuModule
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES
-from clq.compiler.cpu.target import host_target, is_x86
+from clq.compiler.cpu.target import has_feature, host_target, is_x86
 from clq.compiler.ir.kernel import Kernel
 from tests.compiler.cpu.paths import ONE_AT_A_TIME, Path, alter_builds
 
@@ -56,6 +56,10 @@ def is_hoisted(code):
 
 def is_joined(code):
     return code.has("shufflevector") and not code.has(r"masked\.(gather|scatter)|load volatile i32, ptr %v")
+
+
+def is_permuted(code):
+    return code.has("avx2.permd") == has_feature(host_target(), "avx2")
 
 
 def is_streamed(code):
@@ -201,6 +205,48 @@ CASES = {
         "atomic_add(out + in[x] % 7, x); out[99 + x] = atomic_xchg(out + 199 + x, 5) + x;",
         lambda code: code.text.count("atomicrmw add") > 4,
         width=4,
+    ),
+    "the full iterations of a loop over the whole range": Case(
+        "for (int i = x; i < 4000 + n; i += get_global_size(0)) out[i] = sum += in[i];",
+        lambda code: is_hoisted(code) and code.has("llvm.prefetch"),
+        size=(600,),
+        output=1 << 18,
+    ),
+    "full iterations before a break, downwards and unsigned": Case(
+        "for (uint t = 0, i = 4000 - x; t < n * 9; t++, i -= 37) {"
+        "if (i >= 4090) break; out[i] = in[i] + t; }",
+        is_hoisted,
+    ),
+    "full iterations of a counter that wraps": Case(
+        "for (int i = INT_MAX - 45 + x; i > n; i += 40) out[x] += i;", is_hoisted, width=16
+    ),
+    "neighbours that are exchanged, mirrored and far apart": Case(
+        "for (int t = 1; t < n; t += t) sum = sum * 3 + in[x ^ t] + more[abs(x - t) * t]; out[x] = sum;",
+        is_permuted,
+    ),
+    "neighbours at both ends, and past them": Case(
+        "out[x] = in[x * 2 / 3 - 2] + 3 * more[4080 + x * 2 / 3] + 5 * in[4095 - x * x % 7];",
+        is_permuted,
+        strays=2,
+    ),
+    "small tables of words and of bytes": Case(
+        "constant int words[11] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5};"
+        'constant char text[20] = "tables in registers";'
+        "out[x] = words[in[x] % 12] * 256 + text[in[x] % 20] + ((constant short *)words)[in[x] % 22];",
+        lambda code: is_permuted(code) and not code.has("gather|load volatile i32, ptr %v"),
+        strays=1,
+    ),
+    "a short private array in rows": Case(
+        "int own[7] = {0}; for (int t = 0; t < n; t++) if (in[t + x] & 1) own[in[x * t] % 7] += t;"
+        "out[x] = own[x % 8] + 3 * own[6];",
+        lambda code: code.text.count("select <8 x i1>") > 3 * 7 and not code.has("scatter"),
+        strays=1,
+    ),
+    "scatters a lane at a time": Case(
+        "if (in[x] & 1) ((global int2 *)out)[x * x % 37 * 37 + x] = (int2)(x, in[x]);"
+        "out[3000 + x * x % 1009] = n;",
+        lambda code: not code.has("scatter"),
+        size=(31,),
     ),
     "a table of bytes": Case(
         "((global uchar *)out)[x] = ((global uchar *)more)[((global uchar *)in)[x]];",

@@ -176,3 +176,45 @@ def walk(f: Function, control: Control) -> str | None:
     if f.chance(25):
         return f"{{ {first}; do {body} while ((t += {step}) < {end}); }}"
     return f"for ({first}; t {rng.choice(['<', '<', '<='])} {end}; t += {step}) {body}"
+
+
+@shape(1.2)
+def near_load(f: Function, control: Control) -> str:
+    """Neighbours read close to each other but by no constant step, often at an end of the input."""
+    rng, last, step = f.rng, INPUT_ELEMENTS - 1, f.rng.choice(["n", "1", "3", "8", "17"])
+    near = rng.choice([f"id ^ {step}", f"id * 3 / {step}", f"abs(x - {step})", "(id + n) % 11", "x * n"])
+    index = f"({rng.choice(['int', 'uint', 'long'])})({near}) % {last}"
+    f.program.budget -= 1
+    return f"v0 = v0 * 3 + in[{rng.choice([index, f'{last} - {index}', f'{index} / 2 + n'])}];"
+
+
+@shape(1)
+def look_up(f: Function, control: Control) -> str:
+    """In a table that a few vectors hold."""
+    type, count, name = f.integer_type(), f.rng.choice([1, 4, 7, 16, 20, 33, 64, 100]), f.program.name() + "$"
+    values = ", ".join(str(f.rng.randrange(128)) for _ in range(count))
+    f.program.define(f"constant {type} {name}[{count}] = {{{values}}};")
+    f.program.budget -= 1
+    return f"v0 = v0 * 3 + {name}[{f.index_below(count)}];"
+
+
+@shape(1)
+def range_walk(f: Function, control: Control) -> str | None:
+    """The work-items share out a range, and leave the loop at most an iteration apart."""
+    if control.depth < 2:
+        return None
+    rng, items = f.rng, f.program.items
+    type, end = (
+        rng.choice(["int", "uint", "long", "size_t"]),
+        min(4 * items + rng.randrange(9), INPUT_ELEMENTS),
+    )
+    own = f"{f.program.region('int', end)}[t]"
+    body = rng.choice(["v0 = v0 * 3 + in[t];", f"{own} = in[t] ^ v1;", f"v1 += {own} += in[t];"])
+    f.program.budget -= 5
+    return rng.choice(
+        [
+            f"for ({type} t = id; t < {end}; t += {items}) {body}",
+            f"for ({type} t = id, c = 0; c < n; c++, t += {items}) {{ if (t >= {end}) break; {body} }}",
+            f"for (int t = {end - 1} - id; t >= 0; t -= {items}) {body}",
+        ]
+    )

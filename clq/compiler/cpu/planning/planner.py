@@ -70,7 +70,8 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
         if _should_scalarize(each, loop)
     )
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
-    plan = evolve(plan, prefetches=find_prefetches(analysis))
+    indirect = frozenset(filter(analysis.is_indirect, kernel.function.instructions()))
+    plan = evolve(plan, indirect=indirect, prefetches=find_prefetches(analysis))
     if kernel.has_sub_groups():
         plan = _for_sub_groups(kernel, plan)
     elif not thorough and plan.grouped and (group := kernel.known_sizes(LOCAL_SIZE)):
@@ -98,8 +99,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
 def _tuned(analysis: Analysis, plan: Plan, target: CpuTarget) -> tuple[Plan, int]:
     """With a specialized build's choices for accesses, and the instructions that those add to a pack."""
     kernel = analysis.kernel
-    loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
-    gathers = sum(map(analysis.is_indirect, loads))
+    gathers = sum(instr.op != "atomic" for instr in plan.indirect)
     atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
     scalarizes = not target.fast_gathers and gathers * plan.pack_count <= _MAX_SCALARIZED_GATHERS
     plan = evolve(

@@ -6,9 +6,11 @@ from functools import partial, reduce
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.wide.gathers import Gather, outside
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, Strided
+from clq.compiler.cpu.wide.lookups import Lookup
+from clq.compiler.cpu.wide.permutes import Permutes
 from clq.compiler.cpu.wide.words import Words
 from clq.compiler.ir.kernel import access_bytes, accessible_bytes, object_size, offset_limit
-from clq.compiler.ir.memory import Raw, accessed_type, target_of
+from clq.compiler.ir.memory import Raw, Space, accessed_type, target_of
 from clq.compiler.ir.values import TRUE, Const, Instr, Value, const, size_of, vector_type
 from clq.compiler.lowering.scalar import ScalarLowering
 
@@ -71,7 +73,17 @@ class PackAccess:
         known = size.value if isinstance(size, Const) else 0
         offsets = self.lanes.vector(self.offset)
         gather = partial(self.gather, self.base, offsets, is_small=0 < known < 1 << 31, readable=known)
-        return self.if_in_bounds(offsets, gather)
+        by_gather = partial(self.if_in_bounds, offsets, gather)
+        permutes, plan = Permutes.of(self.lanes, self.chunk.target), self.chunk.plan
+        is_simple = self.loads and self.count == 1 and self.instr.attr.is_plain
+        if not (permutes and is_simple) or self.target.space is Space.GROUP_SCRATCH:
+            return by_gather()
+        lookup = Lookup(self.lanes, permutes, self.base, size, offsets)
+        if lookup.suits_whole_table(self.type, plan):
+            return self.if_in_bounds(offsets, partial(lookup.in_whole_table, self.type))
+        if lookup.may_be_near(self.type) and self.instr not in plan.indirect:
+            return lookup.if_near(self.type, self.mask, by_gather)
+        return by_gather()
 
     def if_in_bounds(self, offsets: Value, fast: Callable[[], list[Value]]) -> Sequence[Value]:
         if not self.checked:

@@ -1,6 +1,6 @@
 """Accesses at addresses that follow no pattern."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
@@ -20,6 +20,12 @@ class Indexed:
     index: Value
     scale: int
     is_unsigned: bool = False  # a 32-bit index that is right only while its top bit is clear
+
+    def narrowed(self, lanes: Lanes) -> Value:
+        """The offsets' low 32 bits."""
+        index = lanes.build.cast("trunc", self.index, vector_type(lanes.width, "i32"))
+        scaled = lanes.binary("mul", index, self.scale) if self.scale > 1 else index
+        return lanes.vector(lanes.binary("add", scaled, lanes.build.resize(self.start, "i32")))
 
 
 def decompose(lanes: Lanes, offsets: Value) -> Indexed:
@@ -84,7 +90,7 @@ class Gather:
         indexed = decompose(lanes, offsets)
         is_narrow = element_type(indexed.index.type) == "i32" and not indexed.is_unsigned
         if is_small and not (is_narrow and indexed.scale in (1, 2, 4, 8)):
-            indexed = Indexed(const("i64", 0), self._narrowed(indexed), 1)
+            indexed = Indexed(const("i64", 0), indexed.narrowed(lanes), 1)
         elif indexed.is_unsigned:
             indexed = Indexed(const("i64", 0), offsets, 1)
         self._readable = readable - indexed.start.value if isinstance(indexed.start, Const) else 0
@@ -94,32 +100,25 @@ class Gather:
             indexed.scale,
         )
 
-    def _narrowed(self, indexed: Indexed) -> Value:
-        lanes = self._lanes
-        index = self._build.cast("trunc", indexed.index, vector_type(lanes.width, "i32"))
-        start = self._build.resize(indexed.start, "i32")
-        return lanes.vector(
-            lanes.binary(
-                "add", lanes.binary("mul", index, indexed.scale) if indexed.scale > 1 else index, start
-            )
-        )
-
     def _addresses(self, offset: int) -> Value:
         base = self._build.advance(self._base, offset)
         return self._build.emit("advance", self._pointers, (base, self._index), self._scale)
 
-    def load(self, type: str, count: int) -> list[Value]:
+    def _is_better_by_lane(self, count: int) -> bool:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
-        if is_one_piece and not plan.is_quick and count * plan.gather_cost > 2:
+        return is_one_piece and not plan.is_quick and count * plan.gather_cost > 2
+
+    def load(self, type: str, count: int) -> list[Value]:
+        if self._is_better_by_lane(count):
             return self._scalarized_load(type, count)
         if type == "i8" and self._scale == 1:
             return [self._byte(element) for element in range(count)]
         return [self._gather(type, self._addresses(element * size_of(type))) for element in range(count)]
 
-    def _scalarized_load(self, type: str, count: int) -> list[Value]:
-        """A plain load for each lane. A lane that is off reads at index 0, or else scratch memory."""
+    def _lane_addresses(self, *, may_use_start: bool) -> Iterator[Value]:
+        """A lane that is off gets that of index 0 if it may, or else scratch memory."""
         lanes, build = self._lanes, self._build
-        places, is_indexed = self._index, self._is_full or self._readable >= count * size_of(type)
+        places, is_indexed = self._index, self._is_full or may_use_start
         if is_indexed and not self._is_full:
             places = build.select(self._mask, places, lanes.vector(const(element_type(places.type), 0)))
         elif not is_indexed:
@@ -128,14 +127,17 @@ class Gather:
         size = 4 if place_type == "i32" else 8
         spill = build.stack(size * lanes.width)
         lanes.spill(places, size, spill)
-        pieces = []
         for lane in range(lanes.width):
             # Volatile keeps the detour through memory, which is faster than extracting lanes.
             place = build.emit(
                 "read", place_type, (build.advance(spill, size * lane),), Raw(size, volatile=True)
             )
-            address = build.emit("advance", "ptr", (self._base, place), self._scale) if is_indexed else place
-            pieces.append(build.emit("read", piece_type(count, type), (address,), Raw()))
+            yield build.emit("advance", "ptr", (self._base, place), self._scale) if is_indexed else place
+
+    def _scalarized_load(self, type: str, count: int) -> list[Value]:
+        lanes = self._lanes
+        addresses = self._lane_addresses(may_use_start=self._readable >= count * size_of(type))
+        pieces = [self._build.emit("read", piece_type(count, type), (each,), Raw()) for each in addresses]
         picks = [
             [divmod(lane * count + element, lanes.width) for lane in range(lanes.width)]
             for element in range(count)
@@ -163,7 +165,23 @@ class Gather:
         )
         return lanes.on_vectors("trunc", "i8", (lanes.binary("lshr", words, shift),))
 
+    def _scalarized_store(self, values: Sequence[Value]) -> None:
+        lanes, build, count, type = self._lanes, self._build, len(values), element_type(values[0].type)
+        cells = [(element, lane) for lane in range(lanes.width) for element in range(count)]
+        picks = [cells[at : at + lanes.width] for at in range(0, len(cells), lanes.width)]
+        size = size_of(type)
+        spill = build.stack(size * len(cells))
+        for number, vector in enumerate(regroup(lanes, values, picks)):
+            lanes.spill(vector, size, build.advance(spill, number * size * lanes.width))
+        for lane, address in enumerate(self._lane_addresses(may_use_start=False)):
+            place = build.advance(spill, lane * count * size)
+            piece = build.emit("read", piece_type(count, type), (place,), Raw(volatile=True))
+            build.emit("write", "void", (piece, address), Raw())
+
     def store(self, values: Sequence[Value]) -> None:
+        if self._is_better_by_lane(len(values)):
+            self._scalarized_store(values)
+            return
         for element, value in enumerate(values):
             addresses = self._addresses(element * size_of(element_type(value.type)))
             self._build.emit("effect", "void", (value, addresses, self._mask), "llvm.masked.scatter")
