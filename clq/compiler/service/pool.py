@@ -24,6 +24,7 @@ MAX_MEMORY_BYTES = 4 << 30
 _MAX_GROWTH_BYTES = 128 << 20
 # About what it takes a helper to start. Most jobs end sooner, so a caller rather waits for a busy one.
 _START_SECONDS = 0.15
+_PATIENCE_SECONDS = 1  # before there are more helpers than cores, so that a long job holds up no others
 _MAX_IDLE = 2
 _CALLS_BEFORE_SPARE = 4  # which show that the process builds much, and will have two jobs at once
 _KEPT_ERROR_BYTES = 4000
@@ -126,7 +127,7 @@ class Pool:
     def _wait_for_one(self) -> None:
         """Until a helper is free, or a new one has had time to start."""
         self._start_spare()
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._busy:
             left = (self._idle[-1].ready_at if self._idle else deadline) - time.monotonic()
             if left <= 0:
