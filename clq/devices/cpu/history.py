@@ -105,6 +105,7 @@ class History:
         """The build used least recently makes way, of those whose launches another one serves."""
         with self._lock:
             self.tuner.plan(new.facts, is_built=True)
+            self.tuner.note_length(len(new.code.object_file))
             builds = [build for build in self.builds if build.facts != new.facts]
             if len(builds) == MAX_BUILDS:
                 old = min(builds, key=lambda each: (not self.has_fallback(each.facts), each.last_used[0]))

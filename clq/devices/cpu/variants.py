@@ -23,6 +23,8 @@ from clq.compiler.signature import Kind, Signature
 HOT_NS = 10_000_000  # on the quick build, over two launches or more
 VERY_HOT_NS = 50_000_000
 STEADY_NS = 100_000_000  # on general variants
+# A build of longer code takes a core from its launches for about a second, and sizes tell it little.
+_SHORT_CODE_BYTES, _NS_PER_FURTHER_BYTE = 32 << 10, 150_000
 _MAX_SIZELESS = 2  # general variants that know only stable words; the next knows nothing
 _MAX_DOUBLINGS, _MIN_SAMPLES = 5, 4
 
@@ -59,6 +61,7 @@ class Tuner:
         self._invariant: Facts | None = None  # what has held for every sample so far
         self._quick, self._general = _Window(), _Window()
         self._back_off_ns, self._doublings = HOT_NS, 0
+        self._surcharge_ns = 0
 
     def facts_of(self, block: bytes, disjoint: bool) -> Facts:
         words = memoryview(block).cast("Q")
@@ -96,6 +99,10 @@ class Tuner:
         self._planned[facts] = is_built
         self._invariant = _common([self._invariant or facts, facts])
 
+    def note_length(self, code_bytes: int) -> None:
+        """Of the latest build. The next will be about as long."""
+        self._surcharge_ns = max(code_bytes - _SHORT_CODE_BYTES, 0) * _NS_PER_FURTHER_BYTE
+
     def forget(self, facts: Facts) -> None:
         self._planned.pop(facts, None)
 
@@ -131,7 +138,8 @@ class Tuner:
             return None  # One at a time, and none after a build has failed.
         window = self._general
         window.add(facts, ns)
-        if window.ns < STEADY_NS << self._doublings or window.shapes.total() < _MIN_SAMPLES:
+        wait_ns = (STEADY_NS << self._doublings) + self._surcharge_ns
+        if window.ns < wait_ns or window.shapes.total() < _MIN_SAMPLES:
             return None
         self._general = _Window()
         ((choice, times),) = window.shapes.most_common(1)

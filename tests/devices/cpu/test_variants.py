@@ -65,6 +65,17 @@ def test_alternating_shapes_get_a_general_variant_and_then_one_each(ns):
     assert general == without(shape(2), *SIZES) and Counter(others) == Counter(shapes)
 
 
+def test_long_code_runs_longer_before_it_is_specialized():
+    def launches_until_specialized(code_bytes):
+        tuner = Tuner(SIGNATURE)
+        tuner.plan(without(shape(2), *SIZES), is_built=True)
+        tuner.note_length(code_bytes)
+        return next(count for count in range(10_000) if tuner.observe(shape(2), MS))
+
+    assert launches_until_specialized(1000) == launches_until_specialized(30_000) < 200
+    assert launches_until_specialized(50_000) > 2000
+
+
 def test_fifty_sizes_in_turn_share_one_variant():
     assert builds(shape(2 + n % 50, 7) for n in range(3000)) == [without(shape(2, 7), *SIZES)]
 

@@ -18,7 +18,7 @@ from clq.compiler.ir.values import Value, is_integer, size_of
 # Instructions times packs. LLVM takes about a tenth of a millisecond for each.
 _BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
-_CHAIN_BUDGET = 4000
+_CHAIN_BUDGET = 7000
 _MIN_OVERLAP = 8  # operations that keep four vector units busy, at two cycles each
 _MAX_PACKS = 16
 _TASKS_PER_CORE = 2  # a chunk runs on one thread, so a short range must not be a single one
