@@ -119,9 +119,16 @@ class NumPy:
         return self.result
 
 
+def keep_to_quick_builds() -> None:
+    """No kernel of this process becomes hot."""
+    mock.patch("clq.devices.cpu.history.History.observe", lambda *_: None).start()
+
+
 @asynccontextmanager
 async def open_engine(name: str) -> AsyncIterator[Engine]:
-    """`name` is a peer, "numpy", "clq", "clq-unchecked", or "clq@DEVICE"."""
+    """`name` is a peer, "numpy", "clq", "clq-unchecked", "clq-quick", or "clq@DEVICE"."""
+    if name == "clq-quick":
+        keep_to_quick_builds()
     if name in PEERS:
         yield Peer()
     elif name == "numpy":
@@ -141,7 +148,7 @@ def _serve(name: str, pipe: Connection) -> None:
     trio.run(main)
 
 
-def _environment(name: str, cache: str) -> dict[str, str]:
+def environment_of(name: str, cache: str) -> dict[str, str]:
     environment = {"CLQ_CACHE_DIR": cache, "POCL_CACHE_DIR": cache}
     if name in PEERS:
         vendors = str(PEERS_HOME / "icd" / name)
@@ -158,7 +165,7 @@ def engine_process(name: str) -> Iterator[Call]:
         spawn = multiprocessing.get_context("spawn")
         ours, theirs = spawn.Pipe()
         process = spawn.Process(target=_serve, args=(name, theirs), daemon=True)
-        with mock.patch.dict(os.environ, _environment(name, cache)):
+        with mock.patch.dict(os.environ, environment_of(name, cache)):
             process.start()
         theirs.close()
 
