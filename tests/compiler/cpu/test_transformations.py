@@ -248,6 +248,16 @@ CASES = {
         lambda code: not code.has("scatter"),
         size=(31,),
     ),
+    "records of words, up to the end and past it": Case(
+        "int i = x & 1 ? in[x] : 4095 - x / 2; out[x] = more[i + 2] + 3 * more[i] + 5 * more[i + 1];",
+        lambda code: code.has("load <4 x i32>"),
+        strays=2,
+    ),
+    "records of bytes": Case(
+        "global uchar *p = (global uchar *)more + min(in[x] * 18, 16381);"
+        "for (int t = 0; t < n; t++) sum += t ^ x; out[x] = p[0] + 3 * p[1] + 5 * p[2] + sum;",
+        lambda code: code.plan.width == 8 and code.has("lshr +<8 x i32>"),
+    ),
     "a table of bytes": Case(
         "((global uchar *)out)[x] = ((global uchar *)more)[((global uchar *)in)[x]];",
         lambda code: code.plan.width == 1,

@@ -112,6 +112,8 @@ class Interleaver:
         )
 
     def _wanted(self) -> int:
+        if not self._innermost and self._kernel.uses("barrier"):
+            return 8  # Each chunk pays for each barrier, even if it has nothing to do before it.
         if not self._innermost:
             return 4 if self._size < 64 else 2
         lengthwise = along(self._kernel, self._axis)

@@ -22,6 +22,8 @@ def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int
     """`serial` are the headers of the loops that run a lane at a time."""
     if _has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1
+    if sizes := analysis.kernel.known_sizes(sizes_start(analysis.kernel)):
+        most = min(most, max(_SERIAL_WIDTH, 1 << (prod(sizes[:2]) - 1).bit_length()))  # Others would idle.
     if serial and _is_mostly_serial(analysis, serial):
         # Interleaved private arrays would only slow the scalar loops down.
         has_arrays = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")

@@ -58,7 +58,7 @@ class BlockWidener:
 
     def _access(self, instr: Instr, index: int) -> None:
         memory, request = self._memory, self._request(instr)
-        if 0 < len(self._stores) < _MAX_COALESCED and memory.can_coalesce(self._stores[0], request):
+        if 0 < len(self._stores) < _MAX_COALESCED and memory.can_coalesce(self._stores, request):
             self._stores.append(request)
             return
         has_gaps = memory.has_gaps(request)
@@ -85,7 +85,7 @@ class BlockWidener:
             )
             if is_candidate and self._compute_early(later.args[1]):
                 request = self._request(later)
-                found += [request] if self._memory.can_coalesce(first, request) else []
+                found += [request] if self._memory.can_coalesce([first, *found], request) else []
         return found
 
     def _compute_early(self, value: Value) -> bool:

@@ -7,9 +7,10 @@ from clq.compiler.cpu.lowering.builder import split_constant
 from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.atomics import access_atomically
-from clq.compiler.cpu.wide.lanes import Lane, Strided, is_uniform
+from clq.compiler.cpu.wide.lanes import Lane, Strided, is_uniform, is_varying
 from clq.compiler.cpu.wide.packs import Packs, Wide, compress
 from clq.compiler.cpu.wide.private import access_private
+from clq.compiler.cpu.wide.records import fit_one_record, gather_records
 from clq.compiler.cpu.wide.strided import StridedBatch, stride_class
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.memory import ACCESSES, accessed_type, target_of
@@ -38,15 +39,24 @@ class Memory:
         return (
             is_plain
             and not self._chunk.storage.granule(target_of(instr))
-            and None not in self._stride_classes(request)
+            and (None not in self._stride_classes(request) or self._gathers_records(request))
         )
 
-    def can_coalesce(self, first: Request, other: Request) -> bool:
+    def _gathers_records(self, request: Request) -> bool:
+        instr, is_scattered = request.instr, all(map(is_varying, request.offset))
+        is_worth_it = instr.op == "load" and not self._chunk.plan.is_quick and not target_of(instr).trusted
+        return is_scattered and is_worth_it and fit_one_record([instr])
+
+    def can_coalesce(self, earlier: Sequence[Request], other: Request) -> bool:
+        first = earlier[0]
         a, b = first.instr, other.instr
         if (a.op, target_of(a), accessed_type(a)) != (b.op, target_of(b), accessed_type(b)):
             return False
         if not self.has_gaps(other) or self._stride_classes(first) != self._stride_classes(other):
             return False
+        if self._gathers_records(first) or self._gathers_records(other):
+            is_alike = self._gathers_records(first) == self._gathers_records(other)
+            return is_alike and fit_one_record([each.instr for each in (*earlier, other)])
         return abs(_start(first.offset[0]) - _start(other.offset[0])) < _MAX_DISTANCE
 
     def _stride_classes(self, request: Request) -> list[Hashable]:
@@ -64,14 +74,26 @@ class Memory:
     def perform(self, requests: Sequence[Request], mask: Wide) -> list[list[Wide]]:
         """Returns each request's results."""
         by_request = [self._by_pack(request, mask) for request in requests]
-        for members in self._batches(requests, by_request):
-            self._emit(members)
+        if self._are_records(requests, by_request):
+            for column in dict.fromkeys(zip(*by_request, strict=True)):
+                if members := list(filter(None, column)):
+                    gather_records(members)
+        else:
+            for members in self._batches(requests, by_request):
+                self._emit(members)
         results = []
         for (instr, _, _), accesses in zip(requests, by_request, strict=True):
             unused = [undefined(instr.type)] * (0 if instr.op == "store" else instr.attr.count)
             rows = [access.results if access else unused for access in accesses]
             results.append([compress(column) for column in zip(*rows, strict=True)])
         return results
+
+    def _are_records(self, requests: Sequence[Request], by_request: list[list[PackAccess | None]]) -> bool:
+        """Packs may share one field's access and not another's, and their masks then differ."""
+        is_several = len(requests) > 1 or any(each.instr.attr.count == 3 for each in requests)
+        if not (is_several and self.has_gaps(requests[0]) and self._gathers_records(requests[0])):
+            return False
+        return len({tuple(each and each.mask for each in accesses) for accesses in by_request}) == 1
 
     def _batches(
         self, requests: Sequence[Request], by_request: list[list[PackAccess | None]]
@@ -85,7 +107,8 @@ class Memory:
         newest: dict[Hashable, int] = {}  # batch, by key
         last_store = [0] * self._packs.count  # batch, by pack
         for request, accesses in zip(requests, by_request, strict=True):
-            coalesces, origin = self.has_gaps(request), _start(request.offset[0])
+            coalesces = self.has_gaps(request) and not self._gathers_records(request)
+            origin = _start(request.offset[0])
             for access in filter(None, dict.fromkeys(accesses)):
                 key: Hashable = access
                 if coalesces:
