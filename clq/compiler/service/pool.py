@@ -26,7 +26,7 @@ _MAX_GROWTH_BYTES = 128 << 20
 _START_SECONDS = 0.15
 _PATIENCE_SECONDS = 1  # before there are more helpers than cores, so that a long job holds up no others
 _MAX_IDLE = 2
-_CALLS_BEFORE_SPARE = 4  # which show that the process builds much, and will have two jobs at once
+_CALLS_BEFORE_SPARE = 3  # which show that the process builds much, and will have two jobs at once
 _KEPT_ERROR_BYTES = 4000
 # It finds modules where this process does, and skips `site`, which is slow and runs others' code.
 _BOOTSTRAP = (
@@ -118,15 +118,11 @@ class Pool:
                 self._idle.pop().process.close()
             helper = self._idle.pop() if self._idle else _Helper()
             self._busy += 1
-            self._calls += 1
-            if self._calls == _CALLS_BEFORE_SPARE and self._preloads:
-                with suppress(Error):
-                    self._start_spare()
             return helper
 
     def _wait_for_one(self) -> None:
         """Until a helper is free, or a new one has had time to start."""
-        self._start_spare()
+        self._start_spare(others=self._busy)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self._busy:
             left = (self._idle[-1].ready_at if self._idle else deadline) - time.monotonic()
@@ -134,15 +130,19 @@ class Pool:
                 break
             self._changed.wait(left)
 
-    def _start_spare(self) -> None:
-        if not self._idle and 0 < self._busy < usable_cpus():
+    def _start_spare(self, others: int) -> None:
+        if not self._idle and 0 < others < usable_cpus():
             self._idle.append(_Helper(self._preloads))
 
     def _give_back(self, helper: _Helper, reusable: bool) -> None:
         with fork.allowed(), self._changed:
             self._busy -= 1
             self._changed.notify_all()
+            self._calls += 1
             if reusable and len(self._idle) < _MAX_IDLE:
+                if self._calls == _CALLS_BEFORE_SPARE and self._preloads:
+                    with suppress(Error):  # Now, since during a job it would slow that down.
+                        self._start_spare(others=self._busy + 1)
                 self._idle.append(helper)
                 return
         helper.process.close()
