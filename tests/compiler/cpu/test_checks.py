@@ -197,3 +197,20 @@ async def test_nothing_behind_a_fault_runs(ctx, queue):
     assert counts.tolist() == [1, 0]
     await (await queue.enqueue_nd_range(kernel, (1,), args=(x, 1, 0)))
     assert counts.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("missing", [0, 1])
+async def test_far_records_of_a_group_that_is_narrower_than_a_vector(missing):
+    source = """kernel void k(global int *to, global int *from) {
+        int at = get_local_id(0) * 500, a = from[at], b = from[at + 1], c = from[at + 2];
+        to[at] = c; to[at + 1] = a; to[at + 2] = b;
+    }"""
+    memory, given = np.zeros(4000, np.int32), np.arange(1003, dtype=np.int32)
+    launch = QUICK.run(source, (3,), memory[: 1003 - missing], given, local_size=(3,))
+    if missing:
+        with pytest.raises(clq.KernelFault, match="index 1002 of argument 0"):
+            await launch
+        assert not memory[1002:].any()
+    else:
+        await launch
+        assert memory[memory > 0].tolist() == [2, 1, 502, 500, 501, 1002, 1000, 1001]

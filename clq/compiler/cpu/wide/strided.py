@@ -8,6 +8,7 @@ from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.cpu.plan import Prefetch
 from clq.compiler.cpu.target import has_fast_masks
 from clq.compiler.cpu.wide.access import PackAccess
+from clq.compiler.cpu.wide.gathers import outside
 from clq.compiler.cpu.wide.lanes import Lane, Strided
 from clq.compiler.cpu.wide.windows import Windows
 from clq.compiler.cpu.wide.words import Words
@@ -98,11 +99,24 @@ class StridedBatch:
         # Lanes that are off often lie outside a small array, or if they are far apart and past the end of a
         # narrow group. The slow path would then be the usual one.
         is_spread = high - low > _SMALL_BYTES and bool(first.chunk.edges)
-        often_fails = not known and (is_small or is_spread or first.target.space in SHARED_BY_GROUP)
-        otherwise = partial(
-            self._each, PackAccess.checked_gather if often_fails else PackAccess.via_slow_path
-        )
+        is_near = is_small or first.target.space in SHARED_BY_GROUP
+        how = PackAccess.checked_gather if not known and (is_near or is_spread) else PackAccess.via_slow_path
+        otherwise = partial(self._each, how)
+        if is_spread and not (known or is_near) and len(self._members) > 1:
+            otherwise = partial(self._gather_if_inside, guard)
         return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
+
+    def _gather_if_inside(self, guard: Value) -> Sequence[Value]:
+        """One test of the lanes that are on serves all members, and is far shorter than one for each."""
+        build, lanes, first, low = self._build, self._lanes, self._first, min(self._shifts)
+        starts = lanes.vector(lanes.strided(build.binary("add", self._root, low), self._deltas))
+        astray = outside(lanes, starts, first.size, max(self._shifts) - low + size_of(first.type))
+        return build.either(
+            build.binary("and", guard, build.negate(lanes.any(lanes.binary("and", first.mask, astray)))),
+            lambda: self._gather(build.advance(first.base, self._root)),
+            partial(self._each, PackAccess.via_slow_path),
+            likely=True,
+        )
 
     def _masks_fast(self) -> bool:
         return has_fast_masks(
