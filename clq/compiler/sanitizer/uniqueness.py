@@ -10,9 +10,10 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from clq.compiler import abi
-from clq.compiler.analysis.intervals import Interval, hull
+from clq.compiler.analysis.intervals import hull
 from clq.compiler.analysis.ranges import Ranges, step_of
 from clq.compiler.analysis.uses import defining_blocks
+from clq.compiler.ir.arithmetic import divide
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.cfg import Loops
 from clq.compiler.ir.kernel import IDS, Kernel, access_bytes
@@ -34,6 +35,16 @@ class _Sum(NamedTuple):
     constant: int = 0
 
 
+class _Counter(NamedTuple):
+    """As a term, the turns that a loop has made. It starts at 0 or more, and goes on while below `bound`."""
+
+    phi: Phi
+    start: Value
+    step: Value
+    bound: Value
+    test: tuple[str, Value]
+
+
 class Uniqueness:
     """For the kernel's own function. What it computes from the launch block goes into `build`."""
 
@@ -53,7 +64,7 @@ class Uniqueness:
         ends = (each.constant + access_bytes(access) for each, access in zip(sums, accesses, strict=True))
         span = max(ends) - min(each.constant for each in sums)
         digits = self._id_digits(steps)
-        for value in (key for key in steps if isinstance(key, Value)):
+        for value in (key for key in steps if isinstance(key, Value | _Counter)):
             digits.append((steps[value], self._count(value, [self._homes[each] for each in accesses])))
         return self._is_mixed_radix(digits, span) if span < _MAX_FACTOR else FALSE
 
@@ -72,26 +83,29 @@ class Uniqueness:
                 digits += [(build.binary("add", local, whole), size), (group, group_count(build, axis))]
         return digits
 
-    def _count(self, value: Value, blocks: list[Block]) -> Value:
-        """How many values any other term may have."""
-        if isinstance(value, Phi) and (trips := self._trips(value, blocks)):
-            return trips
-        intervals: list[Interval] = [self._ranges.of(value, block) for block in blocks]
-        low, high = reduce(hull, intervals)
-        return const("i64", min(high - low + 1, 1 << 32))
+    def _count(self, term: Value | _Counter, blocks: list[Block]) -> Value:
+        """How many values any other term may have in these blocks."""
+        if isinstance(term, Value):
+            low, high = reduce(hull, [self._ranges.of(term, block) for block in blocks])
+            return const("i64", min(high - low + 1, _MAX_FACTOR))
+        build, many = self._build, const("i64", _MAX_FACTOR)
+        if not all(term.test in self._ranges.conditions(term.phi, block) for block in blocks):
+            return many
+        last, step = (build.resize(each, "i64") for each in (build.binary("sub", term.bound, 1), term.step))
+        is_small = [build.compare("ult", each, _MAX_FACTOR) for each in (last, build.binary("sub", step, 1))]
+        count = build.binary("add", divide(build, "udiv", last, step), 1)
+        return build.select(build.binary("and", *is_small), count, many)
 
-    def _trips(self, phi: Phi, blocks: list[Block]) -> Value | None:
-        """Of a counter from 0 by 1, which all the blocks know to be below a number of the launch."""
-        loop = self._loops.by_header.get(self._homes[phi])
-        if not loop or not self._loops.reducible or step_of(phi, loop) is not const(phi.type, 1):
+    def _counter(self, phi: Phi) -> _Counter | None:
+        loop = self._loops.by_header.get(self._homes[phi]) if self._loops.reducible else None
+        step = step_of(phi, loop) if loop else None
+        if not loop or not step or not (step := self._same_for_all(step, 0)):
             return None
-        if phi.incoming[loop.preheader] is not const(phi.type, 0) or self._ranges.of(phi, blocks[0])[0] < 0:
-            return None
-        tests = [self._ranges.conditions(phi, block) for block in blocks]
-        for test, bound in tests[0]:
-            is_below = test in ("slt", "ult") and all((test, bound) in each for each in tests)
-            if is_below and (limit := self._same_for_all(bound, 0)):
-                return self._build.binary("llvm.umax", self._build.resize(limit, "i64"), 1)
+        start = phi.incoming[loop.preheader]
+        for test, limit in self._ranges.conditions(phi, loop.latches[0]):
+            is_below = test == "ult" or (test == "slt" and self._ranges.of(start, loop.preheader)[0] >= 0)
+            if is_below and (bound := self._same_for_all(limit, 0)):
+                return _Counter(phi, start, step, bound, (test, limit))
         return None
 
     def _is_mixed_radix(self, digits: list[tuple[Value, Value]], span: int) -> Value:
@@ -150,6 +164,9 @@ class Uniqueness:
             return _Sum({(op, value.attr): _ONE})
         if depth > _MAX_DEPTH:
             return None
+        if isinstance(value, Phi) and (counter := self._counter(value)):
+            start = self._sum(counter.start, depth)
+            return start._replace(steps=start.steps | {counter: build.resize(counter.step, _WORD)})
         if op in ("add", "sub"):
             a, b = (self._sum(arg, depth) for arg in args)
             steps = {

@@ -104,15 +104,13 @@ class Program(HandleOwner):
             self._take(core, kind)
 
     def _from_binary(self, *, sanitize: bool) -> clq.Program:
-        """A binary keeps its options but for this one, of which the caches that hosts keep know nothing."""
+        """A binary keeps the options that it was built with, but `clq run --sanitize` is for all programs."""
         assert self.core is not None
         origin = self.core._on(None).origin
-        if not isinstance(origin, FromBinary) or origin.binary.options.sanitize == sanitize:
+        if not sanitize or not isinstance(origin, FromBinary) or origin.binary.options.sanitize:
             return self.core
         core = self._runtime.core.program_from_binary({self.context.device.core: origin.binary.data})
-        options = evolve(
-            origin.binary.options, sanitize=sanitize, checked=sanitize or origin.binary.options.checked
-        )
+        options = evolve(origin.binary.options, sanitize=True, checked=True)
         core._on(None).origin = FromBinary(evolve(origin.binary, options=options))
         return core
 

@@ -59,6 +59,7 @@ void ring_alarm(int alarm);
 
 // Zeros, whose pages take no memory until they are touched, or NULL.
 void *map_pages(size_t bytes);
+void *map_huge_pages(size_t bytes);  // for what is mostly touched: in large pages, if the system gives those
 void unmap_pages(void *pages, size_t bytes);
 void *allocate_aligned(size_t alignment, size_t bytes);  // `bytes` is a multiple of `alignment`
 void free_aligned(void *block);

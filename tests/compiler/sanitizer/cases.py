@@ -67,6 +67,9 @@ RACES = {
     "a shift in place": (X + "int v = x[g + 1];\nx[g] = v; }", [(1, 2)]),
     "rows that overlap": (X + "for (int i = 0; i < 3; i++) x[2 * g + i] = g; }", [(1, 1)]),
     "rows that do not": (X + "for (int i = 0; i < 3; i++) x[3 * g + i] = g; }", []),
+    "a loop over the range": (X + "for (uint i = g; i < 1000; i += get_global_size(0)) x[i] += g; }", []),
+    "a loop over a group": (X + "for (uint i = g; i < 1000; i += get_local_size(0)) x[i] = g; }", [(1, 1)]),
+    "the end of a row": (X + "int i = 0; for (; i < 3; i++) x[3 * g + i] = g;\nx[3 * g + i] = g; }", [(1, 2)]),
     "an index that wraps": (X + "x[(uchar)(4 * g)] = g; }", [(1, 1)]),
     "bytes side by side": ("kernel void k(global uchar *x, global int *y) { x[g + y[0]] = g; }", []),
     "a byte of a word": (X + "x[g] = 1;\nif (g == 0) ((global uchar *)x)[5] = 9; }", [(1, 2)]),
@@ -210,7 +213,7 @@ OTHERS = {
     "past a row": (X + "int a[4][4] = {0};\nx[g] = a[1][l & 7]; }", [(Outside, 2)]),
     "past the first row": (X + "local int a[4][4]; if (!l)\na[0][x[0] + 4] = 1; }", [(Outside, 2)]),
     "before a row": (X + "int a[4][4] = {0};\nx[g] = a[1][(l & 1) - 1]; }", [(Outside, 2)]),
-    "the end of a row": (
+    "a pointer to the end of a row": (
         X + "int a[2][4] = {0}, *end = &a[0][4], *flat = a[0]; x[g] = end[-1] + flat[7]; }",
         [],
     ),

@@ -5,6 +5,9 @@
 #include "sanitizer.h"
 #include "unset.h"
 
+#define INLINE static inline __attribute__((always_inline))
+#define EACH_LANE(lane, lanes) \
+    for (uint32_t left = (lanes), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
 #define LOAD(place) atomic_load_explicit(place, memory_order_relaxed)
 
 enum space { LOCAL, GLOBAL };  // as bits, they are OpenCL's fence flags
@@ -26,7 +29,7 @@ struct pool {
 struct region {
     uintptr_t start, end;
     unsigned shift;  // of its granule
-    _Atomic uint64_t *_Atomic cells;  // made when first needed
+    uint64_t *_Atomic cells;  // made when first needed
 };
 
 struct local {
@@ -85,6 +88,23 @@ struct inspection {
     struct unset *unset[];  // by parameter
 };
 
+enum { OPERAND_BYTES = 16 * 8 };
+
+// Of a probe: a vector of each, as far as its task has them. Values and tags have the access's size.
+struct operands {
+    int64_t items[16];  // negative where an access to global memory needs no race check
+    int64_t offsets[16];
+    char values[OPERAND_BYTES], tags[OPERAND_BYTES];
+};
+
+// The memory in which the lanes of an access are.
+struct target {
+    char *memory;
+    uint64_t *cells, skip;  // the latter is where their object starts in it
+    uintptr_t region;       // 0 for local memory
+    unsigned shift;
+};
+
 // An access by one work-item, to the granules of one object.
 struct access {
     uint64_t item;
@@ -100,8 +120,7 @@ static inline uint64_t local_id(const struct inspection *inspection, uint64_t it
 }
 
 static inline enum distance distance(const struct inspection *inspection, uint64_t a, uint64_t b) {
-    if ((a ^ b) >> inspection->local_bits) return OTHER_GROUP;
-    return (a ^ b) >> inspection->sub_group_bits ? SAME_GROUP : a != b ? SAME_SUB_GROUP : SAME_ITEM;
+    return (a != b) + !!((a ^ b) >> inspection->sub_group_bits) + !!((a ^ b) >> inspection->local_bits);
 }
 
 // Once the clock has run out, the group's races go unseen.
@@ -132,13 +151,16 @@ static inline uint64_t exchange_bytes(void *place, uint64_t value, unsigned byte
     return old;
 }
 
+static inline uint64_t cell_bytes(const struct region *region) {
+    return (((region->end - region->start - 1) >> region->shift) + 1) * 8 * GLOBAL_CELL;
+}
+
 // Zeros. Without memory it stops the launch, and returns NULL.
 void *allocate(struct group *, uint64_t count, uint64_t size);
 void note_finding(struct group *, struct finding);
 
 // races.c
-void touch_local(struct group *, uint64_t *cell, const struct access *);
-void touch_global(struct group *, _Atomic uint64_t *cell, const struct access *, char *memory, unsigned bytes);
+void find_races(struct group *, struct target, const struct operands *, uint32_t lanes, unsigned site, enum kind, unsigned size);
 
 // releases.c. A place is an address, or any number that names a place in local memory.
 void fence_release(struct group *, uint64_t item, unsigned spaces, bool is_narrow);

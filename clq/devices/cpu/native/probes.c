@@ -8,7 +8,6 @@ enum home { IN_LOCAL, IN_BUFFER, IN_VARIABLE, IN_FOLLOWED };
 enum {
     GETS_TAGS = 1, SETS_TAGS = 2, MERGES_TAGS = 4,  // of an access
     FENCED_SPACES = 3, RELEASES = 4, ACQUIRES = 8, IS_NARROW = 16, TAKES_FENCES = 32,  // of the others
-    OPERAND_BYTES = 16 * 8,
     UNWRITTEN = 255,  // the tag of local memory at a group's start, for which a load gives its own origin
 };
 
@@ -19,19 +18,10 @@ struct probe {
     uint32_t extent;  // a __local variable's size, a __global one's position, or a check's number
 };
 
-// A vector of each, as far as the task has it. Values and tags have the access's size.
-struct operands {
-    int64_t items[16];  // negative where an access to global memory needs no race check
-    int64_t offsets[16];
-    char values[OPERAND_BYTES], tags[OPERAND_BYTES];
-};
-
-#define EACH_LANE(lane, lanes) \
-    for (uint32_t left = (lanes), lane; left && (lane = __builtin_ctz(left), true); left &= left - 1)
-
 static bool begin_group(struct group *group, uint64_t number) {
     const struct inspection *inspection = group->inspection;
-    group->time = group->barrier[LOCAL] = group->barrier[GLOBAL] = group->acquired = group->pool.used = 0;
+    group->barrier[GLOBAL] = group->acquired = group->pool.used = 0;
+    group->time = group->barrier[LOCAL] = 1;  // so that an empty cell is outdated
     if (group->sub_barriers)
         memset(group->sub_barriers, 0, parts(inspection->group_size, inspection->sanitizer->sub_group_size) * 16);
     if (inspection->sanitizer->synchronizes) {
@@ -61,13 +51,13 @@ static struct local *find_local(struct group *group, struct probe probe) {
     if (local->group == group->number) return local;
     bool is_argument = probe.object < sanitizer->parameter_count;
     uint64_t bytes = is_argument ? group->block[sanitizer->parameters[probe.object].slot / 8 + 1] : probe.extent;
-    uint64_t cell_count = probe.site ? parts(bytes, probe.granule) : 0, cell_bytes = 8 * LOCAL_CELL * cell_count;
+    uint64_t cell_count = probe.site ? parts(bytes, probe.granule) : 0, cells_size = 8 * LOCAL_CELL * cell_count;
     if (!local->cells || local->bytes != bytes || local->cell_count != cell_count) {
         free(local->cells);
-        if (!(local->cells = allocate(group, 1, cell_bytes + bytes))) return NULL;
-        local->bytes = bytes, local->cell_count = cell_count, local->tags = (uint8_t *)local->cells + cell_bytes;
+        if (!(local->cells = allocate(group, 1, cells_size + bytes))) return NULL;
+        local->bytes = bytes, local->cell_count = cell_count, local->tags = (uint8_t *)local->cells + cells_size;
     }
-    memset(local->cells, 0, cell_bytes);
+    memset(local->cells, 0, cells_size);
     memset(local->tags, probe.site ? UNWRITTEN : 0, bytes);
     local->group = group->number;
     return local;
@@ -81,8 +71,8 @@ static struct region *find_region(struct group *group, uintptr_t address) {
     if (!inspection->region_count || address < region->start || address >= region->end) return NULL;
     if (!region->cells) {
         lock_mutex(&inspection->mutex);
-        uint64_t count = ((region->end - region->start - 1) >> region->shift) + 1;
-        if (!region->cells) region->cells = allocate(group, count, 8 * GLOBAL_CELL);
+        if (!region->cells) region->cells = map_huge_pages(cell_bytes(region));
+        if (!region->cells) inspection->lacked_memory = group->report->stop = 1;
         unlock_mutex(&inspection->mutex);
     }
     return region->cells ? region : NULL;
@@ -93,66 +83,46 @@ static uintptr_t start_of(const struct group *group, struct probe probe) {
     return probe.home == IN_VARIABLE ? ((const struct header *)group->block)->variables + probe.extent : 0;
 }
 
-static inline uint64_t piece(uint64_t value, unsigned at, unsigned bytes) {
-    return value >> 8 * at & ~0ull >> (64 - 8 * bytes);
-}
-
-static inline void note_access(struct group *group, uint64_t item, enum kind kind) {
-    if (group->items && !(kind & ATOMIC_READ)) group->items[local_id(group->inspection, item)].has_accessed = true;
-}
-
-// An access that is not aligned to its granules is left out, since it would seem to touch its neighbours' bytes.
-static void race_locally(struct group *group, struct local *local, struct probe probe, const struct operands *given,
-                         char *memory, uint32_t lanes) {
-    unsigned step = least(probe.size, probe.granule), shift = __builtin_ctz(probe.granule);
-    struct access access = {.site = probe.site, .kind = probe.kind};
-    EACH_LANE(lane, lanes) {
-        uint64_t offset = given->offsets[lane];
-        uint64_t value = probe.kind == WRITE ? load_bytes(given->values + lane * probe.size, probe.size) : 0;
-        note_access(group, access.item = given->items[lane], probe.kind);
-        for (unsigned at = 0; at < probe.size && !(offset & (step - 1)); at += step) {
-            access.place = offset + at;
-            if (probe.kind == WRITE)
-                access.old = exchange_bytes(memory + access.place, access.value = piece(value, at, step), step);
-            touch_local(group, local->cells + LOCAL_CELL * (access.place >> shift), &access);
-        }
-    }
-}
-
 static void race_globally(struct group *group, struct probe probe, const struct operands *given, uint32_t lanes) {
     uintptr_t start = start_of(group, probe);
-    struct region *region = NULL;
-    struct access access = {.site = probe.site, .kind = probe.kind};
-    EACH_LANE(lane, lanes) {
-        uintptr_t address = start + given->offsets[lane];
-        if (!region || address < region->start || address >= region->end) region = find_region(group, address);
-        if (!region || probe.size > region->end - address) continue;
-        uint64_t value = probe.kind == WRITE ? load_bytes(given->values + lane * probe.size, probe.size) : 0;
-        uint64_t offset = address - (access.region = region->start), step = least(probe.size, 1 << region->shift);
-        note_access(group, access.item = given->items[lane], probe.kind);
-        for (unsigned at = 0; at < probe.size && !(offset & (step - 1)); at += step) {
-            access.place = address + at, access.value = piece(value, at, step);
-            _Atomic uint64_t *cell = region->cells + GLOBAL_CELL * ((offset + at) >> region->shift);
-            touch_global(group, cell, &access, (char *)access.place, step);
-        }
+    // Only pointers from memory may lead the lanes to several buffers.
+    for (uint32_t some; lanes; lanes &= ~some) {
+        some = probe.home == IN_FOLLOWED ? lanes & -lanes : lanes;
+        struct region *region = find_region(group, start + given->offsets[__builtin_ctz(some)]);
+        if (!region) continue;
+        struct target target = {(char *)region->start, region->cells, start - region->start, region->start, region->shift};
+        find_races(group, target, given, some, probe.site, probe.kind, probe.size);
     }
+}
+
+INLINE uint64_t any_tags(const uint8_t *tags, const struct operands *given, uint32_t lanes, unsigned size) {
+    uint64_t any = 0;
+    EACH_LANE(lane, lanes) any |= load_bytes(tags + given->offsets[lane], size);
+    return any;
+}
+
+INLINE void store_tags(uint8_t *tags, const struct operands *given, uint32_t lanes, unsigned size) {
+    EACH_LANE(lane, lanes) store_bytes(tags + given->offsets[lane], load_bytes(given->tags + lane * size, size), size);
 }
 
 // These return whether a lane got an unset value. The tags of all lanes are then in `given`.
-static bool tag_locally(struct group *group, struct local *local, struct probe probe, struct operands *given, uint32_t lanes) {
-    uint64_t any = 0;
-    EACH_LANE(lane, lanes) {
-        uint8_t *place = local->tags + given->offsets[lane];
-        char *tags = given->tags + lane * probe.size;
-        uint64_t old = load_bytes(place, probe.size);
-        for (unsigned at = 0; probe.flags & GETS_TAGS && old && at < probe.size; at++)
-            if (place[at] == UNWRITTEN) old ^= (uint64_t)(UNWRITTEN ^ probe.origin) << 8 * at;
-        if (probe.flags & SETS_TAGS)
-            store_bytes(place, probe.flags & MERGES_TAGS && old ? old : load_bytes(tags, probe.size), probe.size);
-        if (probe.flags & GETS_TAGS) store_bytes(tags, old, probe.size), any |= old;
+static bool tag_locally(struct group *group, uint8_t *all, struct probe probe, struct operands *given, uint32_t lanes) {
+    unsigned size = probe.size;
+    if (!(probe.flags & GETS_TAGS && (size == 4 ? any_tags(all, given, lanes, 4) : any_tags(all, given, lanes, size)))) {
+        if (probe.flags & SETS_TAGS) size == 4 ? store_tags(all, given, lanes, 4) : store_tags(all, given, lanes, size);
+        return false;
     }
-    if (any && !LOAD(&group->inspection->local_is_suspect)) group->inspection->local_is_suspect = true;
-    return any;
+    EACH_LANE(lane, lanes) {
+        uint8_t *place = all + given->offsets[lane];
+        char *tags = given->tags + lane * size;
+        uint64_t old = load_bytes(place, size);
+        for (unsigned at = 0; old && at < size; at++)
+            if (place[at] == UNWRITTEN) old ^= (uint64_t)(UNWRITTEN ^ probe.origin) << 8 * at;
+        if (probe.flags & SETS_TAGS) store_bytes(place, probe.flags & MERGES_TAGS && old ? old : load_bytes(tags, size), size);
+        store_bytes(tags, old, size);
+    }
+    if (!LOAD(&group->inspection->local_is_suspect)) group->inspection->local_is_suspect = true;
+    return true;
 }
 
 // Whatever is stored to a buffer is set from then on: if it was unset, that has been reported.
@@ -180,9 +150,11 @@ static bool check_access(struct group *group, struct probe probe, struct operand
     bool may_race = probe.site && item >= 0 && has_time(group);
     if (probe.home == IN_LOCAL) {
         struct local *local = find_local(group, probe);
-        if (local && may_race) race_locally(group, local, probe, given, memory, lanes);
+        if (!local) return false;
+        struct target target = {memory, local->cells, .shift = __builtin_ctz(probe.granule)};
+        if (may_race) find_races(group, target, given, lanes, probe.site, probe.kind, probe.size);
         if (!has_time(group)) group->inspection->local_is_suspect = true;
-        return local && tag_locally(group, local, probe, given, lanes);
+        return tag_locally(group, local->tags, probe, given, lanes);
     }
     if (may_race) race_globally(group, probe, given, lanes);
     struct unset *buffer = probe.home == IN_BUFFER ? group->inspection->unset[probe.object] : NULL;
@@ -202,6 +174,7 @@ static void pass_barrier(struct group *group, struct probe probe, uint64_t item)
     uint64_t now = tick(group);
     for (enum space space = LOCAL; space <= GLOBAL; space++)
         if (probe.flags >> space & 1) times[space] = now;
+    if (probe.task == BARRIER && probe.flags >> LOCAL & 1) group->pool.used = 0;
     if (group->items) share_acquired(group, first, least(first + count, inspection->group_size), probe.flags);
 }
 

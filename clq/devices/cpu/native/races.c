@@ -22,8 +22,6 @@ enum {
     LINK_SHIFT = HASH_SHIFT,
 };
 
-#define INLINE static inline __attribute__((always_inline))
-
 INLINE unsigned site_of(uint64_t record) { return record >> SITE_SHIFT & ((1 << SITE_BITS) - 1); }
 
 INLINE enum kind kind_of(uint64_t record) { return record >> KIND_SHIFT & 3; }
@@ -94,12 +92,13 @@ static uint64_t mixture(const struct group *group, uint64_t record, const struct
     return is_same_turn ? found : found & GROUP_MIXED;
 }
 
-static void keep_two_of_three(const struct inspection *inspection, uint64_t *a, uint64_t *b, uint64_t new) {
-    uint64_t low = least(least(*a, *b), new);  // The work-item is in the top bits.
-    uint64_t near = low == *a ? *b : *a, far = low == new ? *b : new;
-    int gain = distance(inspection, item_of(inspection, low), item_of(inspection, far)) -
-               (int)distance(inspection, item_of(inspection, low), item_of(inspection, near));
-    *a = low, *b = gain > 0 ? far : gain < 0 ? near : least(near, far);
+// Keeps the least work-item's record, and the one farthest from it. Of two as far, that is the lesser.
+INLINE void keep_two_of_three(const struct inspection *inspection, uint64_t *a, uint64_t *b, uint64_t new) {
+    uint64_t low = least(least(*a, *b), new), high = *a > *b ? *a : *b;  // The work-item is in the top bits.
+    if (new > high) high = new;
+    uint64_t middle = *a ^ *b ^ new ^ low ^ high, item = item_of(inspection, low);
+    bool is_farther = distance(inspection, item, item_of(inspection, high)) > distance(inspection, item, item_of(inspection, middle));
+    *a = low, *b = is_farther ? high : middle;
 }
 
 // Returns an empty record, after moving the last one into the pool. NULL if that is full.
@@ -121,49 +120,134 @@ static uint64_t *extend(struct group *group, struct pool *pool, uint64_t *last) 
     return added + 1;
 }
 
-INLINE void touch(struct group *group, uint64_t *cell, const struct access *access, enum space space) {
+// The general case, in which any record may matter.
+static void touch(struct group *group, uint64_t *cell, const struct access *access, uint64_t new, enum space space) {
     struct inspection *inspection = group->inspection;
     struct pool *pool = space == LOCAL ? &group->pool : &inspection->pool;
-    uint64_t *vacant = NULL, *superseded = NULL, *peers[2] = {0}, *spare = NULL;
+    uint64_t *superseded = NULL, *peers[2] = {0}, *spare = NULL, *place;
     uint64_t *end = cell + (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
-    for (uint64_t *place = cell; place < end; place++) {
-        if (*place && !site_of(*place)) place = pool->records + (*place >> LINK_SHIFT), end = place + POOL_CELL;
-        uint64_t record = *place, time = time_of(inspection, record);
-        if (!record || (space == LOCAL && time < group->barrier[LOCAL])) {
-            if (!vacant) vacant = place;
-            if (!record) break;
-            continue;
-        }
+    for (place = cell; place < end && *place; place++) {
+        if (!site_of(*place)) place = pool->records + (*place >> LINK_SHIFT), end = place + POOL_CELL;
+        uint64_t record = *place;
         bool is_same_site = site_of(record) == access->site, conflicts = conflict(kind_of(record), access->kind);
-        if (space == GLOBAL && (kind_of(record) == access->kind || (!spare && kind_of(record) == READ))) spare = place;
+        if (kind_of(record) == access->kind || (!spare && kind_of(record) == READ)) spare = place;
         if (!is_same_site && !conflicts) continue;
         enum distance apart = distance(inspection, item_of(inspection, record), access->item);
-        bool is_ordered = apart == SAME_ITEM || time < barrier_time(group, access->item, apart, space) ||
+        bool is_ordered = apart == SAME_ITEM || time_of(inspection, record) < barrier_time(group, access->item, apart, space) ||
                           (conflicts && judge(group, record, access, apart, space));
         if (!is_same_site) continue;
         if (!is_ordered) peers[!!peers[0]] = place;
         else if (!superseded || apart == SAME_ITEM) superseded = place;
     }
-    uint64_t new = access->item << inspection->item_shift | group->time << inspection->time_shift |
-                   access->site << SITE_SHIFT | access->kind << KIND_SHIFT;
-    if (access->kind == WRITE)
-        new |= hash(inspection, access->value) | (superseded ? mixture(group, *superseded, access, space) : 0);
-    if (superseded) *superseded = new;
+    if (superseded) *superseded = new | (access->kind == WRITE ? mixture(group, *superseded, access, space) : 0);
     else if (peers[1]) keep_two_of_three(inspection, peers[0], peers[1], new);
-    else if (vacant || (vacant = extend(group, pool, end - 1)) || (vacant = spare)) *vacant = new;
+    else if (place < end || (place = extend(group, pool, end - 1)) || (place = spare)) *place = new;
 }
 
-void touch_local(struct group *group, uint64_t *cell, const struct access *access) { touch(group, cell, access, LOCAL); }
+// What the lanes of one access share, where the compiler can keep it in registers.
+struct marks {
+    uint64_t record;  // but for the work-item and the hash
+    uint64_t item_mask, group_mask, time_mask;
+    uint64_t since;  // the last barrier's time, in its place
+    unsigned item_shift;
+};
 
-// A write is done here too, under the cell's lock, so that the next one is compared with its value.
-void touch_global(struct group *group, _Atomic uint64_t *cell, const struct access *given, char *memory, unsigned bytes) {
-    struct access access = *given;
-    uint64_t records[GLOBAL_CELL];
-    for (unsigned spins = 1; (records[0] = atomic_exchange_explicit(cell, LOCKED, memory_order_acquire)) == LOCKED; spins++)
-        if (spins % SPINS_PER_YIELD == 0) yield_thread();
-    records[1] = LOAD(cell + 1);
-    if (access.kind == WRITE) access.old = exchange_bytes(memory, access.value, bytes);
-    touch(group, records, &access, GLOBAL);
-    atomic_store_explicit(cell + 1, records[1], memory_order_relaxed);
-    atomic_store_explicit(cell, records[0], memory_order_release);
+INLINE struct marks marks_of(const struct group *group, unsigned site, enum kind kind, enum space space) {
+    const struct inspection *inspection = group->inspection;
+    unsigned shift = inspection->item_shift, time_shift = inspection->time_shift;
+    return (struct marks){group->time << time_shift | site << SITE_SHIFT | kind << KIND_SHIFT, ~0ull << shift,
+                          ~0ull << shift << inspection->local_bits, (1ull << shift) - (1ull << time_shift),
+                          group->barrier[space] << time_shift, shift};
+}
+
+// Does what `touch` would, in the usual cases. Else it returns false, and has changed nothing.
+INLINE bool touch_quickly(const struct group *group, struct marks marks, uint64_t *cell, uint64_t new, enum kind kind,
+                          enum space space) {
+    enum { SITE_MASK = ((1 << SITE_BITS) - 1) << SITE_SHIFT };
+    int width = space == LOCAL ? LOCAL_CELL : GLOBAL_CELL, at, own = -1, peers[2] = {-1, -1};
+    for (at = 0; at < width && cell[at]; at++) {
+        uint64_t record = cell[at], difference = record ^ new;
+        if (!(record & SITE_MASK)) return false;
+        if (!(difference & marks.item_mask)) {
+            if (!(difference & SITE_MASK)) own = at;
+            continue;
+        }
+        bool is_behind = space == GLOBAL && !(difference & marks.group_mask) && (record & marks.time_mask) < marks.since;
+        if (is_behind ? !(difference & SITE_MASK) : conflict(kind_of(record), kind)) return false;
+        if (!(difference & SITE_MASK)) peers[peers[0] >= 0] = at;
+    }
+    if (own >= 0 && kind != WRITE) cell[own] = new;
+    else if (own >= 0 || (peers[0] >= 0 && group->sub_barriers)) return false;
+    else if (peers[1] >= 0) keep_two_of_three(group->inspection, cell + peers[0], cell + peers[1], new);
+    else if (at < width) cell[at] = new;
+    else return false;
+    return true;
+}
+
+// One granule. A write is done here too, and in global memory under the cell's lock, so that the next
+// write is compared with its value.
+INLINE void check(struct group *group, struct marks marks, uint64_t *cell, struct access access, char *memory,
+                  unsigned bytes, enum space space) {
+    uint64_t new = marks.record | access.item << marks.item_shift, copy[GLOBAL_CELL];
+    _Atomic uint64_t *shared = (_Atomic uint64_t *)cell;
+    if (space == GLOBAL) {
+        for (unsigned spins = 1; (copy[0] = atomic_exchange_explicit(shared, LOCKED, memory_order_acquire)) == LOCKED; spins++)
+            if (spins % SPINS_PER_YIELD == 0) yield_thread();
+        copy[1] = LOAD(shared + 1), cell = copy;
+    }
+    if (access.kind == WRITE)
+        access.old = exchange_bytes(memory, access.value, bytes), new |= hash(group->inspection, access.value);
+    // A barrier outdates all records of local memory at once, so the first tells of the others.
+    if (space == LOCAL ? (cell[0] & marks.time_mask) < marks.since : !cell[0]) {
+        if (space == LOCAL) memset(cell, 0, 8 * LOCAL_CELL);
+        cell[0] = new;
+    } else if (!touch_quickly(group, marks, cell, new, access.kind, space)) {
+        struct access whole = access;
+        touch(group, cell, &whole, new, space);
+    }
+    if (space == GLOBAL) {
+        atomic_store_explicit(shared + 1, copy[1], memory_order_relaxed);
+        atomic_store_explicit(shared, copy[0], memory_order_release);
+    }
+}
+
+INLINE void check_lanes(struct group *group, struct target target, const struct operands *given, uint32_t lanes,
+                        unsigned site, enum kind kind, unsigned size, unsigned step, enum space space) {
+    struct marks marks = marks_of(group, site, kind, space);
+    // Of the lanes of a sub-group that do the same, the first two say it all.
+    unsigned repeats = 0;
+    bool skips = kind != WRITE && !group->items;
+    uint64_t last_offset = -1, last_item = 0;
+    EACH_LANE(lane, lanes) {
+        uint64_t offset = given->offsets[lane] + target.skip, item = given->items[lane];
+        // One that is not aligned to its granules would seem to touch its neighbours' bytes.
+        if (offset & (step - 1)) continue;
+        repeats = skips && offset == last_offset && distance(group->inspection, item, last_item) <= SAME_SUB_GROUP ? repeats + 1 : 0;
+        last_offset = offset, last_item = item;
+        if (repeats > 1) continue;
+        uint64_t value = kind == WRITE ? load_bytes(given->values + lane * size, size) : 0;
+        for (unsigned at = 0; at < size; at += step) {
+            struct access access = {item, site, kind, value >> 8 * at & ~0ull >> (64 - 8 * step),
+                                    .place = target.region + offset + at, .region = target.region};
+            uint64_t *cell = target.cells + ((offset + at) >> target.shift) * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
+            check(group, marks, cell, access, target.memory + offset + at, step, space);
+        }
+    }
+}
+
+// The commonest accesses get code of their own.
+INLINE void check_in(struct group *group, struct target target, const struct operands *given, uint32_t lanes,
+                     unsigned site, enum kind kind, unsigned size, enum space space) {
+    unsigned step = least(size, 1 << target.shift);
+    if (kind == READ && step == size) check_lanes(group, target, given, lanes, site, READ, size, size, space);
+    else if (kind == WRITE && step == 4 && size == 4) check_lanes(group, target, given, lanes, site, WRITE, 4, 4, space);
+    else check_lanes(group, target, given, lanes, site, kind, size, step, space);
+}
+
+void find_races(struct group *group, struct target target, const struct operands *given, uint32_t lanes, unsigned site,
+                enum kind kind, unsigned size) {
+    if (target.region) check_in(group, target, given, lanes, site, kind, size, GLOBAL);
+    else check_in(group, target, given, lanes, site, kind, size, LOCAL);
+    if (!group->items || kind & ATOMIC_READ) return;
+    EACH_LANE(lane, lanes) group->items[local_id(group->inspection, given->items[lane])].has_accessed = true;
 }

@@ -121,7 +121,7 @@ bool begin_inspection(struct work *work) {
         inspection->group_size *= header->local_size[axis];
     }
     inspection->local_bits = bits_for(inspection->group_size);
-    inspection->sub_group_bits = bits_for(sanitizer->sub_group_size);
+    inspection->sub_group_bits = least(bits_for(sanitizer->sub_group_size), inspection->local_bits);
     unsigned item_bits = least(STAMP_BITS - 1, inspection->local_bits + bits_for(inspection->group_count)) + 1;
     inspection->time_bits = least(MAX_TIME_BITS, STAMP_BITS - item_bits);
     inspection->item_shift = 64 - item_bits, inspection->time_shift = inspection->item_shift - inspection->time_bits;
@@ -150,7 +150,8 @@ void end_inspection(const struct work *work) {
         for (uint64_t i = 0; i < group->local_count; i++) free(group->locals[i].cells);
         free(group->locals), free(group->items), free(group->sub_barriers), free(group->pool.records);
     }
-    for (uint64_t i = 0; i < inspection->region_count; i++) free(inspection->regions[i].cells);
+    for (struct region *region = inspection->regions; region < inspection->regions + inspection->region_count; region++)
+        if (region->cells) unmap_pages(region->cells, cell_bytes(region));
     free_releases(inspection->releases);
     free(inspection->regions), free(inspection->pool.records), free(inspection->findings), free(inspection);
 }

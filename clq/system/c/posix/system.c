@@ -85,6 +85,14 @@ static void *map(size_t bytes, int flags) {
 
 void *map_pages(size_t bytes) { return map(bytes, 0); }
 
+void *map_huge_pages(size_t bytes) {
+    void *pages = map_pages(bytes);
+#ifdef MADV_HUGEPAGE
+    if (pages) madvise(pages, bytes, MADV_HUGEPAGE);
+#endif
+    return pages;
+}
+
 void unmap_pages(void *pages, size_t bytes) { munmap(pages, bytes); }
 
 void *allocate_aligned(size_t alignment, size_t bytes) { return aligned_alloc(alignment, bytes); }

@@ -58,6 +58,8 @@ void ring_alarm(int alarm) { send(alarm, "", 1, 0); }
 
 void *map_pages(size_t bytes) { return VirtualAlloc(NULL, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE); }
 
+void *map_huge_pages(size_t bytes) { return map_pages(bytes); }
+
 void unmap_pages(void *pages, size_t bytes) { VirtualFree(pages, 0, MEM_RELEASE); }
 
 void *allocate_aligned(size_t alignment, size_t bytes) { return _aligned_malloc(bytes, alignment); }
