@@ -126,7 +126,7 @@ def keep_to_quick_builds() -> None:
 
 @asynccontextmanager
 async def open_engine(name: str) -> AsyncIterator[Engine]:
-    """`name` is a peer, "numpy", "clq", "clq-unchecked", "clq-quick", or "clq@DEVICE"."""
+    """`name` is a peer, "numpy", "clq", "clq-unchecked", "clq-quick", "clq-sanitize" or "clq@DEVICE"."""
     if name == "clq-quick":
         keep_to_quick_builds()
     if name in PEERS:
@@ -135,7 +135,7 @@ async def open_engine(name: str) -> AsyncIterator[Engine]:
         yield NumPy()
     else:
         async with clq.open_context([name.partition("@")[2] or "cpu"]) as context:
-            yield Clq(context, "-clq-unchecked" if name == "clq-unchecked" else "")
+            yield Clq(context, f"-{name}" if name in ("clq-unchecked", "clq-sanitize") else "")
 
 
 def _serve(name: str, pipe: Connection) -> None:

@@ -121,7 +121,7 @@ def parse_options() -> argparse.Namespace:
         "--engines",
         nargs="+",
         default=[*(PEERS or ["numpy"]), "clq-unchecked", "clq"],
-        help="pocl, intel, numpy, clq, clq-unchecked, clq-quick or clq@DEVICE",
+        help="pocl, intel, numpy, clq, clq-unchecked, clq-quick, clq-sanitize or clq@DEVICE",
     )
     parser.add_argument("--small", action="store_true", help="tiny launches, to try the harness")
     parser.add_argument("--json", type=Path, default=RESULTS / "kernels.json", metavar="FILE")

@@ -106,7 +106,16 @@ def test_the_reasons_to_wait():
 
 
 def test_the_sanitizer():
-    flags = ("GETS_TAGS", "SETS_TAGS", "MERGES_TAGS", "RELEASES", "ACQUIRES", "IS_NARROW", "TAKES_FENCES")
+    flags = (
+        "GETS_TAGS",
+        "SETS_TAGS",
+        "MERGES_TAGS",
+        "IS_EXCESS",
+        "RELEASES",
+        "ACQUIRES",
+        "IS_NARROW",
+        "TAKES_FENCES",
+    )
     words = layout.words(Signature("k", ()), None)
     probe = "task home kind flags size granule origin site object extent"
     checks = [

@@ -37,6 +37,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument(
         "--fast", action="store_true", help="6 kernels in 7 skip LLVM's machine optimizations"
     )
+    parser.add_argument("--sanitize", action="store_true", help="build with -clq-sanitize")
     parser.add_argument("--failures", type=int, default=5, help="stop after this many (default: 5)")
     parser.add_argument("--shrink", type=float, default=120, help="seconds for each failure (default: 120)")
     parser.add_argument("--save", type=Path, default=Path("build/soak"), help="the folder for failures")
@@ -110,7 +111,10 @@ def trials(
 ) -> Iterator[tuple[int, Case, Failed | None]]:
     def make(seed: int) -> Case:
         case = (csmith.random_case if options.csmith else random_case)(seed)
-        return evolve(case, build=evolve(case.build, fast_codegen=options.fast and seed % 7 != 1))
+        build = case.build
+        if options.sanitize:
+            build = evolve(build, options=f"{build.options.replace('-clq-unchecked', '')} -clq-sanitize")
+        return evolve(case, build=evolve(build, fast_codegen=options.fast and seed % 7 != 1))
 
     seeds = count(options.seed)
     most = 1 if options.csmith else _BATCH  # A pointer from memory may point to any variable of its program.
@@ -137,7 +141,7 @@ def report(judge: Judge, options: argparse.Namespace, seed: int, case: Case, fai
     case.save(path)
     blame = "The generator's fault, since the oracle refuses it: " * isinstance(failure, Undefined)
     print(f"{path.read_text()}\n{blame}{failure}")
-    flags = " --csmith" * options.csmith + " --fast" * options.fast
+    flags = " --csmith" * options.csmith + " --fast" * options.fast + " --sanitize" * options.sanitize
     print(f"To run it again: python -m tools.soak {shlex.quote(str(path))}")
     print(f"As it was generated: python -m tools.soak{flags} --seed {seed} --count 1\n")
     sys.stdout.flush()

@@ -57,6 +57,7 @@ def check(source: str, name: str, case: Case, builds: tuple[str, ...], wanted: n
         unit = _translate(source, case.build.options)
         with warnings.catch_warnings():
             warnings.simplefilter("error")
+            warnings.filterwarnings("ignore", ".*works only in step")
             trio.run(_check, unit, name, case, builds, wanted)
     finally:
         _generated.clear()
@@ -140,7 +141,7 @@ class _Device(CpuDevice):
         return executable
 
     def _history(self, request: CodegenRequest, target: CpuTarget) -> history.History:
-        return _Forgetful("", request.signature)
+        return _Forgetful("", request.signature, history.sanitizer_facts(request))
 
 
 def _mix(executable: CpuExecutable, dimensions: int, *, backwards: bool) -> None:

@@ -114,6 +114,7 @@ class Access:
     scope: Scope = Scope.DEVICE  # of its order
     proven: bool = False  # the compiler knows that it is inside its object, and so has dropped its check
     is_bulk: bool = False  # with -clq-sanitize: part of a copy, which may take padding along
+    is_excess: bool = False  # likewise: a vector's load for one element, which has a load of its own too
 
     @property
     def ordered(self) -> bool:

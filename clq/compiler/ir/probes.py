@@ -22,7 +22,8 @@ class Home(IntEnum):
     FOLLOWED = 3  # any buffer, by its address
 
 
-GETS_TAGS, SETS_TAGS, MERGES_TAGS = 1, 2, 4  # the flags of an access; the last keeps tags that are there
+# The flags of an access. One that merges keeps the tags that are there, and an excess one is in no race.
+GETS_TAGS, SETS_TAGS, MERGES_TAGS, IS_EXCESS = 1, 2, 4, 8
 RELEASES, ACQUIRES, IS_NARROW, TAKES_FENCES = 4, 8, 16, 32  # of the others, beside those of `Fenced`
 
 

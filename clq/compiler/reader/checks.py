@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from attrs import evolve
+
 from clq.compiler.findings import CheckSite, Hazard, Origin
 from clq.compiler.ir.memory import MemoryObject
-from clq.compiler.ir.values import Const, Value, const
+from clq.compiler.ir.values import Const, Value, const, size_of
 from clq.compiler.llvm_text.lines import Line
 from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.reader.globals import private_name
@@ -27,6 +29,7 @@ class Checks:
     def __init__(self, inliner: Inliner) -> None:
         self._inliner, self._build = inliner, inliner.build
         self._indices: dict[str, list[tuple[Hazard, Step]]] = {}  # that each element's pointer was made with
+        self._vectors: dict[str, tuple[Parts, Value]] = {}  # with their pointers and their loads
         self._parts: dict[str, Hazard] = {}  # whether such a pointer is to a row or a member
 
     def declared(self, zeros: Parts, variable: str) -> Parts:
@@ -43,6 +46,23 @@ class Checks:
 
     def _unset(self, zero: Value, origin: Origin) -> Value:
         return self._build.emit("unset", zero.type, (zero,), origin)
+
+    def note_load(self, name: str, pointer: Parts, parts: Parts) -> None:
+        if parts and parts[0].op == "part":
+            self._vectors[name] = pointer, parts[0].args[0]
+
+    def pick(self, tokens: list[str], index: Value) -> None:
+        """For `v[i]` clang loads all of `v`, whose other elements may be other work-items'."""
+        name = next((each for each in tokens if each[0] == "%"), "")
+        if name in self._vectors:
+            build, ((target, offset), load) = self._build, self._vectors.pop(name)
+            skipped = build.binary(
+                "mul", build.binary("llvm.umin", index, load.attr.count - 1), size_of(load.type)
+            )
+            build.emit(
+                "load", load.type, (target, build.binary("add", offset, skipped)), evolve(load.attr, count=1)
+            )
+            load.attr = evolve(load.attr, is_excess=True)
 
     def branch(self, condition: Value) -> None:
         self._check(Hazard.BRANCH, 0, condition)

@@ -273,6 +273,8 @@ class Inliner:
         if isinstance(index, Const) and index.value < len(parts):
             return [parts[index.value]]
         index = self.build.resize(index, "i64")
+        if self.checks:
+            self.checks.pick(cursor.tokens, index)
         return [arithmetic.choose(self.build, index, parts, const(parts[0].type, 0))]
 
     def insertelement(self, cursor: Cursor) -> Parts:
@@ -334,6 +336,8 @@ class Inliner:
         cursor.take()
         pointer = self.operands.typed(cursor)[1]
         parts = accesses.load(self.build, pointer, type, self._access())
+        if self.checks and type.is_vector:
+            self.checks.note_load(self.line.result, pointer, parts)
         if self.body.owner.passes_unions_in_registers and has_padding(type):
             return Padded(parts, self._private_copy(self.line.result, type, pointer, self.place()), type.size)
         return parts

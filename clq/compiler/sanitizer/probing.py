@@ -194,7 +194,7 @@ class Prober:
         return evolve(
             probe,
             kind=_KINDS.index(touch),
-            flags=flags,
+            flags=flags | probes.IS_EXCESS * access.attr.is_excess,
             size=self._survey.piece_bytes(access),
             granule=self._survey.granule(target),
             origin=self._numbers.of_read(target, access.attr.place) if has_origin else 0,

@@ -114,13 +114,16 @@ class History:
             self.builds = (*builds, new)
 
 
+def sanitizer_facts(request: CodegenRequest) -> range:
+    """Their offsets in the launch block."""
+    words = layout.words(request.signature, PointerUse() if request.pointers_escape else None)
+    return range(words.local_is_clean, words.end, 8) if request.options.sanitize else range(0)
+
+
 def history_of(request: CodegenRequest, target: CpuTarget) -> History:
     """Blocks."""
     key = cache.key_of(["history", service.key_of(tasks.cpu_code, (request, target))])
-    words = layout.words(request.signature, PointerUse() if request.pointers_escape else None)
-    history = _shared(
-        key, request.signature, range(words.local_is_clean, words.end * request.options.sanitize, 8)
-    )
+    history = _shared(key, request.signature, sanitizer_facts(request))
     history.restore(request, target)
     return history
 

@@ -69,13 +69,21 @@ RACES = {
     "rows that do not": (X + "for (int i = 0; i < 3; i++) x[3 * g + i] = g; }", []),
     "a loop over the range": (X + "for (uint i = g; i < 1000; i += get_global_size(0)) x[i] += g; }", []),
     "a loop over a group": (X + "for (uint i = g; i < 1000; i += get_local_size(0)) x[i] = g; }", [(1, 1)]),
-    "the end of a row": (X + "int i = 0; for (; i < 3; i++) x[3 * g + i] = g;\nx[3 * g + i] = g; }", [(1, 2)]),
+    "the end of a row": (
+        X + "int i = 0; for (; i < 3; i++) x[3 * g + i] = g;\nx[3 * g + i] = g; }",
+        [(1, 2)],
+    ),
     "an index that wraps": (X + "x[(uchar)(4 * g)] = g; }", [(1, 1)]),
     "bytes side by side": ("kernel void k(global uchar *x, global int *y) { x[g + y[0]] = g; }", []),
     "a byte of a word": (X + "x[g] = 1;\nif (g == 0) ((global uchar *)x)[5] = 9; }", [(1, 2)]),
     "elements of a vector": (
         "kernel void k(global float4 *x) { if (l & 1) x[g / 2].x = x[g / 2].z; else x[g / 2].y = 2; }",
         [],
+    ),
+    "an element that is picked": ("kernel void k(global int4 *x) { x[g / 4][g % 4] += 1; }", []),
+    "a neighbour's element": (
+        "kernel void k(global int4 *x) { int v = x[g / 4][3 - g % 4];\nx[g / 4][g % 4] = v; }",
+        [(1, 2)],
     ),
     "a copy of a struct": (
         "typedef struct { int a; float b; } S; kernel void k(global S *x) { S s = x[g + 1];\nx[g].b = s.a; }",

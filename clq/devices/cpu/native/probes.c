@@ -6,7 +6,7 @@
 enum task { ACCESS, REPORT, BARRIER, SUB_GROUP_BARRIER, FENCE, RELEASE, ACQUIRE };
 enum home { IN_LOCAL, IN_BUFFER, IN_VARIABLE, IN_FOLLOWED };
 enum {
-    GETS_TAGS = 1, SETS_TAGS = 2, MERGES_TAGS = 4,  // of an access
+    GETS_TAGS = 1, SETS_TAGS = 2, MERGES_TAGS = 4, IS_EXCESS = 8,  // of an access
     FENCED_SPACES = 3, RELEASES = 4, ACQUIRES = 8, IS_NARROW = 16, TAKES_FENCES = 32,  // of the others
     UNWRITTEN = 255,  // the tag of local memory at a group's start, for which a load gives its own origin
 };
@@ -147,7 +147,7 @@ static bool tag_globally(struct unset *buffer, uintptr_t start, struct probe pro
 static bool check_access(struct group *group, struct probe probe, struct operands *given, char *memory, uint32_t lanes) {
     int64_t item = given->items[__builtin_ctz(lanes)];
     if (item >= 0 && !enter_group(group, item)) return false;
-    bool may_race = probe.site && item >= 0 && has_time(group);
+    bool may_race = probe.site && !(probe.flags & IS_EXCESS) && item >= 0 && has_time(group);
     if (probe.home == IN_LOCAL) {
         struct local *local = find_local(group, probe);
         if (!local) return false;
