@@ -63,7 +63,9 @@ class _Instrumenter:
         for each in declared:  # first, since there may be more reads than numbers
             self.numbers.origin(each.attr)
         stores_unset = not spread.reached(declared).isdisjoint(survey.accesses)
-        self._are_alike = not (stores_unset or survey.synchronizes) and groups_are_alike(kernel)
+        self._are_alike = not (stores_unset or survey.synchronizes) and groups_are_alike(
+            kernel, survey.is_used
+        )
         has_unset = self.conditions[kernel.function].has_unset
         sources = [each for each in survey.accesses if not each.trusted and has_unset(each) is not FALSE]
         reads = (access for each in sources for access in survey.accesses[each] if access.op != "store")

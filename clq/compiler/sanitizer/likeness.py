@@ -1,15 +1,16 @@
 """Proves that all work-groups of a launch use their local memory alike, so that checking one is enough."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from clq.compiler.analysis.control import Control
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, target_of
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, SHARED_BY_THREADS, target_of
 from clq.compiler.ir.operations import is_pure
 from clq.compiler.ir.values import Block, Value, operands_of
 
 
-def groups_are_alike(kernel: Kernel) -> bool:
+def groups_are_alike(kernel: Kernel, is_used: Callable[[Value], bool]) -> bool:
     """Whether neither data nor a group's id decides which accesses and barriers a work-item makes, or where.
 
     Assumes that the groups have one size.
@@ -19,6 +20,9 @@ def groups_are_alike(kernel: Kernel) -> bool:
     if not any(each.op in ACCESSES for each in events) or len(events) < sum(
         map(_is_event, kernel.instructions())
     ):
+        return False
+    # The group that is checked runs alone, so it must not wait for another.
+    if any(each.op == "fence" or _may_poll(each, is_used) for each in kernel.instructions()):
         return False
     control = Control(function)
     if not control.always_ends:
@@ -53,6 +57,12 @@ def groups_are_alike(kernel: Kernel) -> bool:
 
 def _is_event(instr: Value) -> bool:
     return target_of(instr).space in SHARED_BY_GROUP if instr.op in ACCESSES else instr.op.endswith("barrier")
+
+
+def _may_poll(instr: Value, is_used: Callable[[Value], bool]) -> bool:
+    if instr.op not in ACCESSES or instr.attr.is_plain or target_of(instr).trusted:
+        return False
+    return target_of(instr).space in SHARED_BY_THREADS and is_used(instr)
 
 
 def _varies(instr: Value) -> bool:

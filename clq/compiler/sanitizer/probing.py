@@ -213,13 +213,13 @@ class Prober:
     def fence(self, build: Builder, instr: Instr) -> None:
         fence = instr.attr
         if self._survey.synchronizes:
-            flags = fence.flags.value & 3 | _ordering(fence.order, fence.scope)
+            flags = self._spaces(fence.flags) | _ordering(fence.order, fence.scope)
             self._synchronize(build, TRUE, Fenced.ALL, Probe(Task.FENCE, flags=flags))
 
     def barrier(self, build: Builder, instr: Instr) -> None:
         """After it, by the first of its work-items, which every plan runs before the others."""
         local_id, is_whole = self._conditions.local_id, instr.op == "barrier"
-        flags = int(instr.attr.flags if is_whole else instr.attr) & 3
+        flags = self._spaces(instr.attr.flags if is_whole else instr.attr)
         lane = (
             local_id if is_whole else build.binary("and", local_id, self._kernel.signature.sub_group_size - 1)
         )
@@ -227,6 +227,12 @@ class Prober:
         self._synchronize(
             build, build.compare("eq", lane, 0), Fenced.ALL if self._survey.synchronizes else flags, probe
         )
+
+    def _spaces(self, flags: int) -> int:
+        """To the race check, images are global memory."""
+        has_images = any(each.image_kind for each in self._kernel.signature.parameters)
+        images = Fenced.GLOBAL if has_images and flags & Fenced.IMAGE else 0
+        return int(flags & (Fenced.LOCAL | Fenced.GLOBAL) | images)
 
     def _synchronize(
         self, build: Builder, condition: Value, spaces: int, probe: Probe, *operands: Value

@@ -82,7 +82,14 @@ def map_place(
     host = place.on_host()
     event = queue.enqueue(commands.mirror(queue, "map", host, place, extent), type, waits, wanted, blocking)
     place.memory.mappings.append(Mapping(host, extent, writes=flags != _READ))
+    if flags != _READ:  # Some hosts never unmap.
+        _note_written(place.memory, host, extent)
     return host.offset, event
+
+
+def _note_written(memory: Memory, host: Place, extent: Size3) -> None:
+    start = host.offset - memory.storage.host.address
+    unset.note_written(memory.storage.host, start, start + host.span(extent))
 
 
 def clEnqueueUnmapMemObject(
@@ -101,7 +108,6 @@ def unmap(queue: Queue, memory: Memory, pointer: int, type: int, waits: Waits, w
     command = commands.mirror(queue, "unmap", inside, host, extent) if writes else Command("unmap")
     event = queue.enqueue(command, type, waits, wanted)
     if writes:
-        start = pointer - memory.storage.host.address
-        unset.note_written(memory.storage.host, start, start + host.span(extent))
+        _note_written(memory, host, extent)
     memory.mappings.remove(mappings[-1])
     return event

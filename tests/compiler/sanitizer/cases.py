@@ -141,6 +141,11 @@ RACES = {
         " if (g == 127) { while (!*y) {} x[1] = x[0]; } }",
         [],
     ),
+    "a volatile flag with no fence": (
+        "kernel void k(global int *x, volatile global int *y) { local int t[64]; t[l] = 1; LOCAL;"
+        " if (g == 127) *y = 1;\nif (g == 0) while (!*y) {} x[g] = t[0]; }",
+        [(1, 2)],
+    ),
     "a sub-group's barrier": (
         T + "t[l] = l; sub_group_barrier(CLK_LOCAL_MEM_FENCE); x[g] = t[l ^ 31]; }",
         [],

@@ -73,6 +73,19 @@ async def test_two_arguments_may_be_one_buffer(ctx, queue):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("flag", "reports"), [("IMAGE", 0), ("LOCAL", 1)])
+async def test_an_image_has_a_fence_of_its_own(flag, reports):
+    source = (
+        "kernel void k(read_write image2d_t i, global float *x) { write_imagef(i, (int2)(g, 0), 1);"
+        f" barrier(CLK_{flag}_MEM_FENCE); x[g] = read_imagef(i, (int2)(g ^ 1, 0)).x; }}"
+    )
+    found = await sanitize(
+        source, arguments=lambda ctx: (ctx.image(np.ones((2, 128), "f4")), ctx.zeros(128, "f4"))
+    )
+    assert [type(each) for each in found] == [clq.RaceWarning] * reports
+
+
+@pytest.mark.slow
 async def test_a_clean_launch_vouches_only_for_its_own_scalars(ctx, queue):
     source = "kernel void k(global int *x, int by) { local int t[64]; t[l] = l; x[g] = t[l ^ by]; }"
     kernel, x = (

@@ -15,7 +15,7 @@ enum kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE };
 enum distance { SAME_ITEM, SAME_SUB_GROUP, SAME_GROUP, OTHER_GROUP };
 
 // A cell has this many records, and stands for one granule of memory. A full one goes on in a pool.
-enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4 };
+enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4, CELLS_PER_LOCK = 64 };
 // A record has this many bits for a work-item and a time. What they do not need lengthens its hash.
 enum { STAMP_BITS = 40, MAX_TIME_BITS = 20 };
 
@@ -103,6 +103,7 @@ struct target {
     uint64_t *cells, skip;  // the latter is where their object starts in it
     uintptr_t region;       // 0 for local memory
     unsigned shift;
+    _Atomic bool *locks;
 };
 
 // An access by one work-item, to the granules of one object.
@@ -151,8 +152,13 @@ static inline uint64_t exchange_bytes(void *place, uint64_t value, unsigned byte
     return old;
 }
 
+static inline uint64_t count_cells(const struct region *region) {
+    return ((region->end - region->start - 1) >> region->shift) + 1;
+}
+
+// Of its cells, and of their locks, which follow them.
 static inline uint64_t cell_bytes(const struct region *region) {
-    return (((region->end - region->start - 1) >> region->shift) + 1) * 8 * GLOBAL_CELL;
+    return count_cells(region) * 8 * GLOBAL_CELL + parts(count_cells(region), CELLS_PER_LOCK);
 }
 
 // Zeros. Without memory it stops the launch, and returns NULL.

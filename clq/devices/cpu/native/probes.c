@@ -90,7 +90,8 @@ static void race_globally(struct group *group, struct probe probe, const struct 
         some = probe.home == IN_FOLLOWED ? lanes & -lanes : lanes;
         struct region *region = find_region(group, start + given->offsets[__builtin_ctz(some)]);
         if (!region) continue;
-        struct target target = {(char *)region->start, region->cells, start - region->start, region->start, region->shift};
+        struct target target = {(char *)region->start, region->cells, start - region->start, region->start, region->shift,
+                                (_Atomic bool *)(region->cells + GLOBAL_CELL * count_cells(region))};
         find_races(group, target, given, some, probe.site, probe.kind, probe.size);
     }
 }

@@ -12,9 +12,8 @@ enum { LOCAL_POOL_BYTES = 16 << 20, SPINS_PER_YIELD = 256 };
 
 // The bits of a record, which its time and its work-item follow. One with no site is empty, or links to the pool.
 enum {
-    LOCKED = 1,  // in a global cell's first
-    KIND_SHIFT = 1,
-    SITE_SHIFT = 3,
+    KIND_SHIFT = 0,
+    SITE_SHIFT = 2,
     SITE_BITS = 14,
     MIXED = 1 << (SITE_SHIFT + SITE_BITS),  // the work-item has stored several values since it last synchronized
     GROUP_MIXED = MIXED << 1,               // its group has, at any time
@@ -188,13 +187,7 @@ INLINE bool touch_quickly(const struct group *group, struct marks marks, uint64_
 // write is compared with its value.
 INLINE void check(struct group *group, struct marks marks, uint64_t *cell, struct access access, char *memory,
                   unsigned bytes, enum space space) {
-    uint64_t new = marks.record | access.item << marks.item_shift, copy[GLOBAL_CELL];
-    _Atomic uint64_t *shared = (_Atomic uint64_t *)cell;
-    if (space == GLOBAL) {
-        for (unsigned spins = 1; (copy[0] = atomic_exchange_explicit(shared, LOCKED, memory_order_acquire)) == LOCKED; spins++)
-            if (spins % SPINS_PER_YIELD == 0) yield_thread();
-        copy[1] = LOAD(shared + 1), cell = copy;
-    }
+    uint64_t new = marks.record | access.item << marks.item_shift;
     if (access.kind == WRITE)
         access.old = exchange_bytes(memory, access.value, bytes), new |= hash(group->inspection, access.value);
     // A barrier outdates all records of local memory at once, so the first tells of the others.
@@ -205,10 +198,15 @@ INLINE void check(struct group *group, struct marks marks, uint64_t *cell, struc
         struct access whole = access;
         touch(group, cell, &whole, new, space);
     }
-    if (space == GLOBAL) {
-        atomic_store_explicit(shared + 1, copy[1], memory_order_relaxed);
-        atomic_store_explicit(shared, copy[0], memory_order_release);
-    }
+}
+
+// Lets go of the lock that is held, if any, and takes the wanted one, if any. Neighbouring lanes mostly share one.
+INLINE _Atomic bool *change_lock(_Atomic bool *held, _Atomic bool *wanted) {
+    if (held == wanted) return held;
+    if (held) atomic_store_explicit(held, false, memory_order_release);
+    for (unsigned spins = 1; wanted && atomic_exchange_explicit(wanted, true, memory_order_acquire); spins++)
+        if (spins % SPINS_PER_YIELD == 0) yield_thread();
+    return wanted;
 }
 
 INLINE void check_lanes(struct group *group, struct target target, const struct operands *given, uint32_t lanes,
@@ -218,6 +216,7 @@ INLINE void check_lanes(struct group *group, struct target target, const struct 
     unsigned repeats = 0;
     bool skips = kind != WRITE && !group->items;
     uint64_t last_offset = -1, last_item = 0;
+    _Atomic bool *lock = NULL;
     EACH_LANE(lane, lanes) {
         uint64_t offset = given->offsets[lane] + target.skip, item = given->items[lane];
         // One that is not aligned to its granules would seem to touch its neighbours' bytes.
@@ -229,10 +228,13 @@ INLINE void check_lanes(struct group *group, struct target target, const struct 
         for (unsigned at = 0; at < size; at += step) {
             struct access access = {item, site, kind, value >> 8 * at & ~0ull >> (64 - 8 * step),
                                     .place = target.region + offset + at, .region = target.region};
-            uint64_t *cell = target.cells + ((offset + at) >> target.shift) * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
-            check(group, marks, cell, access, target.memory + offset + at, step, space);
+            uint64_t index = (offset + at) >> target.shift;
+            if (space == GLOBAL) lock = change_lock(lock, target.locks + index / CELLS_PER_LOCK);
+            check(group, marks, target.cells + index * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL), access,
+                  target.memory + offset + at, step, space);
         }
     }
+    change_lock(lock, NULL);
 }
 
 // The commonest accesses get code of their own.

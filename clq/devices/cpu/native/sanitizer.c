@@ -4,7 +4,7 @@
 
 #include "inspection.h"
 
-enum { POOL_BYTES = 64 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
+enum { POOL_BYTES = 16 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
 
 struct findings {
     _Atomic uint16_t index[2 * MAX_FINDINGS];  // a hash table of places in the list, from 1
@@ -67,9 +67,10 @@ static int by_start(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void add_region(struct inspection *inspection, uintptr_t start, uint64_t bytes, uint64_t granule) {
-    if (bytes && granule)
-        inspection->regions[inspection->region_count++] = (struct region){start, start + bytes, __builtin_ctzll(granule)};
+static void add_region(struct inspection *inspection, uintptr_t start, uint64_t bytes, const struct buffer_use *use) {
+    if (!bytes || !use->granule) return;
+    inspection->regions[inspection->region_count++] = (struct region){start, start + bytes, __builtin_ctzll(use->granule)};
+    if (use->writes) inspection->pool.capacity += bytes / 8 * 3 / 4;  // The locks and unset bits take the rest.
 }
 
 static bool find_regions(struct inspection *inspection, const uint64_t *block) {
@@ -80,15 +81,15 @@ static bool find_regions(struct inspection *inspection, const uint64_t *block) {
     if (!regions) return false;
     for (uint64_t i = 0; i < sanitizer->parameter_count; i++) {
         const uint64_t *pointer = block + sanitizer->parameters[i].slot / 8;
-        add_region(inspection, pointer[0], pointer[1], sanitizer->parameters[i].granule);
+        add_region(inspection, pointer[0], pointer[1], &sanitizer->parameters[i]);
     }
     for (uint64_t i = 0; i < rows; i++) {
         const uint64_t *row = (const uint64_t *)table[0] + i * ROW_WORDS;
-        add_region(inspection, row[ROW_ADDRESS], row[ROW_SIZE], sanitizer->followed.granule);
+        add_region(inspection, row[ROW_ADDRESS], row[ROW_SIZE], &sanitizer->followed);
     }
-    add_region(inspection, ((struct header *)block)->variables, sanitizer->variable_bytes, sanitizer->variables.granule);
+    add_region(inspection, ((struct header *)block)->variables, sanitizer->variable_bytes, &sanitizer->variables);
     qsort(regions, inspection->region_count, sizeof *regions, by_start);
-    uint64_t count = 0, bytes = 0;
+    uint64_t count = 0;
     for (struct region *next = regions; next < regions + inspection->region_count; next++) {
         struct region *last = regions + count - 1;
         if (!count || last->end <= next->start) {
@@ -99,8 +100,7 @@ static bool find_regions(struct inspection *inspection, const uint64_t *block) {
         if (next->end > last->end) last->end = next->end;
     }
     inspection->region_count = count;
-    for (uint64_t i = 0; i < count; i++) bytes += regions[i].end - regions[i].start;
-    inspection->pool.capacity = (bytes > POOL_BYTES ? bytes : POOL_BYTES) / 8;
+    if (inspection->pool.capacity < POOL_BYTES / 8) inspection->pool.capacity = POOL_BYTES / 8;
     return true;
 }
 
