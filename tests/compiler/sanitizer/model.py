@@ -16,7 +16,7 @@ import clq
 from tests.compiler.cpu.paths import Path
 from tests.compiler.sanitizer.support import sanitize, summary
 
-LAUNCHES = 5  # of each kernel, with other sizes, scalars and data
+LAUNCHES = 10  # of each kernel, with other sizes, scalars and data
 SUB_GROUP, ELEMENTS = 32, 512
 # These read the same in C and in Python. `d` is an array of data, and `n` the size of a group.
 OWN = {

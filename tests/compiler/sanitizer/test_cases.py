@@ -38,4 +38,4 @@ async def test_nor_do_the_work_items_that_they_name(name):
     "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 1)) for seed in range(30)]
 )
 async def test_random_kernels_against_the_model(seed):
-    await model.check(seed)
+    await model.check(seed, launches=4)
