@@ -201,6 +201,14 @@ CASES = {
         "for (int t = in[x]; t < in[x + 1]; t++) sum += more[t]; out[x] = sum;",
         lambda code: code.plan.serial_loops and code.plan.width == 4,
     ),
+    "a serial loop along a run of equal bytes": Case(
+        "global uchar *p = (global uchar *)in + x * 99; while (p[sum]) sum++; out[x] = sum;",
+        lambda code: code.plan.serial_loops,
+    ),
+    "a serial sieve": Case(
+        "for (int t = 2 * x + 4; t < 999; t += x + 2) ((global char *)out)[t] = 1;",
+        lambda code: code.plan.serial_loops,
+    ),
     "unrolled atomics": Case(
         "atomic_add(out + in[x] % 7, x); out[99 + x] = atomic_xchg(out + 199 + x, 5) + x;",
         lambda code: code.text.count("atomicrmw add") > 4,

@@ -7,22 +7,20 @@ from attrs import evolve
 
 from clq.compiler.abi import LOCAL_SIZE
 from clq.compiler.cpu.analysis.convergence import meeting_places
-from clq.compiler.cpu.analysis.divergence import DATA, Analysis, X, instructions_in
+from clq.compiler.cpu.analysis.divergence import Analysis, X
 from clq.compiler.cpu.analysis.locality import lane_axis, sizes_start
-from clq.compiler.cpu.analysis.spin_loops import is_cas_loop, may_spin
+from clq.compiler.cpu.analysis.spin_loops import may_spin
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.storage import private_bytes
 from clq.compiler.cpu.passes.flatten_groups import crosses_rows
-from clq.compiler.cpu.passes.unroll_rows import walks
 from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
 from clq.compiler.cpu.planning.prefetch import find_prefetches
+from clq.compiler.cpu.planning.serial import serial_loops
 from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
 from clq.compiler.cpu.target import is_x86
-from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
-from clq.compiler.ir.sub_groups import is_convergent
 from clq.compiler.ir.values import Value
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
@@ -63,12 +61,7 @@ def scalar_plan(analysis: Analysis, *, thorough: bool) -> Plan:
 
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
     kernel = analysis.kernel
-    serial = frozenset(
-        loop.header
-        for each in (analysis, *analysis.of_subroutines)
-        for loop in each.loops.all()
-        if _should_scalarize(each, loop)
-    )
+    serial = frozenset().union(*map(serial_loops, (analysis, *analysis.of_subroutines)))
     plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
     indirect = frozenset(filter(analysis.is_indirect, kernel.function.instructions()))
     plan = evolve(plan, indirect=indirect, prefetches=find_prefetches(analysis))
@@ -149,22 +142,3 @@ def _broadcast(kernel: Kernel, analysis: Analysis) -> tuple[MemoryObject, ...]:
     loads = (instr for instr in kernel.function.instructions() if instr.op == "load")
     counts = Counter(target_of(load) for load in loads if not analysis.axes[load.args[1]] & X)
     return tuple(target for target, count in counts.items() if count >= 4 and target.space in SHARED_BY_GROUP)
-
-
-def _should_scalarize(analysis: Analysis, loop: Loop) -> bool:
-    """A loop whose length is each work-item's own data, and that does little but gather, only idles lanes.
-
-    Unless it jumps about, as a search does: then one lane alone would mostly wait and mispredict.
-    """
-    instrs = instructions_in(loop.blocks)
-    if not loop.exits() or is_convergent(loop.blocks) or any(instr.op == "invoke" for instr in instrs):
-        return False
-    if is_cas_loop(loop):
-        return True
-    ends_by_data = any(analysis.axes[source.operands[0]] & DATA for source, _ in loop.exits())
-    if not ends_by_data or any(instr.op == "call" for instr in instrs):
-        return False
-    gathers = list(filter(analysis.is_indirect, instrs))
-    if sum(each.attr.count for each in gathers) * 8 < len(instrs):
-        return False
-    return any(target_of(each).space is Space.PRIVATE for each in gathers) or walks(loop, gathers)
