@@ -75,6 +75,11 @@ RACES = {
     ),
     "an index that wraps": (X + "x[(uchar)(4 * g)] = g; }", [(1, 1)]),
     "bytes side by side": ("kernel void k(global uchar *x, global int *y) { x[g + y[0]] = g; }", []),
+    "bytes that all set alike": ("kernel void k(global uchar *x) { x[l / 2] = l / 2; }", []),
+    "a byte that two update": (
+        "kernel void k(global uchar *x) { uchar v = x[l];\nx[l] = v + 1 + group * 9; }",
+        [(1, 2), (2, 2)],
+    ),
     "a byte of a word": (X + "x[g] = 1;\nif (g == 0) ((global uchar *)x)[5] = 9; }", [(1, 2)]),
     "elements of a vector": (
         "kernel void k(global float4 *x) { if (l & 1) x[g / 2].x = x[g / 2].z; else x[g / 2].y = 2; }",

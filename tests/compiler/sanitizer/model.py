@@ -76,10 +76,10 @@ def generate(rng):
     return [*statements, Statement("output", variable=rng.randrange(3))]
 
 
-def source_of(statements):
+def source_of(statements, type):
     """Statement i is on line i + 2."""
     head = (
-        "kernel void k(global int *out, global int *x, global const int *d, int a, int b) {"
+        f"kernel void k(global int *out, global {type} *x, global const int *d, int a, int b) {{"
         f" local int t[{ELEMENTS}]; int n = get_local_size(0), v0 = 0, v1 = 0, v2;"
         " for (int r = 0; r < 2; r++) {"
     )
@@ -148,6 +148,8 @@ async def check(seed, launches=LAUNCHES):
     """Returns for each launch whether it has a race, and whether it uses an unset value."""
     rng, outcomes = random.Random(seed), []
     statements, width = generate(rng), rng.choice([1, 4, 8, 16])
+    has_atomics = any((each.kind, each.array) == ("count", "x") for each in statements)
+    source = source_of(statements, type := "int" if has_atomics or rng.random() < 0.5 else "short")
     for launch in range(launches):
         n, groups = rng.choice([(4, 3), (16, 1), (16, 4), (40, 2), (64, 2)])
         data = np.array([rng.randrange(rng.choice([8, ELEMENTS])) for _ in range(n * groups)], np.int32)
@@ -157,16 +159,16 @@ async def check(seed, launches=LAUNCHES):
         )
 
         def arguments(ctx, data=data, names=names, x_is_set=x_is_set):
-            x = (ctx.zeros if x_is_set else ctx.empty)(ELEMENTS, np.int32)
+            x = (ctx.zeros if x_is_set else ctx.empty)(ELEMENTS, {"int": "i4", "short": "i2"}[type])
             return ctx.empty(ELEMENTS, np.int32), x, ctx.buffer(data), names["a"], names["b"]
 
         path = Path(width, "-clq-eager" * (launch == 1), rng.choice([1, 2, 3]))
-        found = summary(await sanitize(source_of(statements), n * groups, n, path, "-w", arguments))
+        found = summary(await sanitize(source, n * groups, n, path, "-w", arguments))
         races, uses = expected(statements, n * groups, n, names, x_is_set)
         wanted = races or {(clq.UninitializedWarning, line) for line in uses}
         found = {each for each in found if not races or each[0] is not clq.UninitializedWarning}
         assert found == wanted, (
-            f"{found} != {wanted}: {seed=} {launch=} {path} {n=} {groups=} {names}\n{source_of(statements)}"
+            f"{found} != {wanted}: {seed=} {launch=} {path} {n=} {groups=} {names}\n{source}"
         )
         outcomes.append((bool(races), bool(uses and not races)))
     return outcomes

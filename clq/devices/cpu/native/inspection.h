@@ -15,7 +15,7 @@ enum kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE };
 enum distance { SAME_ITEM, SAME_SUB_GROUP, SAME_GROUP, OTHER_GROUP };
 
 // A cell has this many records, and stands for one granule of memory. A full one goes on in a pool.
-enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4, CELLS_PER_LOCK = 64 };
+enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4, CELLS_PER_LOCK = 64, MAX_PATTERNS = 64 };
 // A record has this many bits for a work-item and a time. What they do not need lengthens its hash.
 enum { STAMP_BITS = 40, MAX_TIME_BITS = 20 };
 
@@ -82,6 +82,8 @@ struct inspection {
     struct region *regions;
     uint64_t region_count;
     struct pool pool;
+    uint64_t patterns[MAX_PATTERNS][GLOBAL_CELL];  // the cells that briefs stand for, without work-item and hash
+    _Atomic uint32_t pattern_count;
     struct releases *releases;
     struct findings *_Atomic findings;
     _Atomic bool local_is_suspect, lacked_memory;
@@ -103,6 +105,7 @@ struct target {
     uint64_t *cells, skip;  // the latter is where their object starts in it
     uintptr_t region;       // 0 for local memory
     unsigned shift;
+    uint32_t *briefs;
     _Atomic bool *locks;
 };
 
@@ -156,9 +159,12 @@ static inline uint64_t count_cells(const struct region *region) {
     return ((region->end - region->start - 1) >> region->shift) + 1;
 }
 
-// Of its cells, and of their locks, which follow them.
+// Cells would take 8 or 16 times the memory of such granules. So each has a brief, which mostly does instead.
+static inline bool has_briefs(const struct region *region) { return region->shift < 2; }
+
+// Of its cells, their briefs and their locks, in that order.
 static inline uint64_t cell_bytes(const struct region *region) {
-    return count_cells(region) * 8 * GLOBAL_CELL + parts(count_cells(region), CELLS_PER_LOCK);
+    return count_cells(region) * (8 * GLOBAL_CELL + 4 * has_briefs(region)) + parts(count_cells(region), CELLS_PER_LOCK);
 }
 
 // Zeros. Without memory it stops the launch, and returns NULL.

@@ -90,8 +90,10 @@ static void race_globally(struct group *group, struct probe probe, const struct 
         some = probe.home == IN_FOLLOWED ? lanes & -lanes : lanes;
         struct region *region = find_region(group, start + given->offsets[__builtin_ctz(some)]);
         if (!region) continue;
+        uint32_t *briefs = (uint32_t *)(region->cells + GLOBAL_CELL * count_cells(region));
         struct target target = {(char *)region->start, region->cells, start - region->start, region->start, region->shift,
-                                (_Atomic bool *)(region->cells + GLOBAL_CELL * count_cells(region))};
+                                has_briefs(region) ? briefs : NULL,
+                                (_Atomic bool *)(briefs + has_briefs(region) * count_cells(region))};
         find_races(group, target, given, some, probe.site, probe.kind, probe.size);
     }
 }

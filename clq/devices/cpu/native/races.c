@@ -107,7 +107,7 @@ static uint64_t *extend(struct group *group, struct pool *pool, uint64_t *last) 
     if (LOAD(&pool->used) + POOL_CELL > pool->capacity) return NULL;
     if (!pool->used) {
         lock_mutex(&inspection->mutex);
-        if (pool->records || (pool->records = malloc(8 * pool->capacity))) pool->used += POOL_CELL;  // No link is 0.
+        if (pool->records || (pool->records = map_pages(8 * pool->capacity))) pool->used += POOL_CELL;  // No link is 0.
         unlock_mutex(&inspection->mutex);
         if (!pool->used) return NULL;
     }
@@ -200,6 +200,43 @@ INLINE void check(struct group *group, struct marks marks, uint64_t *cell, struc
     }
 }
 
+// A brief is a work-item and the number of a pattern, from 1. It stands for a cell whose records are all that
+// work-item's, and of which at most one writes: the memory has that one's value.
+static const uint32_t IN_FULL = UINT32_MAX;
+
+static void expand(const struct inspection *inspection, uint32_t brief, uint64_t value, uint64_t *cell) {
+    uint64_t item = (uint64_t)brief << 32 & ~0ull << inspection->item_shift;
+    const uint64_t *pattern = inspection->patterns[brief - (item >> 32) - 1];
+    for (int at = 0; at < GLOBAL_CELL && pattern[at]; at++)
+        cell[at] = pattern[at] | item | (kind_of(pattern[at]) == WRITE ? hash(inspection, value) : 0);
+}
+
+static uint32_t abbreviate(struct inspection *inspection, const uint64_t *cell) {
+    uint64_t item_mask = ~0ull << inspection->item_shift, item = cell[0] & item_mask;
+    uint64_t kept = ~(item_mask | ((1ull << inspection->time_shift) - (1 << HASH_SHIFT)));
+    bool fits = !cell[1] || (site_of(cell[1]) && (cell[1] & item_mask) == item && !(kind_of(cell[0] & cell[1]) & WRITE));
+    uint64_t pattern[GLOBAL_CELL] = {cell[0] & kept, cell[1] & kept};
+    uint32_t most = least(MAX_PATTERNS, ~item_mask >> 32);
+    for (uint32_t number = 0; fits && number < most; number++) {
+        if (number == inspection->pattern_count) {
+            lock_mutex(&inspection->mutex);
+            if (number == inspection->pattern_count)
+                memcpy(inspection->patterns[number], pattern, sizeof pattern), inspection->pattern_count++;
+            unlock_mutex(&inspection->mutex);
+        }
+        if (!memcmp(inspection->patterns[number], pattern, sizeof pattern)) return (item >> 32) + number + 1;
+    }
+    return IN_FULL;
+}
+
+static void check_briefly(struct group *group, struct marks marks, uint32_t *brief, uint64_t *full,
+                          struct access access, char *memory, unsigned bytes) {
+    uint64_t cell[GLOBAL_CELL] = {0};
+    if (*brief && *brief != IN_FULL) expand(group->inspection, *brief, load_bytes(memory, bytes), cell);
+    check(group, marks, *brief == IN_FULL ? full : cell, access, memory, bytes, GLOBAL);
+    if (*brief != IN_FULL && (*brief = abbreviate(group->inspection, cell)) == IN_FULL) memcpy(full, cell, sizeof cell);
+}
+
 // Lets go of the lock that is held, if any, and takes the wanted one, if any. Neighbouring lanes mostly share one.
 INLINE _Atomic bool *change_lock(_Atomic bool *held, _Atomic bool *wanted) {
     if (held == wanted) return held;
@@ -230,8 +267,10 @@ INLINE void check_lanes(struct group *group, struct target target, const struct 
                                     .place = target.region + offset + at, .region = target.region};
             uint64_t index = (offset + at) >> target.shift;
             if (space == GLOBAL) lock = change_lock(lock, target.locks + index / CELLS_PER_LOCK);
-            check(group, marks, target.cells + index * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL), access,
-                  target.memory + offset + at, step, space);
+            uint64_t *cell = target.cells + index * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
+            char *memory = target.memory + offset + at;
+            if (space == GLOBAL && target.briefs) check_briefly(group, marks, target.briefs + index, cell, access, memory, step);
+            else check(group, marks, cell, access, memory, step, space);
         }
     }
     change_lock(lock, NULL);

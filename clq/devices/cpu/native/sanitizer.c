@@ -142,18 +142,22 @@ void end_trial(struct work *work) {
         fact->value = ((uint64_t *)&work->launch.header)[fact->offset / 8];
 }
 
+static void free_pool(struct pool *pool) {
+    if (pool->records) unmap_pages(pool->records, 8 * pool->capacity);
+}
+
 void end_inspection(const struct work *work) {
     struct inspection *inspection = inspection_of(work);
     if (!inspection) return;
     for (struct group *group; (group = inspection->spare_groups); free(group)) {
         inspection->spare_groups = group->next;
         for (uint64_t i = 0; i < group->local_count; i++) free(group->locals[i].cells);
-        free(group->locals), free(group->items), free(group->sub_barriers), free(group->pool.records);
+        free(group->locals), free(group->items), free(group->sub_barriers), free_pool(&group->pool);
     }
     for (struct region *region = inspection->regions; region < inspection->regions + inspection->region_count; region++)
         if (region->cells) unmap_pages(region->cells, cell_bytes(region));
     free_releases(inspection->releases);
-    free(inspection->regions), free(inspection->pool.records), free(inspection->findings), free(inspection);
+    free(inspection->regions), free_pool(&inspection->pool), free(inspection->findings), free(inspection);
 }
 
 bool lacked_memory(const struct work *work) { return !inspection_of(work) || inspection_of(work)->lacked_memory; }
