@@ -38,7 +38,9 @@ def read_with(tool, *arguments):
     return result.stdout
 
 
-@pytest.mark.parametrize("name", MAIN_CHIPS)
+@pytest.mark.parametrize(
+    "name", [name if name in MAIN_CHIPS else pytest.param(name, marks=pytest.mark.slow) for name in CHIPS]
+)
 def test_llvms_tools_accept_the_code_object_and_agree_on_its_resources(name, tmp_path):
     code, path = generate(request(EVERYTHING), CHIPS[name]), tmp_path / "k.hsaco"
     path.write_bytes(code.code_object)
