@@ -1,17 +1,17 @@
 """From a launch block to a driver's arguments."""
 
 from collections.abc import Callable
+from ctypes import byref, c_size_t, c_void_p
 from functools import partial
 from itertools import permutations
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import pyopencl as cl
-from pyopencl import _cl
 
 from clq.compiler import abi
 from clq.compiler.signature import Kind, Parameter
-from clq.devices.opencl import samplers
+from clq.devices.opencl import driver, samplers
 from clq.devices.opencl.executable import DriverExecutable
 from clq.devices.opencl.memory import OFFSET_BITS, Block, Blocks, ImageShape
 from clq.devices.opencl.stream import Stream, encode_argument, encode_launch, encode_object
@@ -131,20 +131,17 @@ class Binder:
             block.image_is_stale |= parameter.writable
             return shape.make(self._context, block.buffer)
         image = block.image = block.image or shape.make(self._context, block.buffer)
-        # `enqueue_copy` knows only 2d and 3d images.
-        where: dict[str, Any] = {"offset": 0, "origin": (0, 0, 0), "region": shape.region}
+        copy = partial(_copy, self._stream.queue, block.buffer, image, shape.region)
 
         def refresh() -> cl.Event:
-            event = _cl._enqueue_copy_buffer_to_image(self._stream.queue, block.buffer, image, **where)
+            event = copy(to_image=True)
             block.image_is_stale = False
             return event
 
         if block.image_is_stale:
             arguments.before.append(refresh)
         if parameter.writable:
-            arguments.after.append(
-                partial(_cl._enqueue_copy_image_to_buffer, self._stream.queue, image, block.buffer, **where)
-            )
+            arguments.after.append(partial(copy, to_image=False))
         return image
 
     def _sampler(self, slot: bytes) -> cl.Sampler:
@@ -156,3 +153,27 @@ class Binder:
             filtering = cl.filter_mode.NEAREST + (bits >> 5 & 1)
             self._samplers[slot] = cl.Sampler(self._context, bool(bits & 1), addressing, filtering)
         return self._samplers[slot]
+
+
+def _copy(
+    queue: cl.CommandQueue,
+    buffer: cl.MemoryObjectHolder,
+    image: cl.Image,
+    region: tuple[int, ...],
+    *,
+    to_image: bool,
+) -> cl.Event:
+    """PyOpenCL's `enqueue_copy` knows only 2d and 3d images."""
+    on, linear, tiled = (c_void_p(each.int_ptr) for each in (queue, buffer, image))
+    whole, event = ((c_size_t * 3)(), (c_size_t * 3)(*region)), c_void_p()
+    if to_image:
+        status = driver.API.clEnqueueCopyBufferToImage(
+            on, linear, tiled, c_size_t(), *whole, 0, None, byref(event)
+        )
+    else:
+        status = driver.API.clEnqueueCopyImageToBuffer(
+            on, tiled, linear, *whole, c_size_t(), 0, None, byref(event)
+        )
+    if status:
+        raise driver.failure(status, "the driver did not copy an image")
+    return cl.Event.from_int_ptr(event.value or 0, retain=False)

@@ -1,12 +1,13 @@
 """What all calls into a driver have in common."""
 
 import ctypes
+import inspect
 import os
 import threading
+from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 import pyopencl as cl
-from pyopencl import _cl
 
 from clq.errors import Error, ErrorCode
 from clq.system.opencl_loader import loader_of
@@ -14,8 +15,9 @@ from clq.system.shortage import shortage_behind
 
 # PyOpenCL keeps the GIL, and so stops the event loop, in some calls that can take seconds. Those go through
 # ctypes, to the loader that PyOpenCL is linked with.
-API = loader_of(_cl.__file__)
+API = loader_of(inspect.getfile(cl.Context))
 API.clCreateContext.restype = API.clCreateKernel.restype = API.clLinkProgram.restype = c_void_p
+API.clCreateProgramWithSource.restype = API.clCreateProgramWithBinary.restype = c_void_p
 
 _LOADED_BY = os.getpid()
 _contexts_lock = threading.Lock()
@@ -52,6 +54,16 @@ def devices() -> list[cl.Device]:
         ):
             found += platform.get_devices()
     return found
+
+
+def ask(query: Callable[..., int], *question: object, failing: str) -> bytes:
+    """The answer of one of the API's `clGet...Info` functions."""
+    size = c_size_t()
+    query(*question, c_size_t(), None, byref(size))
+    answer = ctypes.create_string_buffer(size.value)
+    if status := query(*question, size, answer, None):
+        raise failure(status, failing)
+    return answer.raw
 
 
 def printf_buffer_size(device: cl.Device) -> int:

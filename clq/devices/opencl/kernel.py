@@ -3,10 +3,9 @@
 `pyopencl.Kernel` generates code that clq does not use, and fails where it cannot cache that on disk.
 """
 
-import ctypes
 import weakref
 from collections.abc import Callable
-from ctypes import byref, c_int, c_size_t, c_void_p
+from ctypes import byref, c_int, c_void_p
 from functools import partial
 
 import pyopencl as cl
@@ -17,10 +16,10 @@ from clq.devices.opencl import driver
 class DriverKernel:
     """A cl_kernel, which is released with this object."""
 
-    def __init__(self, program: int, device: cl.Device, name: str, log: str) -> None:
-        """`program` is the address of one that is built, and `log` is its log. Raises Error."""
+    def __init__(self, program: c_void_p, device: cl.Device, name: str, log: str) -> None:
+        """`program` is built, and `log` is its log. Raises Error."""
         status = c_int()
-        self.address: int = driver.API.clCreateKernel(c_void_p(program), name.encode(), byref(status))
+        self.address: int = driver.API.clCreateKernel(program, name.encode(), byref(status))
         if status:
             raise driver.failure(status.value, f"{name}: the driver did not make the kernel")
         self.name, self.log, self._handle = name, log, c_void_p(self.address)
@@ -39,12 +38,8 @@ class DriverKernel:
         return self._ask(driver.API.clGetKernelArgInfo, index, int(what))
 
     def _ask(self, query: Callable[..., int], *question: object) -> bytes:
-        size = c_size_t()
-        query(self._handle, *question, c_size_t(), None, byref(size))
-        answer = ctypes.create_string_buffer(size.value)
-        if status := query(self._handle, *question, size, answer, None):
-            raise driver.failure(status, f"{self.name}: the driver did not describe the kernel")
-        return answer.raw
+        failing = f"{self.name}: the driver did not describe the kernel"
+        return driver.ask(query, self._handle, *question, failing=failing)
 
 
 def number(answer: bytes) -> int:

@@ -32,7 +32,7 @@ class DriverSignatures(Mapping[str, Signature]):
     """Looking up a kernel raises BuildError if the driver does not tell the size of one of its values."""
 
     def __init__(self, program: DriverProgram, refusal: str) -> None:
-        names = program.handle().get_info(cl.program_info.KERNEL_NAMES).split(";")
+        names = program.kernel_names()
         self._signatures = {name: _signature(name, program) for name in names if name}
         self._refusal = refusal
 
