@@ -6,13 +6,14 @@ are marked `trio_only` too; anyio gives them sleeps, deadlines and task groups.
 
 import inspect
 import os
+import sys
 from contextlib import AsyncExitStack
 
 import anyio
 import pytest
 
 import clq
-from tests import loops
+from tests import left_out, loops
 
 DEADLINE_SECONDS = 120
 
@@ -40,6 +41,16 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "every_loop: runs under trio, under asyncio and through clq.blocking")
     config.addinivalue_line("markers", "trio_only: the exception in a module that is marked every_loop")
     config.addinivalue_line("markers", "slow: left out of `make test`; CI runs it with `-m slow`")
+
+
+def pytest_ignore_collect(collection_path):
+    return (sys.platform == "win32" and bool(left_out.lack_of(collection_path))) or None
+
+
+def pytest_collection_modifyitems(items):
+    for item in items if sys.platform == "win32" else ():
+        if lack := left_out.lack_of(item.path, item.originalname):
+            item.add_marker(pytest.mark.skip(f"Windows lacks {lack}"))
 
 
 def pytest_generate_tests(metafunc):

@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import time
 import weakref
 from itertools import count
 
@@ -16,6 +15,7 @@ from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Halt
 from clq.devices.executable import Executable
 from clq.devices.work import Copy, Fill, HostMemory, Launch
+from clq.system.clock import monotonic_ns
 
 # The one kernel that it can run, which it does in `_mix`.
 MIX = """
@@ -101,7 +101,7 @@ class ManualBackend(Backend):
         if job.started or job.cancelled or any(each.outcome for each in job.after):
             self.finish(ticket)
         else:
-            job.started = time.monotonic_ns()
+            job.started = monotonic_ns()
 
     def finish(self, ticket, error=None):
         assert ticket in self.runnable()
@@ -111,10 +111,10 @@ class ManualBackend(Backend):
         elif job.cancelled:
             job.outcome = Halt.STOPPED
         else:
-            job.started = job.started or time.monotonic_ns()
+            job.started = job.started or monotonic_ns()
             job.outcome = error or self._execute(job.work)
         job.finished, job.work, job.after = True, None, []
-        self._report([(ticket, job.outcome, job.started, time.monotonic_ns())])
+        self._report([(ticket, job.outcome, job.started, monotonic_ns())])
 
     def _execute(self, work):
         if isinstance(work, Launch):

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import clq
@@ -49,3 +50,12 @@ def test_the_files_of_events_and_queue_form_no_circle():
     trees = dict(modules("events", "queue"))
     graph = {name: (trees.keys() - {name}) & set(imports_at_run_time(tree)) for name, tree in trees.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(trees) > 40
+
+
+def test_only_one_package_asks_which_system_it_is_on():
+    in_python = r"sys\.platform|os\.name\b|platform\.system|register_at_fork|import (fcntl|resource|winreg)"
+    in_python += r"|/proc/|from time import monotonic_ns|time\.monotonic_ns\("
+    in_c = r"_WIN32|__APPLE__|__linux__|#include <(pthread|unistd|dlfcn|sched|signal|sys/)"
+    for pattern, files in (in_python, "*.py"), (in_c, "*.[ch]"):
+        asking = [path for path in PACKAGE.rglob(files) if re.search(pattern, path.read_text("utf-8"))]
+        assert {path.relative_to(PACKAGE).parts[0] for path in asking} == {"system"}, asking

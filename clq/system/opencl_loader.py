@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import MutableMapping
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from clq.errors import Error, ErrorCode
@@ -41,13 +42,13 @@ def has_loader() -> bool:
 def loader_of(extension: str) -> ctypes.CDLL:
     """The loader that a loaded library is linked with."""
     # Elsewhere, looking for a symbol in a library also looks in those that it needs.
-    return ctypes.CDLL(LOADERS[0] if sys.platform == "win32" else extension)
+    return ctypes.CDLL(_loaders()[-1] if sys.platform == "win32" else extension)
 
 
 def write_driver(folder: Path, image: bytes, settings: bytes) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     # Windows lets few users make links.
-    for name in (LIBRARY, *LOADERS) if sys.platform == "win32" else (LIBRARY,):
+    for name in (LIBRARY, *_loaders()) if sys.platform == "win32" else (LIBRARY,):
         write_file(folder / f"{name}.settings", settings)
         write_file(folder / name, image)
     for name in LOADERS:
@@ -74,21 +75,16 @@ def select(folder: Path, environment: MutableMapping[str, str]) -> None:
 def provide(folder: Path) -> None:
     """A running process does not read its search path again, but finds a loaded library by its name."""
     if sys.platform == "win32" or not has_loader():
-        ctypes.CDLL(str(folder / LOADERS[0]))
+        for name in _loaders() if sys.platform == "win32" else LOADERS[:1]:
+            ctypes.CDLL(str(folder / name))
 
 
 def register(folder: Path, package: Path | None) -> str:
     """Adds the folder's driver to the platforms of PyOpenCL's package, or of all programs. Says where."""
-    if sys.platform == "win32":
-        if package is None:
-            with winreg.CreateKey(winreg.HKEY_LOCAL_MACHINE, _VENDORS_KEY) as key:
-                winreg.SetValueEx(key, str(folder / LIBRARY), 0, winreg.REG_DWORD, 0)
-            return rf"HKEY_LOCAL_MACHINE\{_VENDORS_KEY}"
-        if has_loader():
-            raise _needs_the_system()
-        for name in (f"{LOADERS[0]}.settings", LOADERS[0]):
-            write_file(package / name, (folder / name).read_bytes())
-        return str(package / LOADERS[0])
+    if sys.platform == "win32" and package is None:
+        with winreg.CreateKey(winreg.HKEY_LOCAL_MACHINE, _VENDORS_KEY) as key:
+            winreg.SetValueEx(key, str(folder / LIBRARY), 0, winreg.REG_DWORD, 0)
+        return rf"HKEY_LOCAL_MACHINE\{_VENDORS_KEY}"
     icd = _vendors(package) / ICD
     icd.parent.mkdir(parents=True, exist_ok=True)
     write_file(icd, (folder / ICD).read_bytes())
@@ -97,24 +93,25 @@ def register(folder: Path, package: Path | None) -> str:
 
 def unregister(folder: Path, package: Path | None) -> tuple[str, bool]:
     """Undoes `register`. Says where, and whether it was there."""
-    if sys.platform == "win32":
-        if package is None:
-            place = rf"HKEY_LOCAL_MACHINE\{_VENDORS_KEY}\{folder / LIBRARY}"
-            try:
-                with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _VENDORS_KEY, 0, winreg.KEY_SET_VALUE) as key:
-                    winreg.DeleteValue(key, str(folder / LIBRARY))
-            except FileNotFoundError:
-                return place, False
-            return place, True
-        settings = package / f"{LOADERS[0]}.settings"
-        if is_ours := settings.exists():
-            (package / LOADERS[0]).unlink(missing_ok=True)
-            settings.unlink()
-        return str(package / LOADERS[0]), is_ours
+    if sys.platform == "win32" and package is None:
+        place = rf"HKEY_LOCAL_MACHINE\{_VENDORS_KEY}\{folder / LIBRARY}"
+        try:
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _VENDORS_KEY, 0, winreg.KEY_SET_VALUE) as key:
+                winreg.DeleteValue(key, str(folder / LIBRARY))
+        except FileNotFoundError:
+            return place, False
+        return place, True
     icd = _vendors(package) / ICD
     was_there = icd.exists()
     icd.unlink(missing_ok=True)
     return str(icd), was_there
+
+
+def _loaders() -> list[str]:
+    """On Windows, PyOpenCL's wheel brings a loader with a name of its own. That one comes last."""
+    spec = find_spec("pyopencl")
+    bundled = Path(spec.origin).parents[1].glob("pyopencl.libs/opencl*.dll") if spec and spec.origin else ()
+    return [*LOADERS, *(path.name for path in bundled)]
 
 
 def _vendors(package: Path | None) -> Path:
@@ -123,15 +120,10 @@ def _vendors(package: Path | None) -> Path:
         return Path(os.environ.get("OPENCL_VENDOR_PATH") or _SYSTEM_VENDORS)
     # The wheel has a loader of its own. conda's package uses the environment's.
     for folder in (package / ".libs", Path(sys.prefix, "etc/OpenCL/vendors")):
-        if folder.is_dir():
+        if folder.is_dir() and sys.platform != "win32":
             return folder
-    raise _needs_the_system()
-
-
-def _needs_the_system() -> Error:
-    problem = "this PyOpenCL uses the system's loader; register clq with --system"
-    if sys.platform == "darwin":
-        problem = (
-            "this PyOpenCL uses Apple's OpenCL, which takes no other drivers; conda-forge's has a loader"
-        )
-    return Error(ErrorCode.INVALID_OPERATION, problem)
+    problem = {
+        "win32": "loaders on Windows read only the registry; use `clq run`, or register clq with --system",
+        "darwin": "this PyOpenCL uses Apple's OpenCL, which takes no other drivers; try conda-forge's",
+    }.get(sys.platform, "this PyOpenCL uses the system's loader; register clq with --system")
+    raise Error(ErrorCode.INVALID_OPERATION, problem)

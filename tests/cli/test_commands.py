@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -213,7 +212,7 @@ def test_the_version_is_the_installed_one(capsys):
 
 
 def test_the_module_runs_and_a_terminal_gets_colour(tmp_path):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""}
     with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
         command = [sys.executable, "-m", "clq", "build", "/dev/stdin"]

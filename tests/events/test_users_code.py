@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import signal
+import sys
 
 import anyio
 import numpy as np
@@ -73,7 +74,7 @@ def test_ctrl_c_from_inside_printf_comes_out_as_itself():
     sys.stdout = Output()
     trio.run(main)
     """,
-        -signal.SIGINT,
+        0xC000013A if sys.platform == "win32" else -signal.SIGINT,  # how Ctrl-C ends a process
     )
 
 

@@ -8,6 +8,7 @@ import sys
 import tomllib
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,12 +16,14 @@ ROOT = Path(__file__).absolute().parents[2]
 HOME = Path(os.environ.get("CLQ_EMULATED") or Path.home() / ".cache/clq-emulated")
 _PYTHON = "3.11"
 _TEST_PACKAGES = ("aiohttp", "anyio", "hypothesis", "pillow", "psutil", "pyopencl", "pytest")
+_PIP = (sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile")
 _SYSROOT = HOME / "aarch64/aarch64-conda-linux-gnu/sysroot"
 _WINE = {
     "WINEPREFIX": str(HOME / "wine"),
     "WINEDEBUG": "-all",
-    # No .NET and no browser; Microsoft's C library; and no OpenCL loader, as on a machine with no driver.
-    "WINEDLLOVERRIDES": "mscoree,mshtml=;ucrtbase=n,b;opencl=n",
+    # No .NET, browser, devices or debugger; no desktop, which would keep the pipes of whoever starts it;
+    # Microsoft's C library; and no OpenCL loader, as on a machine with no driver.
+    "WINEDLLOVERRIDES": "mscoree,mshtml,winebus.sys,winedbg.exe,dxgi,explorer.exe=;ucrtbase=n,b;opencl=n",
 }
 
 
@@ -28,6 +31,12 @@ class System(NamedTuple):
     emulator: str
     install: Callable[[], None]
     python: Callable[[], tuple[list[str], dict[str, str]]]  # its command, and the variables that it needs
+
+
+def requirements() -> tuple[list[str], list[str]]:
+    """clq's own, and its optional ones."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    return project["dependencies"], list(chain(*project["optional-dependencies"].values()))
 
 
 def _install_python(name: str, platform: str, *packages: str) -> Path:
@@ -47,17 +56,8 @@ def _install_python(name: str, platform: str, *packages: str) -> Path:
 
 
 def _install_wheels(folder: Path, platforms: Sequence[str], more: Sequence[str], but: str = "\0") -> None:
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--disable-pip-version-check",
-        "--no-compile",
-    ]
-    command += ["--only-binary=:all:", f"--python-version={_PYTHON}", f"--target={folder}"]
+    needed, _ = requirements()
+    command = [*_PIP, "--only-binary=:all:", f"--python-version={_PYTHON}", f"--target={folder}"]
     command += [f"--platform={each}" for each in platforms]
     subprocess.run([*command, *(each for each in needed if not each.startswith(but)), *more], check=True)
 
@@ -68,9 +68,13 @@ def _install_windows() -> None:
     # pip reads markers for the host, and so misses the last two.
     _install_wheels(python / "Lib/site-packages", ["win_amd64"], [*_TEST_PACKAGES, "cffi", "colorama"])
     shutil.copy(Path(__file__).with_name("wine") / "sitecustomize.py", python / "Lib/site-packages")
-    subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | _WINE, check=True)
-    subprocess.run(["wineserver", "--wait"], env=os.environ | _WINE, check=True)
-    (HOME / "wine/drive_c/windows/system32/opencl.dll").unlink(missing_ok=True)
+    # Only the first start needs the desktop.
+    environment = os.environ | _WINE | {"WINEDLLOVERRIDES": "mscoree,mshtml="}
+    for command in (["wine", "winecfg", "-v", "win10"], ["wineserver", "--wait"]):
+        subprocess.run(command, env=environment, check=True, timeout=600)
+    system = HOME / "wine/drive_c/windows/system32"
+    (system / "opencl.dll").unlink(missing_ok=True)
+    shutil.copy(python / "ucrtbase.dll", system)  # Wine's lacks functions that NumPy calls.
 
 
 def _windows() -> tuple[list[str], dict[str, str]]:
@@ -95,12 +99,29 @@ def _aarch64() -> tuple[list[str], dict[str, str]]:
     emulator = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(_SYSROOT)]
     emulator += ["-E", f"LD_LIBRARY_PATH={HOME / 'aarch64/lib'}"]
     script = _script(HOME / "aarch64/bin/emulated", emulator, HOME / f"aarch64/bin/python{_PYTHON}")
-    return [script], {"PYTHONPATH": f"{ROOT}:{tools}"}
+    return [script], {"PYTHONPATH": f"{ROOT}:{tools}", "CLQ_SLOWDOWN": "40"}
+
+
+def _install_lowest() -> None:
+    lowest = [each.replace(">=", "==") for each in chain(*requirements()) if ">=" in each]
+    shutil.rmtree(HOME / "lowest", ignore_errors=True)
+    subprocess.run([*_PIP, f"--target={HOME / 'lowest'}", *lowest], check=True)
+
+
+def _lowest() -> tuple[list[str], dict[str, str]]:
+    return [sys.executable], {
+        "PYTHONPATH": f"{ROOT}:{HOME / 'lowest'}",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # Newer versions that are installed too may declare some.
+        "PYTHONWARNINGS": "ignore:Overwriting existing generated code",  # pytools, of an old PyOpenCL
+    }
 
 
 def _old_x86() -> tuple[list[str], dict[str, str]]:
+    """It has the lowest versions too, since NumPy's wheels need SSE4.2 from 2.4 on."""
     python = Path(sys.executable)
-    return [_script(python.with_name("emulated"), ["qemu-x86_64", "-cpu", "qemu64"], python)], {}
+    script = _script(python.with_name("emulated"), ["qemu-x86_64", "-cpu", "qemu64"], python)
+    # OpenBLAS would take it for an Opteron, and use 3DNow.
+    return [script], _lowest()[1] | {"OPENBLAS_CORETYPE": "Prescott"}
 
 
 def _script(path: Path, emulator: list[str], python: Path) -> str:
@@ -115,5 +136,6 @@ def _script(path: Path, emulator: list[str], python: Path) -> str:
 SYSTEMS = {
     "windows": System("wine", _install_windows, _windows),
     "aarch64": System("qemu-aarch64", _install_aarch64, _aarch64),
-    "qemu64": System("qemu-x86_64", lambda: None, _old_x86),
+    "qemu64": System("qemu-x86_64", _install_lowest, _old_x86),
+    "lowest": System(sys.executable, _install_lowest, _lowest),
 }

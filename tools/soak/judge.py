@@ -1,5 +1,6 @@
 """Compares clq with the oracle, each in a process that may die."""
 
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,8 +12,9 @@ from tools.soak import oracle, subject
 from tools.soak.case import Case, joined
 from tools.soak.worker import Failed, Worker
 
-ORACLE_CPU_SECONDS = 0.25
-CLQ_CPU_SECONDS = 60
+_SLOWDOWN = float(os.environ.get("CLQ_SLOWDOWN", "1"))  # which tools/emulate sets
+ORACLE_CPU_SECONDS = 0.25 * _SLOWDOWN
+CLQ_CPU_SECONDS = 60 * _SLOWDOWN
 
 
 class Undefined(Failed):

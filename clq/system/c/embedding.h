@@ -10,8 +10,8 @@ void stay_loaded(void);      // even if the program unloads this library
 // Makes the library's symbols available to `find_symbol`. Returns NULL, or why it failed.
 const char *load_library(const char *path);
 void *find_symbol(const char *name);  // in any of the program's libraries, or NULL
-// Whether `accept` holds for the symbol of that name in any library, even a privately loaded one, whose file's name
-// contains `part`.
+// Whether `accept` holds for the symbol of that name in any library, even a privately loaded one. Those whose
+// file names lack `part` may be left out.
 bool any_library_has(const char *part, const char *symbol, bool (*accept)(void *));
 void use_dynamic_linker(void);  // which waits for as long as another thread has its lock
 

@@ -73,6 +73,9 @@ class Chunk:
 
     def barrier(self, instr: Instr) -> None:
         """One thread runs a whole group, so a barrier needs no fence, and no code at all within one chunk."""
+        # Kernels count on a barrier to order their writes before a flag for other groups, as x86 does anyway.
+        if not is_x86(self.target) and self.kernel.uses("wait"):
+            self.fence()
         if self.storage.suspends:
             self.build.emit("barrier", "void", (), self.kernel.site(Site(Action.BARRIER, instr.attr.place)))
             self.build.epoch += 1  # computing again is cheaper than saving across the barrier

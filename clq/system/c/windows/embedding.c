@@ -45,22 +45,20 @@ const char *load_library(const char *path) {
     return problem;
 }
 
-static void *search(const char *part, const char *symbol, bool (*accept)(void *)) {
+static void *search(const char *symbol, bool (*accept)(void *)) {
     HMODULE modules[MAX_MODULES];
     DWORD bytes = 0;
     EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &bytes);
     for (DWORD i = 0; i < bytes / sizeof *modules && i < MAX_MODULES; i++) {
-        char name[MAX_PATH] = "";
         void *address = GetProcAddress(modules[i], symbol);
-        if (address) GetModuleBaseNameA(GetCurrentProcess(), modules[i], name, sizeof name);
-        if (address && strstr(name, part) && (!accept || accept(address))) return address;
+        if (address && (!accept || accept(address))) return address;
     }
     return NULL;
 }
 
-void *find_symbol(const char *name) { return search("", name, NULL); }
+void *find_symbol(const char *name) { return search(name, NULL); }
 
-bool any_library_has(const char *part, const char *symbol, bool (*accept)(void *)) { return search(part, symbol, accept); }
+bool any_library_has(const char *part, const char *symbol, bool (*accept)(void *)) { return search(symbol, accept); }
 
 // A new thread waits for the loader's lock before it runs anything.
 void use_dynamic_linker(void) {}
