@@ -20,8 +20,12 @@ GENERATORS = {SPIR: "clq.compiler.cpu.generate", AMDGCN: "clq.compiler.amdgpu.ge
 
 def cpu_code(request: CodegenRequest, target: "CpuTarget", facts: Facts | None) -> "CpuCode":
     from clq.compiler.cpu.generate import generate
+    from clq.compiler.library.prefetch import prefetch
 
-    return generate(request, target, facts)
+    code = generate(request, target, facts)
+    if facts is None:
+        prefetch(request.ir, request.options.relaxed_math)
+    return code
 
 
 def cpu_assembly(request: CodegenRequest, target: "CpuTarget", facts: Facts | None = None) -> str:
