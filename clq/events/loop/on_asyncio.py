@@ -57,12 +57,15 @@ class AsyncioLoop(Loop):
     _latest: _AsyncioTask | None = None  # saves a loop of enqueues the look-up
 
     def current_task(self) -> Caller:
+        return self.uncancelled_task() or _own_task()
+
+    def uncancelled_task(self) -> Caller | None:
         own, task = self._latest, asyncio.current_task()
         if own is None or task is None or own.task() is not task:
+            if task is None:  # One of the context's own tasks waits, such as a replay's.
+                return None
             own = self._latest = _own_task()
         return own.acts_for or own
-
-    uncancelled_task = current_task
 
     def running_task(self) -> Caller | None:
         try:
