@@ -41,9 +41,9 @@ def main() -> None:
         chain = take_turns(engines, chained)
         rows = [
             ("chained launch", chain, 1.5),
-            ("round trip", take_turns(engines, round_trips), 3.0),
-            ("node of a replay", chain | {"clq": engines["clq"](replayed, False)}, 0.2),
-            ("the same, with params", chain | {"clq": engines["clq"](replayed, True)}, 0.2),
+            ("round trip", take_turns(engines, round_trips), 1.5),
+            ("node of a replay", chain | {"clq": engines["clq"](replayed, False)}, 0.1),
+            ("the same, with params", chain | {"clq": engines["clq"](replayed, True)}, 0.1),
         ]
     print(f"{'microseconds':<24}" + "".join(f"{name:>10}" for name in engines))
     for label, seconds, limit in rows:
