@@ -47,7 +47,7 @@ SHAPES: dict[str, Callable[[int], Shape]] = {
     "scan": lambda step: _line(step, lambda n: ([n], [n], clq.Local(1024)), 256),
     "mandelbrot": lambda step: _square(n := 400 + step, ([n * n], n, 2.5 / n, 256)),
     "gemm_naive": lambda step: _square(n := 300 + step, (*[[n * n]] * 3, n), power=3),
-    "jacobi": lambda step: _square(n := 800 + step, ([2 * n * n], [2 * n * n], n)),
+    "jacobi": lambda step: _square(n := 800 + step, ([n * n], [n * n], n)),
     "transpose": lambda step: _square(n := 640 + 16 * step, ([n * n], [n * n], n), (16, 16)),
     "convolve": lambda step: _square(n := 800 + step, ([n * n], [n * n], [25], n, n, 2)),
 }
@@ -70,9 +70,8 @@ async def sizes(name: str) -> float:
     shapes = [SHAPES[name](step) for step in range(SIZES)]
     async with clq.open_context(["cpu"]) as ctx:
         queue = ctx.queue()
-        pool = [
-            ctx.buffer(np.ones(arg[0], np.float32)) if type(arg) is list else None for arg in shapes[-1].args
-        ]
+        dtype = np.float64 if name == "jacobi" else np.float32
+        pool = [ctx.buffer(np.ones(arg[0], dtype)) if type(arg) is list else None for arg in shapes[-1].args]
 
         def cycle(shapes: list[Shape], suffix: str) -> Callable[[], Awaitable[None]]:
             # Under another name it has another history. Both use the same memory.

@@ -36,6 +36,7 @@ OPTIMIZATIONS = (
     "assume_precondition",
     "version_loops",
     "if_convert",
+    "version_interior",
     "peel_full_iterations",
 )
 LOWERINGS = (

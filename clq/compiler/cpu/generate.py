@@ -65,7 +65,7 @@ def lower(
         example=example,
         reshape=for_lanes,
     )
-    suit_lanes(kernel, peels=for_lanes is not None)
+    suit_lanes(kernel, thorough=for_lanes is not None)
     private, analysis = private_bytes(kernel), Analysis(kernel)
     obstacle = why_not_wide(kernel, analysis)
     is_wide = target.width > 1 and not obstacle

@@ -209,6 +209,13 @@ CASES = {
         "for (int t = 2 * x + 4; t < 999; t += x + 2) ((global char *)out)[t] = 1;",
         lambda code: code.plan.serial_loops,
     ),
+    "the interior of a row": Case(
+        "int w = get_global_size(0); for (int t = -2; t < 3; t++) sum = sum * 3 + in[clamp(x + t, 0, w - 1)];"
+        "out[x] = sum + more[(x + 9) % w] + (x == 40) + 2 * (x - 5 < 290u) + 4 * (w - 1 != x);",
+        is_hoisted,
+        size=(300,),
+        offset=(3,),
+    ),
     "unrolled atomics": Case(
         "atomic_add(out + in[x] % 7, x); out[99 + x] = atomic_xchg(out + 199 + x, 5) + x;",
         lambda code: code.text.count("atomicrmw add") > 4,

@@ -13,6 +13,7 @@ from clq.compiler import debugging, runner
 from clq.compiler.amdgpu.sub_groups import lower_sub_group_ids
 from clq.compiler.cpu.passes.flatten_groups import flatten_groups
 from clq.compiler.cpu.passes.full_iterations import peel_full_iterations
+from clq.compiler.cpu.passes.interior import version_interior
 from clq.compiler.cpu.passes.swap_axes import swap_xz
 from clq.compiler.cpu.passes.unroll_rows import unroll_row_walks
 from clq.compiler.ir.parse import parse_kernel
@@ -21,7 +22,7 @@ from clq.compiler.ir.verify import verify_kernel
 from clq.compiler.passes import pipeline
 
 FILES = {path.stem: path for path in sorted(Path(__file__).with_name("texts").glob("*.ir"))}
-PASSES = vars(pipeline) | {"swap_xz": swap_xz, "unroll_row_walks": unroll_row_walks}
+PASSES = vars(pipeline) | {each.__name__: each for each in (swap_xz, unroll_row_walks, version_interior)}
 PASSES |= {each.__name__: each for each in (flatten_groups, lower_sub_group_ids, peel_full_iterations)}
 ARGUMENTS = {"expand_copies": {"wait_for_objects": False}, "unroll_row_walks": {"axis": 0, "width": 4}}
 # Of 64 work-items, a buffer of 256 bytes, and an int that is 64.

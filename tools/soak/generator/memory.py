@@ -218,3 +218,23 @@ def range_walk(f: Function, control: Control) -> str | None:
             f"for (int t = {end - 1} - id; t >= 0; t -= {items}) {body}",
         ]
     )
+
+
+@shape(1)
+def stencil(f: Function, control: Control) -> str:
+    """Taps that are clamped, wrapped or left out at the ends of a row."""
+    rng, end, text = f.rng, f.rng.choice(["w", "w", "n", "(w - 1 | 1)"]), ""
+    for _ in range(rng.randint(2, 4)):
+        at = f"(x + {rng.randint(-3, 3)})"
+        tap = rng.choice(
+            [
+                f"in[clamp({at}, 0, {end} - 1)]",
+                f"({at} >= 0 && {at} < {end} ? in[{at}] : 7)",
+                f"((uint){at} < {end} ? in[{at}] : 7)",
+                f"in[(x + {rng.randrange(4)}) % {end}]",
+                f"(({at} == 0) + 2 * ({at} != {end}) + 4 * ({end} <= {at}))",
+            ]
+        )
+        text += mark("access", f"v0 = v0 * 3 + {tap};\n")
+    f.program.budget -= 3
+    return f"{{\n{text}}}"
