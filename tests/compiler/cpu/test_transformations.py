@@ -268,6 +268,12 @@ CASES = {
         lambda code: code.has("load <4 x i32>"),
         strays=2,
     ),
+    "the last record of a large buffer, which has no room for padding": Case(
+        "int i = in[x] & 1 ? in[x] + 99 : 21844; out[x] = n + out[3 * i] + out[3 * i + 1] * out[3 * i + 2];",
+        lambda code: code.has("load <4 x i32>") and code.has("masked.gather"),
+        output=3 * 21845,
+        fast_gathers=True,
+    ),
     "records of bytes": Case(
         "global uchar *p = (global uchar *)more + min(in[x] * 18, 16381);"
         "for (int t = 0; t < n; t++) sum += t ^ x; out[x] = p[0] + 3 * p[1] + 5 * p[2] + sum;",

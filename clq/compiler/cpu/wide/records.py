@@ -11,7 +11,6 @@ from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import Const, Instr, Value, size_of
 
 _MAX_ELEMENTS, _MAX_BYTES = 8, 32
-_LARGE_BYTES = 64 << 10  # Few lanes read the last record of such an object.
 _NEAR = 1 << 20
 
 
@@ -72,7 +71,7 @@ def gather_records(members: Sequence[PackAccess]) -> None:
         return [elements[at + n] for at, each in zip(starts, members, strict=True) for n in range(each.count)]
 
     def alone() -> list[Value]:
-        is_rare = padded == span or known >= _LARGE_BYTES
+        is_rare = padded == span  # Else the last record comes here, and lists are often padded with it.
         return [v for each in members for v in (each.via_slow_path() if is_rare else each.checked_gather())]
 
     size = build.binary("llvm.umin", first.size, field.limit) if field.limit else first.size
