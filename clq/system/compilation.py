@@ -40,7 +40,8 @@ _LINK_DLL = (
 
 def toolchain_key() -> list[str | bytes]:
     """All but a folder's sources that decides what `build` makes."""
-    tools = (sys.platform, platform.machine(), *_libc(), str(ZIG.stat().st_size))
+    machine = "" if sys.platform == "win32" else platform.machine()  # which would start a process there
+    tools = (sys.platform, machine, *_libc(), str(ZIG.stat().st_size))
     own = (Path(__file__), *sorted(_SYSTEM.rglob("*.*")))
     return [*tools, *map(Path.read_bytes, own)]
 

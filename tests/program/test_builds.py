@@ -138,7 +138,7 @@ async def test_closing_a_context_kills_its_compiler(monkeypatch):
         nursery.start_soon(ctx.program(ENDLESS).build)
         await started.wait()
         nursery.cancel_scope.cancel()
-    assert children[0].wait(60) == -9
+    assert children[0].wait(60) == (137 if sys.platform == "win32" else -9)
 
 
 async def test_a_failure_on_one_device_leaves_the_others_usable():

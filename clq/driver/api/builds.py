@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 
 from clq.compiler.frontend import UnitKind
 from clq.compiler.frontend.options import parse_link_options
@@ -59,7 +60,7 @@ def _read_headers(count: int, headers: int, names: int) -> dict[str, bytes]:
     lists = read_list(headers, count, "input_headers"), read_list(names, count, "header_include_names")
     for address, pointer in zip(*lists, strict=True):
         name, source = os.fsdecode(read_text(pointer)), Program.at(address).source
-        if not name or os.path.isabs(name):
+        if not name or PurePath(name).anchor:
             raise invalid(f"a header's name is a relative path, not {name!r}")
         if source is None:
             raise Error(ErrorCode.INVALID_OPERATION, f"the header {name!r} is not a program made from source")

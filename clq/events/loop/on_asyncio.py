@@ -1,6 +1,7 @@
 """Users' code under asyncio. trio runs the graph as its guest, in the same thread."""
 
 import asyncio
+import os
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
@@ -17,7 +18,7 @@ from clq.events.loop.on_trio import TRIO
 
 T = TypeVar("T")
 
-_PACKAGE = f"{Path(__file__).parents[2]}/"
+_PACKAGE = os.path.join(Path(__file__).parents[2], "")
 
 
 class _AsyncioTask(Caller):

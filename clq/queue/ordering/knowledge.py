@@ -1,5 +1,6 @@
 """What each task knows to be over, because it, or a task that it may have heard from, has waited for it."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from types import CoroutineType
@@ -11,7 +12,7 @@ import trio
 from clq.events import loop
 from clq.queue.ordering.happens_before import HappensBefore, Stamp
 
-_CLQ, _TRIO = f"{Path(__file__).parents[2]}/", f"{Path(trio.__file__).parent}/"
+_CLQ, _TRIO = (os.path.join(folder, "") for folder in (Path(__file__).parents[2], Path(trio.__file__).parent))
 
 
 class Knowledge:

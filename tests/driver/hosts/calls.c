@@ -73,7 +73,7 @@ static void arguments(void) {
     EXPECT(-51, clSetKernelArg(kernel, 2, 12, v));
     EXPECT(-38, clSetKernelArg(kernel, 0, sizeof queue, &queue));
     OK(clSetKernelArg(kernel, 0, sizeof out, &out));
-    OK(clSetKernelArg(kernel, 1, 1L << 40, NULL));
+    OK(clSetKernelArg(kernel, 1, 1ull << 40, NULL));
     EXPECT(-52, launch(kernel, 1, NULL));
     OK(clSetKernelArg(kernel, 2, 16, v));
     EXPECT(-5, launch(kernel, 1, NULL));
