@@ -17,6 +17,7 @@ from clq.compiler.frontend.source import Source, SourceLike
 from clq.compiler.frontend.unit import Unit, UnitKind
 from clq.compiler.library import EXTENSIONS
 from clq.compiler.llvm_text.module import Module
+from clq.compiler.llvm_text.symbols import function_name
 from clq.compiler.targets import SPIR
 from clq.errors import BuildError
 from clq.system import cache
@@ -155,7 +156,13 @@ class Translation:
 
 def _may_lack_bodies(output: clang.Output, code: bytes) -> bool:
     """Large headers often mention `noinline` to no effect, and a second run would double their time."""
-    return output.ir is None or bool(clang.INLINE_KERNEL.search(code) or verify.undefined(Module(output.ir)))
+    if output.ir is None or clang.INLINE_KERNEL.search(code):
+        return True
+    module = Module(output.ir)
+    # A built-in would silently stand in for the program's own function of that name.
+    names = "|".join(re.escape(function_name(each)) for each in module.prototypes).encode()
+    is_own = names and re.search(rb"\b(?:%b)\s*\([^(){};]*\)\s*\{" % names, code)
+    return bool(is_own or verify.undefined(module))
 
 
 def _search_folders(source: Source, options: Options) -> list[str]:

@@ -55,7 +55,8 @@ _TOLERATED = ("incompatible-pointer-types", "int-conversion", "implicit-int", "r
 _LAST_ARGUMENTS = ("-Wignored-pragmas", "-Wno-error=ignored-pragmas", "-Werror=unknown-warning-option")
 _HEADER_LINE = re.compile(rb"^\.+ (.*)\n", re.MULTILINE)
 # Under C99's rule for `inline`, clang emits nothing for these. The older rule emits even what is unused.
-INLINE_KERNEL = re.compile(rb"inline\s+_*kernel\b|kernel\s+inline\b")
+_BETWEEN = rb"(?:\s|void\b|__attribute__\s*\(\((?:[^()]|\([^()]*\))*+\)\))++"
+INLINE_KERNEL = re.compile(rb"inline_*%b_*kernel\b|kernel%b_*inline_*\b" % (_BETWEEN, _BETWEEN))
 _INLINE_WITHOUT_BODY = re.compile(b"noinline|" + INLINE_KERNEL.pattern)
 _VARIABLE_RECORD = re.compile(r"\n    #dbg_.*")
 _EXPANSION_HINT = "note: look for macros or #includes that multiply, or split the program"

@@ -115,3 +115,25 @@ def test_what_builds_in_the_source_builds_in_a_header(tmp_path, helper):
     (tmp_path / "f.h").write_text(helper)
     (tmp_path / "k.cl").write_text('#include "f.h"\nkernel void k(global int *x) { *x = f(*x); }')
     assert list(compile_source(tmp_path / "k.cl").signatures) == ["k"]
+
+
+@pytest.mark.parametrize(("name", "attribute"), [("sinf", ""), ("cos", ", overloadable")])
+def test_a_headers_noinline_function_is_not_taken_for_a_built_in(tmp_path, name, attribute):
+    helper = f"inline __attribute__((noinline{attribute})) float {name}(float x) {{ return x + 40; }}"
+    (tmp_path / "f.h").write_text(helper)
+    (tmp_path / "k.cl").write_text(f'#include "f.h"\nkernel void k(global float *x) {{ *x = {name}(*x); }}')
+    assert not compile_source(tmp_path / "k.cl").module.prototypes
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "kernel __attribute__((noinline)) inline void",
+        "__kernel void __inline__",
+        "inline __attribute__((reqd_work_group_size(1, 1, 1))) kernel void",
+    ],
+)
+def test_an_inline_kernel_in_a_header(tmp_path, head):
+    (tmp_path / "f.h").write_text(f"{head} k() {{}}")
+    (tmp_path / "k.cl").write_text('#include "f.h"')
+    assert list(compile_source(tmp_path / "k.cl").signatures) == ["k"]
