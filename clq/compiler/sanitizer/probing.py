@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from attrs import evolve
 
 from clq.compiler import abi
+from clq.compiler.cpu.lowering.storage import GROUP_SCRATCH_BYTES
 from clq.compiler.faults import ObjectInfo, Place
 from clq.compiler.findings import MAX_ACCESSES, MAX_ORIGINS, AccessSite, CheckSite, Legend, Origin, Touch
 from clq.compiler.ir import probes
@@ -24,7 +25,6 @@ from clq.errors import BuildError
 
 T = TypeVar("T")
 
-_SCRATCH_BYTES = 8 * 4096 + 64
 _NARROW = (Scope.WORK_ITEM, Scope.SUB_GROUP, Scope.WORK_GROUP)
 _ORDERS = {
     Order.ACQUIRE: probes.ACQUIRES,
@@ -174,7 +174,7 @@ class Prober:
             extent = target.position
         elif home is Home.LOCAL and number is None:
             number = len(self._kernel.signature.parameters) + self._numbers.locals[target] - 1
-            extent = _SCRATCH_BYTES if target.space is Space.GROUP_SCRATCH else target.size or 0
+            extent = GROUP_SCRATCH_BYTES if target.space is Space.GROUP_SCRATCH else target.size or 0
         return Probe(task, home, object=number or 0, extent=extent)
 
     def _of_access(self, access: Instr, flags: int) -> Probe:

@@ -22,7 +22,7 @@ from clq.compiler.ir.values import Const, Literal, Value, const, size_of
 from clq.compiler.signature import Kind
 
 LAUNCH, REPORT, SCRATCH = (Literal("ptr", f"%{name}") for name in ("launch", "report", "scratch"))
-_GROUP_SCRATCH_BYTES = 8 * MAX_WORK_GROUP_SIZE + 64
+GROUP_SCRATCH_BYTES = 8 * MAX_WORK_GROUP_SIZE + 64
 _STACK_BUDGET = 1 << 20
 
 
@@ -116,7 +116,7 @@ class Storage:
         if space is Space.PRIVATE:
             size = const("i64", self._pack_bytes(target) * self._plan.pack_count)
         elif space is Space.GROUP_SCRATCH:
-            size = const("i64", _GROUP_SCRATCH_BYTES)
+            size = const("i64", GROUP_SCRATCH_BYTES)
         if space is Space.PRIVATE and self.suspends and isinstance(size, Const):
             self._in_chunk[target] = self.reserve_in_chunk(size.value)
         elif space is Space.CONSTANT:
