@@ -11,7 +11,7 @@ from pathlib import Path
 from clq.errors import BuildError, Error, ErrorCode
 from clq.system.libraries import loaded_libraries
 from clq.system.process import CompilerDied
-from clq.system.toolchain import ZIG, run_tool
+from clq.system.toolchain import ZIG, run_tool, run_tools
 
 _SYSTEM = Path(__file__).absolute().with_name("c")
 _HEADERS = ZIG.with_name("lib")
@@ -49,13 +49,14 @@ def toolchain_key() -> list[str | bytes]:
 def build(folder: Path, options: Sequence[str] = (), elf_options: Sequence[str] = ()) -> bytes:
     """A shared library for this host. `elf_options` are for the linker, on Linux."""
     sources = [*sorted(folder.glob("*.c")), *_system_sources(sys.platform)]
+    commands = ([*_clang(options), str(source)] for source in sources)
     try:
         if sys.platform == "win32":
-            return _link_dll([compile_c(str(source), options) for source in sources])
+            return _link_dll(run_tools(list(commands)))
         if _libc()[0] != "glibc":
             linking = [f"-Wl,{each}" for each in elf_options if sys.platform == "linux"]
             return _build_in_a_folder(sources, [*options, *linking])
-        objects = [compile_c(str(source), options) for source in sources]
+        objects = run_tools(list(commands))
         # With the process's own C library, each symbol gets its current version and not its oldest.
         return run_tool(["ld.lld", *_LINK_ELF, *elf_options, "-o", "-", *loaded_libraries(_GLIBC)], objects)
     except BuildError as error:
@@ -73,8 +74,12 @@ def build_for_macos(folder: Path, options: Sequence[str] = ()) -> bytes:
 
 def compile_c(source: str | bytes, options: Sequence[str] = ()) -> bytes:
     """The object file of a path or a text, for glibc or Windows. Unlike `zig cc`, it keeps no cache."""
-    command = ["clang", *_target(), *_COMPILE, f"-I{_SYSTEM}", *options, "-c", "-o", "-", "-x", "c"]
+    command = _clang(options)
     return run_tool([*command, source]) if isinstance(source, str) else run_tool(command, [source])
+
+
+def _clang(options: Sequence[str]) -> list[str]:
+    return ["clang", *_target(), *_COMPILE, f"-I{_SYSTEM}", *options, "-c", "-o", "-", "-x", "c"]
 
 
 def _libc() -> tuple[str, str]:
