@@ -1,6 +1,6 @@
 """Whole calls of unchanged libraries, on clq's driver beside PoCL and Intel's runtime.
 
-`first` is a step's first call, with its builds, and `hot` the median after 3 s of calls. A ratio is the
+`first` is a step's first call, with its builds, and `hot` the median of later ones. A ratio is the
 faster peer's time over the engine's. It needs Debian, and downloads the libraries to
 ~/.cache/clq-applications, where the engines' logs go too.
 """
@@ -26,6 +26,7 @@ from benchmarks.engines import PEERS, ROUNDS, SETTLE_SECONDS, environment_of
 
 WORKLOADS = Path(__file__).with_name("workloads")
 SETS = tomllib.loads((WORKLOADS / "sets.toml").read_text(encoding="utf-8"))
+HEAT_SECONDS = {"clq": 3}  # No other engine builds anything once a kernel is hot.
 WARM_UP = """
 import pyopencl as cl, pyopencl.array
 cl.array.arange(cl.CommandQueue(cl.create_some_context(False)), 9, dtype="u2").get()
@@ -116,7 +117,7 @@ def measure(engines: Mapping[str, Ask]) -> tuple[dict[str, Times], dict[str, str
     expected = next((engines[name]("expected") for name in samples), [])
     expected = expected or [firsts[name][1] for name in samples if name in PEERS]
     for name in samples:
-        engines[name]("heat")
+        engines[name](f"heat {HEAT_SECONDS.get(name, 0.3)}")
     for _ in range(ROUNDS):
         for name, times in samples.items():
             time.sleep(SETTLE_SECONDS)

@@ -7,8 +7,6 @@ import sys
 import time
 from pathlib import Path
 
-HEAT_SECONDS = 3
-
 
 def main():
     answers = os.fdopen(os.dup(1), "wb")
@@ -32,8 +30,8 @@ def main():
                 answer, step, *expected = next(steps, (None, None))
             elif request == "expected":
                 answer = expected
-            elif request == "heat":
-                answer = time.perf_counter() + HEAT_SECONDS
+            elif request.startswith("heat"):
+                answer = time.perf_counter() + float(request.split()[1])
                 while time.perf_counter() < answer:
                     timed()
             elif request == "time":
