@@ -77,5 +77,7 @@ def pytest_pyfunc_call(pyfuncitem):
                     given["queue"] = given["ctx"].queue(**given["queue"])
                 await test(**{name: given[name] for name in inspect.signature(test).parameters})
 
-    loops.run(fixtures.get("loop", "trio"), run)
+    # Not from `fixtures`, of which pytest drops those that the test does not name.
+    parameters = pyfuncitem.callspec.params if hasattr(pyfuncitem, "callspec") else {}
+    loops.run(parameters.get("loop", "trio"), run)
     return True

@@ -5,11 +5,13 @@ thread of its own, and a cancellation reaches that thread as Ctrl-C would.
 """
 
 import inspect
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import partial, wraps
 from unittest.mock import patch
+from weakref import WeakValueDictionary
 
 import anyio
 import outcome
@@ -43,11 +45,21 @@ class _TaskThread:
         self._caller = self.call(THREADS.current_task)
 
     def call(self, function):
-        return self.pool.submit(self._context.run, function).result()
+        return self._submit(function).result()
+
+    def _submit(self, function):
+        variables = copy_context()
+
+        def with_the_tasks_variables():
+            for variable, value in variables.items():
+                variable.set(value)
+            return function()
+
+        return self.pool.submit(self._context.run, with_the_tasks_variables)
 
     async def wait(self, function):
         token, done = trio.lowlevel.current_trio_token(), trio.Event()
-        future = self.pool.submit(self._context.run, function)
+        future = self._submit(function)
         future.add_done_callback(lambda _: token.run_sync_soon(done.set))
         try:
             await done.wait()
@@ -64,7 +76,7 @@ class _TaskThread:
 
 class _Bridge:
     def __init__(self):
-        self._threads, self._stand_ins, self._token = {}, {}, None
+        self._threads, self._stand_ins, self._token = {}, WeakValueDictionary(), None
 
     def run(self, main):
         async def start():
@@ -115,7 +127,7 @@ class _Bridge:
             return value._target
         if inspect.iscoroutinefunction(value):
             return self._at_home(value)
-        if inspect.isgenerator(value):
+        if isinstance(value, Iterator):
             return self._undress(list(value))
         if type(value) in (list, tuple, set) and any(map(_needs_undressing, value)):
             return type(value)(map(self._undress, value))
@@ -155,7 +167,7 @@ def _needs_undressing(value):
         nested
         or isinstance(value, _StandIn)
         or inspect.iscoroutinefunction(value)
-        or inspect.isgenerator(value)
+        or isinstance(value, Iterator)
     )
 
 

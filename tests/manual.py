@@ -15,6 +15,7 @@ from clq.compiler.targets import SPIR
 from clq.devices.backend import Backend, Halt
 from clq.devices.executable import Executable
 from clq.devices.work import Copy, Fill, HostMemory, Launch
+from clq.events.loop import trio_entry
 from clq.system.clock import monotonic_ns
 
 # The one kernel that it can run, which it does in `_mix`.
@@ -53,7 +54,7 @@ class ManualBackend(Backend):
         self._report, self._tickets = report, count(1)
         self._allocations = weakref.WeakSet()
         self._capacity = device.global_mem_size
-        self._notified = trio.Event()
+        self._notified, self._in_trio = trio.Event(), trio_entry()
 
     def allocate(self, nbytes):
         if nbytes + sum(each.nbytes for each in self._allocations) > self._capacity:
@@ -67,7 +68,7 @@ class ManualBackend(Backend):
         assert self.skips or not any(isinstance(job.work, Launch) for job in before)
         ticket = next(self._tickets)
         self.jobs[ticket] = Job(work, before)
-        self._notified.set()
+        self._in_trio(self._notified.set)
         return ticket
 
     def cancel(self, ticket):
@@ -90,7 +91,7 @@ class ManualBackend(Backend):
 
     def run_by_itself(self, automatic=True):
         self.automatic = automatic
-        self._notified.set()
+        self._in_trio(self._notified.set)
 
     def runnable(self):
         return [ticket for ticket, job in self.jobs.items() if all(each.finished for each in job.after)]

@@ -145,6 +145,7 @@ async def test_cancel_fails_what_was_behind_and_counts_as_seeing(ctx, queue):
     await queue.finish()
 
 
+@pytest.mark.trio_only
 async def test_what_is_enqueued_after_a_cancel_runs_though_the_device_skipped_it():
     device = manual_device()
     async with clq.open_context([device]) as ctx:
@@ -160,6 +161,7 @@ async def test_what_is_enqueued_after_a_cancel_runs_though_the_device_skipped_it
         assert (await queue.read(x)).tolist() == [3] * 4
 
 
+@pytest.mark.trio_only
 async def test_completion_may_win_over_a_cancel():
     device = manual_device(skips=False)
     async with clq.open_context([device]) as ctx:

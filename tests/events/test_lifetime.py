@@ -106,6 +106,7 @@ async def test_a_timeout_round_a_queue_scope_stops_its_kernel(ctx):
     assert endless.status == -9001
 
 
+@pytest.mark.trio_only  # asyncio tells a task of a cancellation only where it sleeps
 async def test_a_cancelled_enqueue_enqueues_nothing(ctx, queue):
     x, add = ints(ctx), kernel(ctx, "add")
     for _ in range(2):  # before it is built, and after

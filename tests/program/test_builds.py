@@ -6,9 +6,9 @@ import threading
 import uuid
 import weakref
 
+import anyio
 import pytest
 import trio
-from trio.testing import wait_all_tasks_blocked
 
 import clq
 from clq import BuildStatus
@@ -59,7 +59,7 @@ async def test_only_what_is_launched_is_built(front_end, generator):
         front_end.calls = generator.calls = 0
         program = ctx.program(uncached("abc"))
         program.kernel("a")
-        await wait_all_tasks_blocked()
+        await anyio.wait_all_tasks_blocked()
         assert front_end.calls == 0
         assert await launch(ctx, program, "b") == 7
         assert (front_end.calls, generator.calls) == (1, 1)
@@ -81,11 +81,11 @@ async def test_a_hundred_tasks_share_one_build_whichever_are_cancelled(ctx, fron
     async with trio.open_nursery() as nursery:
         for scope in scopes:
             nursery.start_soon(user, scope)
-            await wait_all_tasks_blocked()
+            await anyio.wait_all_tasks_blocked()
         assert program.build_status(ctx.devices[0]) is BuildStatus.IN_PROGRESS
         for scope in scopes[::2]:
             scope.cancel()
-        await wait_all_tasks_blocked()
+        await anyio.wait_all_tasks_blocked()
         front_end.gate.set()
     assert results == [7] * 50
     assert (front_end.calls, generator.calls) == (1, 1)

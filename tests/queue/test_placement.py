@@ -59,6 +59,7 @@ async def test_a_write_through_a_pointer_that_was_const_is_not_lost(ctx):
         assert (await one.read(x, wait_for=[await cpu.enqueue_nd_range(sly, 1, args=[x])]))[0] == count
 
 
+@pytest.mark.trio_only  # It finishes a job by hand, which only the context's thread may.
 async def test_a_failed_transfer_fails_its_command_and_loses_no_data():
     device = manual_device(separate=True)
     async with clq.open_context([device]) as ctx:
