@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 from math import prod
+from numbers import Number
 from operator import getitem, index
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -17,6 +18,7 @@ from clq.memory.heap import BufferHeap
 from clq.memory.storage import Access, Space, Storage
 
 _READ_IT = "get its values with queue.read or queue.map, or pass clq.Reads(buffer) to queue.enqueue_host"
+_UNREAD = f"commands may still be writing a buffer; {_READ_IT}"
 
 
 def _no_arithmetic(*_: object) -> NoReturn:
@@ -89,6 +91,8 @@ class Buffer:
     def __getitem__(self, rows: int | slice | tuple[int | slice, ...]) -> Buffer:
         """A contiguous view, such as `x[2]`, `x[2:5]` and `x[1, 2:5]`. That of an element has no axes."""
         if isinstance(rows, tuple):
+            while 1 < len(rows) <= self.ndim and isinstance(rows[-1], slice) and rows[-1] == slice(None):
+                rows = rows[:-1]
             if any(isinstance(each, slice) for each in rows[:-1]):
                 problem = (
                     f"a view of a buffer is contiguous, so only its last index can be a slice, not {rows}"
@@ -137,7 +141,7 @@ class Buffer:
         return f"<clq.Buffer {state}: {self._dtype} {self._shape}>"
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        raise TypeError(f"commands may still be writing a buffer; {_READ_IT}")
+        raise TypeError(_UNREAD)
 
     if not TYPE_CHECKING:  # For a type checker these stay mistakes.
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = (
@@ -145,6 +149,8 @@ class Buffer:
         )
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _no_arithmetic
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __abs__ = __rmatmul__ = _no_arithmetic
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __invert__ = __pos__ = _no_arithmetic
+        __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = _no_arithmetic
         __int__ = __float__ = __contains__ = __array__
 
         def __setitem__(self, key: object, value: object) -> None:
@@ -158,7 +164,7 @@ class Buffer:
         if access is not None:
             start = access.start + first * prod(self._shape[1:]) * self._dtype.itemsize
             access = Access(access.storage, start, start + prod(shape) * self._dtype.itemsize, False)
-        return Buffer(self._heap, access, shape, self._dtype)
+        return (Buffer if shape else _Element)(self._heap, access, shape, self._dtype)
 
     def _alias(self) -> Buffer:
         """One that goes on working if this one is released."""
@@ -192,6 +198,24 @@ class Buffer:
         assert self._read is not None
         data = self._read.storage.host.data[self._read.start : self._read.stop]
         return data.view(self._dtype).reshape(self._shape)
+
+
+class _Element(Buffer):
+    """What `x[i]` gives for one number. `if done[0]` and `x[i] == 0` must not pass for tests of its value."""
+
+    __slots__ = ()
+    __hash__ = Buffer.__hash__
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(_UNREAD)
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(_UNREAD)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Number):
+            raise TypeError(_UNREAD)
+        return NotImplemented
 
 
 def allocate(heap: BufferHeap, shape: Any, dtype: DTypeLike, *, zeroed: bool) -> Buffer:

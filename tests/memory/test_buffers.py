@@ -92,16 +92,43 @@ async def test_rows_elements_and_reshapes_share_memory(ctx, queue):
     assert [(view.shape, view.ndim) for view in views] == [((4,), 1), ((2,), 1), ((), 0), ((1,), 1)]
     assert (await queue.read(grid)).tolist() == [[4, 0, 0, 3], [1, 1, 1, 1], [0, 2, 2, 0]]
     assert len(list(grid)) == 3 and await queue.read(grid[0, 3]) == 3
-    for mistake in (lambda: x.reshape(5), lambda: grid[:, 1]):
+    assert (await queue.read(grid[2:, :])).tolist() == [[0, 2, 2, 0]]
+    assert x.reshape(2, 3, 2)[1, :, :].shape == (3, 2)
+    for mistake in (lambda: x.reshape(5), lambda: grid[:, 1], lambda: grid[:, :, :]):
         with pytest.raises(clq.Error, match="CL_INVALID_VALUE"):
             mistake()
     with pytest.raises(IndexError):
         grid[3]
 
 
+async def test_an_element_is_a_buffer_to_a_launch_and_to_a_set(ctx, queue):
+    x = ctx.zeros(3, np.int32)
+    element, add = x[1], kernel(ctx, "add")
+    for _ in range(2):
+        await queue.enqueue_nd_range(add, 1, args=(element, 2))
+    assert (await queue.read(x)).tolist() == [0, 4, 0]
+    assert element in {element} and element != x and element != x[1]
+
+
 @pytest.mark.parametrize(
     "attempt",
-    ["np.asarray(x)", "np.sum(x)", "x + x", "2 * x", "np.float32(2) * x", "x > 0", "float(x[0])", "x[[0]]"],
+    [
+        "np.asarray(x)",
+        "np.sum(x)",
+        "x + x",
+        "2 * x",
+        "np.float32(2) * x",
+        "x > 0",
+        "float(x[0])",
+        "x[[0]]",
+        "x & 1",
+        "~x",
+        "not x[0]",
+        "x[0] == 0",
+        "0.0 != x.reshape(2, 2)[1, 1]",
+        "any(x)",
+        "sum(x[0])",
+    ],
 )
 async def test_what_a_numpy_user_tries_first_says_what_to_write(ctx, attempt):
     with pytest.raises(TypeError, match=r"queue\.read"):
