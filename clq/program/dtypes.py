@@ -27,12 +27,8 @@ def dtype_of(type: DataType) -> np.dtype[Any]:
         return np.dtype((type.number or f"V{type.size}", (type.lanes,) if type.lanes > 1 else ()))
     formats = []
     for field in type.fields:
-        element = dtype_of(field.type)
-        # In an array the padding lies between the elements, so there it shows as a fourth lane.
-        lanes = (
-            (field.type.size // element.base.itemsize,) if field.shape and element.shape else element.shape
-        )
-        formats.append(np.dtype((element.base, field.shape + lanes)))
+        element = element_dtype(field.type) if field.shape else dtype_of(field.type)
+        formats.append(np.dtype((element.base, field.shape + element.shape)))
     return np.dtype(
         {
             "names": [field.name for field in type.fields],
@@ -41,6 +37,12 @@ def dtype_of(type: DataType) -> np.dtype[Any]:
             "itemsize": type.size,
         }
     )
+
+
+def element_dtype(type: DataType) -> np.dtype[Any]:
+    """In an array a float3's padding lies between the elements, so there it shows as a fourth lane."""
+    dtype = dtype_of(type)
+    return np.dtype((dtype.base, (type.size // dtype.base.itemsize,))) if dtype.shape else dtype
 
 
 def _structs(types: Iterable[DataType | None]) -> Iterator[DataType]:

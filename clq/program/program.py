@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from clq.compiler.frontend import Unit, UnitKind
-from clq.compiler.signature import Signature
+from clq.compiler.signature import Signature as CompiledSignature
 from clq.devices.device import Device
 from clq.devices.executable import Executable
 from clq.errors import Error, ErrorCode
@@ -18,8 +18,7 @@ from clq.program.builds import BuildStatus, DeviceBuild
 from clq.program.dtypes import struct_dtype
 from clq.program.executor import BuildExecutor
 from clq.program.origins import FromBinary, Origin
-from clq.program.signature import Signature as PublicSignature
-from clq.program.signature import describe
+from clq.program.signature import Signature, describe
 from clq.program.step import BuildStep, results_of
 from clq.system import fork
 
@@ -167,7 +166,7 @@ class Kernel:
         """Replaces all arguments."""
         self._arguments = values
 
-    async def signature(self, device: Device | None = None) -> PublicSignature:
+    async def signature(self, device: Device | None = None) -> Signature:
         """Its parameters. This awaits the front end, and generates no code."""
         return describe(await self._program._on(device).signature(self._name))
 
@@ -205,7 +204,7 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<clq.Kernel {self._name!r}>"
 
-    async def _signature(self, device: Device) -> Signature:
+    async def _signature(self, device: Device) -> CompiledSignature:
         """Awaits the front end. Raises the Error that should fail the launch."""
         return await self._program._on(device, ErrorCode.INVALID_PROGRAM_EXECUTABLE).signature(self._name)
 

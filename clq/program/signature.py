@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from clq.compiler import signature
-from clq.program.dtypes import dtype_of
+from clq.program.dtypes import dtype_of, element_dtype
 
 
 @frozen
@@ -18,7 +18,7 @@ class Parameter:
     declaration: str  # such as "__global const float *x"
     kind: str  # "value", "global", "constant", "local", "image" or "sampler"
     type_name: str | None  # of the value, or of what the pointer points to
-    dtype: np.dtype[Any] | None  # of the same; None for `void`, an image and a sampler
+    dtype: np.dtype[Any] | None  # of the same (4 lanes for `float3 *`); None for `void`, images and samplers
     writable: bool  # a pointer to non-const, or an image that is not read-only
     image_kind: str | None  # as for `Context.image`
 
@@ -37,6 +37,9 @@ class Signature:
     def __len__(self) -> int:
         return len(self.parameters)
 
+    def __contains__(self, parameter_or_name: object) -> bool:
+        return any(parameter_or_name in (each, each.name) for each in self.parameters)
+
     def __getitem__(self, index_or_name: int | str) -> Parameter:
         """Raises IndexError or KeyError."""
         if isinstance(index_or_name, str):
@@ -50,12 +53,13 @@ def describe(found: signature.Signature) -> Signature:
 
 def _parameter(found: signature.Parameter) -> Parameter:
     type = found.type
+    to_dtype = dtype_of if found.kind is signature.Kind.VALUE else element_dtype
     return Parameter(
         found.name,
         found.declaration,
         found.kind.value,
         type.name if type else None,
-        dtype_of(type) if type and type.size else None,
+        to_dtype(type) if type and type.size else None,
         found.writable,
         found.image_kind and found.image_kind.removesuffix("_buffer"),
     )

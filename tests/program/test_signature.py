@@ -29,5 +29,14 @@ async def test_a_signature_is_data_and_needs_no_code(ctx, monkeypatch):
     dtypes = [await program.dtype("particle"), np.dtype(("f4", 4)), None, np.uint32, None, None]
     assert [each.dtype for each in signature.parameters] == dtypes
     assert signature["map"] is signature[4] and signature[4].image_kind == "2d"
+    assert "map" in signature and signature[0] in signature and "k" not in signature
     with fails_with(clq.ErrorCode.INVALID_KERNEL_NAME):
         await program.kernel("other").signature()
+
+
+async def test_its_dtypes_make_arguments_that_the_kernel_takes(ctx, queue):
+    kernel = ctx.program("kernel void k(global float3 *p, float3 v) { p[1] = v; }").kernel("k")
+    pointer, value = await kernel.signature()
+    points = ctx.zeros(2, pointer.dtype)
+    await queue.enqueue_nd_range(kernel, 1, args=(points, np.ones((), value.dtype)))
+    assert (await queue.read(points))[:, :3].tolist() == [[0, 0, 0], [1, 1, 1]]
