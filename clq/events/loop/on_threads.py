@@ -112,8 +112,8 @@ def run(coroutine: Coroutine[float, None, T], timeout: float | None = None) -> T
     if here.loop or here.trio_entry:
         coroutine.close()
         raise RuntimeError(
-            "clq.blocking cannot wait inside another of its calls, or in an async host function;"
-            " a host function that is not async can use it"
+            "clq.blocking cannot wait inside another of its calls, in an event's callback or in an async"
+            " host function; a host function that is not async can use it"
         )
     thread, interruption = _local.thread, None
     calls, deadline = thread.calls, inf if timeout is None else monotonic() + timeout
