@@ -265,7 +265,9 @@ class _FunctionInstrumenter:
         has_tags, stored = target in self._whole.tagged, self._stored(access)
         merges = access.op == "atomic" and access.attr.operation != "xchg"
         gets = has_tags and access.op != "store" and (merges or self._survey.is_used(access))
-        flags = GETS_TAGS * gets | SETS_TAGS * (access.op != "load") | MERGES_TAGS * merges
+        # An atomic update leaves global memory unset, or only the first to come there would be reported.
+        sets = access.op != "load" and (home is Home.LOCAL or not merges)
+        flags = GETS_TAGS * gets | SETS_TAGS * sets | MERGES_TAGS * merges
         if access.op == "load":
             build.block.instrs.append(access)
         found = prober.access(build, access, flags, stored if home is Home.LOCAL else (), has_tags=has_tags)

@@ -222,6 +222,7 @@ UNSET = {
     "a buffer": (XE + "x[g] = e[g] + 1; }", [(Unset, 1)]),
     "a buffer, once written": (XE + "e[g] = 1; GLOBAL; x[g] = e[g ^ 1]; }", []),
     "a counter in a buffer": (XE + "atomic_inc(e); }", [(Unset, 1)]),
+    "two updates of it": (XE + "atomic_inc(e);\natomic_add(e, 2); }", [(Unset, 1), (Unset, 2)]),
     "padding": (PADDED + "S s; s.c = s.i = 1; s.v.x = s.v.y = s.v.z = 2; x[g] = s; }", []),
     "padding of a buffer": (PADDED + "e[g].c = e[g].i = 1; e[g].v = 2; x[g] = e[g]; }", []),
     "a member": (PADDED + "S s; s.c = 1; s.v = 2;\nx[g] = s; }", [(Unset, 2)]),

@@ -121,7 +121,7 @@ def expected(statements, size, n, names, x_is_set):
                 is_set[place] = {"own": own[each.variable], "same": True, "count": was_set}[kind]
                 if each.array == "x" and not is_set[place]:
                     unset_uses.add(line)
-                    is_set[place] = True
+                    is_set[place] = kind != "count"
             if touch := {
                 "read": "read",
                 "add": "read",
