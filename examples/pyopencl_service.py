@@ -25,11 +25,12 @@ class Service:
 
     async def count_steps(self, numbers, seconds):
         queue = cl.CommandQueue(self.context)  # A queue of its own keeps a request's failure from the others.
-        x = cl.array.to_device(queue, np.array(numbers, np.uint64))
+        # Transfers wait for the device. On the loop they would hold up the timeouts that free it.
+        x = await asyncio.to_thread(cl.array.to_device, queue, np.array(numbers, np.uint64))
         steps = cl.array.zeros(queue, len(x), np.uint32)
         async with asyncio.timeout(seconds):
             await clq.driver.wait(self.collatz(x, steps))  # Cancelling this cancels the kernel.
-        return steps.get().tolist()
+        return (await asyncio.to_thread(steps.get)).tolist()
 
 
 async def main():

@@ -44,6 +44,11 @@ def test_example(example, tmp_path):
     assert re.search(SAYINGS.get(example.name, r"\S"), run(example, tmp_path), re.DOTALL)
 
 
+def test_the_service_times_out_although_a_request_has_all_of_the_devices_threads(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLQ_DEVICE", "cpu:threads=1")
+    test_example(ROOT / "examples/pyopencl_service.py", tmp_path)
+
+
 @pytest.mark.parametrize(("code", "files"), list(snippets()))
 def test_snippet(code, files, tmp_path):
     for text, name in files:
