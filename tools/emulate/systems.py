@@ -78,7 +78,10 @@ def _install_windows() -> None:
 
 
 def _windows() -> tuple[list[str], dict[str, str]]:
-    return ["wine", str(HOME / "windows/python.exe")], _WINE
+    # A path with no drive would change its meaning with the working folder.
+    folders = {"PYTHONPATH": str(ROOT), "CLQ_CACHE_DIR": os.environ.get("CLQ_CACHE_DIR")}
+    drives = {name: f"Z:{os.path.abspath(folder)}" for name, folder in folders.items() if folder}
+    return ["wine", str(HOME / "windows/python.exe")], _WINE | drives
 
 
 def _install_aarch64() -> None:
