@@ -190,3 +190,17 @@ def test_it_needs_none_of_trios_private_names_until_a_loop_is_abandoned(monkeypa
     monkeypatch.setattr(guest._thread, "guest", object())
     guest._abandon()
     assert guest._thread.guest is None
+
+
+def test_busy_tasks_of_the_context_take_turns_with_the_applications():
+    async def main():
+        async with clq.open_context() as ctx:
+            queue, passes = ctx.queue(), 0
+            # A task of the context replays an empty graph, with a checkpoint in each round.
+            replay = await queue.enqueue_graph(queue.record(), repeat=200)
+            while not replay.done:
+                passes += replay.status == clq.EventStatus.RUNNING
+                await asyncio.sleep(0)
+            return passes
+
+    assert asyncio.run(main()) > 100

@@ -53,6 +53,8 @@ async def order_of_tasks(schedule):
         queue = ctx.queue(order="out_of_order")
         for step in range(2):
             await clq.wait_all([await queue.enqueue_host(note, (name, step, each)) for each in range(2)])
+            await (graph := queue.record()).enqueue_host(note, (name, step))
+            await (await queue.enqueue_graph(graph))
 
     async def pair(first):
         async with anyio.create_task_group() as tasks:

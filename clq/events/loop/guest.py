@@ -5,7 +5,6 @@ import math
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from contextvars import Context
@@ -49,7 +48,6 @@ class _Guest:
         self.retired = trio.Event()
         self.is_over = False
         self._over = host.create_future()
-        self._steps: deque[Callable[[], object]] = deque()
         # With the opener's context variables, Jupyter would send all printf output to the opener's cell.
         self._context = Context()
         self._sentinel = self._end_with_the_host()
@@ -102,16 +100,17 @@ class _Guest:
                 await self.retired.wait()
 
     def _schedule(self, call_soon: Callable[..., object], step: Callable[[], object]) -> None:
-        self._steps.append(step)
+        # A spare call must not take the next step, or the steps in each pass of the host would double.
+        due = [step]
         with suppress(RuntimeError):  # The host was closed with a context open.
             # asyncio loses the callback that it is about to make when a signal's handler raises.
             for _ in range(2):
-                call_soon(self._step, context=self._context)
+                call_soon(self._step, due, context=self._context)
 
-    def _step(self) -> None:
+    def _step(self, due: list[Callable[[], object]]) -> None:
         try:
-            if self._steps and not self.is_over:
-                self._steps.popleft()()
+            if due and not self.is_over:
+                due.pop()()
         except BaseException as cause:
             self._abandon(cause)
             raise
