@@ -33,3 +33,17 @@ def test_code_uses_the_targets_widest_registers(register, facts):
     text = call(assembly, (compile_source(SOURCE).request("k"), TARGETS[register], facts), Stopper())
     assert register in text
     assert register == "%zmm" or "%zmm" not in text
+
+
+def test_on_arm_a_barrier_orders_writes_before_a_flag_for_other_groups():
+    source = """kernel void k(volatile global int *flags, global int *x) {
+        while (!flags[get_group_id(0)]) {}
+        x[get_global_id(0)] += 1;
+        %s
+        flags[get_group_id(0) + 1] = 1;
+    }"""
+    without, with_barrier = (
+        call(assembly, (compile_source(source % line).request("k"), TARGETS[".4s"], None), Stopper())
+        for line in ("", "barrier(CLK_GLOBAL_MEM_FENCE);")
+    )
+    assert "dmb\tish\n" in with_barrier and "dmb\tish\n" not in without
