@@ -246,7 +246,9 @@ class Machine(RuleBasedStateMachine):
 
         async def let_devices_give_back_what_was_cancelled():
             await trio.testing.wait_all_tasks_blocked()
-            while any(runner.is_busy() for runner in self.ctx._state.scheduler.runners):
+            scheduler = self.ctx._state.scheduler
+            # A build goes on after its launches are cancelled.
+            while scheduler.internal_queue.pending or any(each.is_busy() for each in scheduler.runners):
                 await trio.sleep(0.001)
 
         self._error_of(0, let_devices_give_back_what_was_cancelled, automatic=True)
