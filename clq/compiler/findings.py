@@ -9,6 +9,7 @@ from attrs import frozen
 
 from clq.compiler import abi
 from clq.compiler.faults import ObjectInfo, Place
+from clq.compiler.guards import Guard
 from clq.errors import KernelWarning, OutOfBoundsWarning, RaceWarning, UninitializedWarning
 
 # `struct finding` in devices/cpu/native/sanitizer.h: rank, key, two work-items, detail and region.
@@ -97,11 +98,14 @@ class Mistake:
     place: Place
     axes: tuple[int, ...]
     what: str
+    guards: tuple[Guard, ...] = ()  # Two work-items must pass them all.
 
     def report(self, kernel: str, block: bytes) -> Report | None:
         words = memoryview(block).cast("Q")
         sizes = tuple(words[abi.GLOBAL_SIZE // 8 :][: words[abi.WORK_DIM // 8]])
-        if all(size == 1 for axis, size in enumerate(sizes) if axis in self.axes):
+        long_axes = [axis for axis, size in enumerate(sizes) if size > 1 and axis in self.axes]
+        firsts = [(0, 0, 0), *(tuple(int(each == axis) for each in range(3)) for axis in long_axes)]
+        if sum(all(guard.admits(block, index) for guard in self.guards) for index in firsts) < 2:
             return None
         return Report(
             KernelWarning, self.place, f"{kernel}: {self.place}: the range is {sizes}, {self.what}", self

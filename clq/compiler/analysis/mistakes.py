@@ -6,15 +6,20 @@ from itertools import islice
 from clq.compiler import abi
 from clq.compiler.analysis.control import Control
 from clq.compiler.findings import Mistake
-from clq.compiler.ir.fold import NEGATED, SWAPPED
+from clq.compiler.guards import Guard, Step
+from clq.compiler.ir.fold import COMMUTATIVE, NEGATED, SWAPPED
 from clq.compiler.ir.kernel import IDS, Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_THREADS, target_of
 from clq.compiler.ir.operations import is_pure
 from clq.compiler.ir.sub_groups import SUB_GROUP_IDS, SUB_GROUP_OPS
-from clq.compiler.ir.values import Block, Const, Instr, Value, operands_of
+from clq.compiler.ir.values import Block, Const, Instr, Phi, Value, is_integer, operands_of
 
 _UPDATES = frozenset({"add", "sub", "mul", "xor", "fadd", "fsub", "fmul", "llvm.fma"})
 _CONVERSIONS = frozenset({"sext", "zext", "trunc", "fpext", "fptrunc"})
+_IN_GUARDS = frozenset(
+    {"launch", "global_index", "icmp", "select", "sext", "zext", "trunc", "shl", "lshr", "ashr"}
+    | {"sub", "udiv", "sdiv", "urem", "srem", *COMMUTATIVE}
+)
 _MAX_SOURCES = 64
 
 
@@ -51,12 +56,12 @@ def _shared_updates(kernel: Kernel, stores: set[Instr]) -> Iterator[Mistake]:
     governors = control.governors()
     for block in kernel.function.blocks:
         for store in filter(stores.__contains__, block.instrs):
-            if _is_run_by_many(block, governors):
+            if (guards := _range_guards(block, governors)) is not None:
                 what = (
                     f"and its work-items all update the same element of {target_of(store).description},"
                     " so updates get lost. Use an atomic function, or a reduction"
                 )
-                yield Mistake(store.attr.place, (0, 1, 2), what)
+                yield Mistake(store.attr.place, (0, 1, 2), what, guards)
 
 
 def _sources(value: Value) -> list[Value]:
@@ -86,15 +91,50 @@ def _updates_one_place(store: Instr) -> bool:
     return is_update and _is_uniform(store.args[1])
 
 
-def _is_run_by_many(block: Block, governors: dict[Block, list[tuple[Block, Block]]]) -> bool:
-    """Whether only tests such as `i < n` lead to it."""
-    blocks = [block]
+def _range_guards(
+    block: Block, governors: dict[Block, list[tuple[Block, Block]]]
+) -> tuple[Guard, ...] | None:
+    """The tests that lead to it, if all are such as `i < n`. Only a launch shows how many pass them."""
+    blocks, guards = [block], []
     for each in blocks:
         for branch, succ in governors[each]:
-            if len(blocks) > _MAX_SOURCES or not _is_range_test(branch.operands[0], succ is branch.succs[0]):
-                return False
+            holds = succ is branch.succs[0]
+            if len(blocks) > _MAX_SOURCES or not _is_range_test(branch.operands[0], holds):
+                return None
+            if not (steps := _steps(branch)):
+                return None
+            guards.append(Guard(steps, holds))
             blocks += [branch] if branch not in blocks else []
-    return True
+    return tuple(guards)
+
+
+def _steps(branch: Block) -> tuple[Step, ...]:
+    """Those of a range test, in the first turn of its loop. Empty if data decide it."""
+    steps: list[Step] = []
+    positions: dict[Value, int | None] = {}
+
+    def add(value: Value) -> int | None:
+        if isinstance(value, Phi):
+            starts = [each for each in value.incoming.values() if value not in _sources(each)]
+            return position(starts[0]) if value in branch.phis and len(starts) == 1 else None
+        if not is_integer(value.type):
+            return None
+        if isinstance(value, Const):
+            steps.append(Step("const", value.type, (), value.value))
+            return len(steps) - 1
+        args = [at for at in map(position, value.args) if at is not None]
+        if value.op not in _IN_GUARDS or len(args) < len(value.args):
+            return None
+        steps.append(Step(value.op, value.type, tuple(args), value.attr))
+        return len(steps) - 1
+
+    def position(value: Value) -> int | None:
+        if value not in positions:
+            positions[value] = None
+            positions[value] = add(value)
+        return positions[value]
+
+    return () if position(branch.operands[0]) is None else tuple(steps)
 
 
 def _is_range_test(condition: Value, holds: bool) -> bool:

@@ -10,7 +10,7 @@ from weakref import WeakMethod, WeakValueDictionary
 import trio
 from attrs import evolve
 
-from clq.compiler import abi, printf
+from clq.compiler import printf
 from clq.compiler.abi import Facts
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.faults import REPORT_BYTES
@@ -146,7 +146,9 @@ class CpuExecutable(Executable):
 
     def _judge_findings(self, variant: Variant, note: encoding.Note) -> Error | None:
         errors, sanitizer, found = [], self._sanitizer, variant.build.code.sanitizer
-        is_strict, block = self._request.options.strict, ctypes.string_at(note.block, abi.HEADER.size)
+        # By itself, -clq-strict is about reads out of bounds.
+        is_strict = self._request.options.strict and self._request.options.sanitize
+        block = ctypes.string_at(note.block, self.block_bytes)
         for mistake in self._mistakes:
             if report := mistake.report(self._request.signature.name, block):
                 errors.append(self.warn_once(report, is_fatal=is_strict))

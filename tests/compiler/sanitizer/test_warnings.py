@@ -169,6 +169,42 @@ async def test_some_mistakes_need_no_option(ctx, queue, body, size, words):
     assert [(type(each), words in str(each)) for each in found] == [(clq.KernelWarning, True)] * bool(words)
 
 
+@pytest.mark.parametrize(
+    ("guard", "one", "two"),
+    [
+        ("if (g < n)", 1, 2),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [
+                ("if (g >= n) return;", 1, 2),
+                ("if (g * 256 < n)", 256, 257),
+                ("if (g + n < 8)", 7, 6),
+                ("if (g < 5) if (g * n < 4)", 4, 3),
+                ("for (int i = g; i < n; i += 64)", 1, 200),
+            ]
+        ),
+    ],
+)
+async def test_an_update_is_no_mistake_while_one_work_item_gets_to_it(ctx, queue, guard, one, two):
+    source = f"{PRELUDE}kernel void k(global int *x, int n) {{ {guard} x[0] += g + 1; }}"
+    kernel, x = ctx.program(source).kernel("k"), ctx.zeros(1, np.int32)
+    with collecting() as found:
+        await (await queue.enqueue_nd_range(kernel, 64, args=(x, one)))
+        await (await queue.enqueue_nd_range(kernel, 64, args=(x, one + 5 * (one == 1)), global_offset=5))
+        assert not found
+        await (await queue.enqueue_nd_range(kernel, 64, args=(x, two)))
+    assert ["all update the same element" in str(each) for each in found] == [True]
+
+
+async def test_strict_makes_a_likely_mistake_a_fault_only_with_the_sanitizer(ctx, queue):
+    source = PRELUDE + "kernel void k(global int *x) { x[g] = 1; }"
+    with pytest.warns(clq.KernelWarning, match="asks for no id"):
+        await (await launch(ctx, queue, ctx.program(source, options="-clq-strict").kernel("k"), (3, 4), None))
+    kernel = ctx.program(source, options="-clq-strict -clq-sanitize").kernel("k")
+    with pytest.raises(clq.KernelFault, match="asks for no id"):
+        await (await launch(ctx, queue, kernel, (3, 4), None))
+
+
 async def test_the_log_has_what_clang_sees_and_it_is_no_error(ctx):
     program = ctx.program(
         "kernel void k(global int *x) { for (int j; j < 4; j++) x[j] = 1; }", options="-Werror"
