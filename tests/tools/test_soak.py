@@ -11,6 +11,7 @@ import pytest
 from tests.devices.amdgpu.outside import missing
 from tools.soak import csmith
 from tools.soak.case import Build, Case, Launch, kernel_head
+from tools.soak.generator import random_case
 from tools.soak.marks import mark, plain
 from tools.soak.shrink import shrink
 
@@ -57,6 +58,13 @@ def verdicts(folder, bodies, **options):
 def test_random_kernels_give_the_results_of_c(seed, count, tmp_path):
     status, output = soak("--seed", seed, "--count", count, "--save", tmp_path)
     assert status == 0 and f"{count} passed" in output, output
+
+
+@pytest.mark.slow
+def test_the_sanitizer_has_no_report_on_a_ticket_lock(tmp_path):
+    seed = next(each for each in range(1000) if "mem_fence" in random_case(each, has_fences=True).text)
+    status, output = soak("--sanitize", "--seed", seed, "--count", 1, "--save", tmp_path)
+    assert status == 0 and "1 passed" in output, output
 
 
 @pytest.mark.slow

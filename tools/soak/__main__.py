@@ -110,7 +110,7 @@ def trials(
     judge: Judge, options: argparse.Namespace, wanted: Callable[[], int]
 ) -> Iterator[tuple[int, Case, Failed | None]]:
     def make(seed: int) -> Case:
-        case = (csmith.random_case if options.csmith else random_case)(seed)
+        case = csmith.random_case(seed) if options.csmith else random_case(seed, has_fences=options.sanitize)
         build = case.build
         if options.sanitize:
             build = evolve(build, options=f"{build.options.replace('-clq-unchecked', '')} -clq-sanitize")

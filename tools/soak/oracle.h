@@ -22,6 +22,7 @@ extern size_t group_id[3], local_id[3];
 void barrier_at(int line);
 
 #define barrier(flags) barrier_at(__LINE__)
+#define mem_fence(flags)
 BUILTIN uint get_work_dim(void) { return launch.dimensions; }
 BUILTIN size_t get_global_size(uint d) { return launch.size[d]; }
 BUILTIN size_t get_global_offset(uint d) { return launch.offset[d]; }

@@ -12,7 +12,7 @@ from tools.soak.generator.function import Function
 from tools.soak.generator.program import Program
 
 
-def random_case(seed: int) -> Case:
-    program = Program(Random(seed))
+def random_case(seed: int, *, has_fences: bool = False) -> Case:
+    program = Program(Random(seed), has_fences=has_fences)
     text = program.text(Function(program).as_kernel())
     return Case(text, program.launch(seed), random_build(seed, program.options))

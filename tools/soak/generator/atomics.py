@@ -55,7 +55,8 @@ def ticket_lock(f: Function, control: Control) -> str | None:
     inside = f"*(volatile global int *){f.program.region('int', 1)} += {f.value('int', 0)};"
     look = f.rng.choice([f"atomic_add({served}, 0)", f"*(volatile global int *){served}"])
     wait = f"int turn = atomic_inc({drawn}); while ({look} != turn) {{}}"
-    return served and f"{{ {wait} {inside} atomic_inc({served}); }}"
+    fence = " mem_fence(CLK_GLOBAL_MEM_FENCE);" * f.program.has_fences
+    return served and f"{{ {wait} {inside}{fence} atomic_inc({served}); }}"
 
 
 @shape(0.3)

@@ -23,7 +23,8 @@ class Program:
     Each kernel draws on a few types and shapes only. They then meet more often than if each drew on all.
     """
 
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, *, has_fences: bool = False) -> None:
+        self.has_fences = has_fences  # The CPU needs none, but the sanitizer asks for them.
         self.rng, self.budget = rng, rng.choice([6, 8, 8, 10, 10, 12, 16])
         if rng.random() < 0.004:  # long kernels are built in another way
             self.budget = 120
