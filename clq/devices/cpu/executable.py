@@ -29,6 +29,8 @@ from clq.errors import Error
 # The running time that one sample stands for. Each may wake the host, which optimized code would feel.
 _QUICK_SAMPLE_NS, _SAMPLE_NS = 250_000, 10_000_000
 _MAX_UNFINISHED, _CATCH_UP_SECONDS = 2, 3
+# The host sees each launch that may make a mistake, which slows those that a test keeps from it.
+_MAX_GUARDED_LAUNCHES = 32
 # By the address of their native records.
 EXECUTABLES: "WeakValueDictionary[int, CpuExecutable]" = WeakValueDictionary()
 
@@ -89,6 +91,7 @@ class CpuExecutable(Executable):
             self._sanitizer.words.end if self._sanitizer else block_bytes(request.signature, code.pointers)
         )
         self._mistakes = list(code.mistakes)  # that have not been warned of
+        self._judged_launches = 0
         variables = program.variables.address if program.variables else 0
         printf_bytes = printf.BUFFER_BYTES if code.prints else 0
         self._record = encoding.kernel(request.signature, code.written, variables, printf_bytes)
@@ -152,6 +155,9 @@ class CpuExecutable(Executable):
         for mistake in self._mistakes:
             if report := mistake.report(self._request.signature.name, block):
                 errors.append(self.warn_once(report, is_fatal=is_strict))
+        self._judged_launches += not any(errors)
+        if self._judged_launches == _MAX_GUARDED_LAUNCHES:
+            self._mistakes = [each for each in self._mistakes if not each.guards]
         self._watch_for_mistakes()
         for key, report in sanitizer.reports(found.legend, note.block) if sanitizer and found else ():
             errors.append(self.warn_once(report, is_fatal=is_strict))

@@ -196,6 +196,15 @@ async def test_an_update_is_no_mistake_while_one_work_item_gets_to_it(ctx, queue
     assert ["all update the same element" in str(each) for each in found] == [True]
 
 
+async def test_a_kernel_that_keeps_clear_of_a_mistake_is_not_watched_for_ever(ctx, queue):
+    source = PRELUDE + "kernel void k(global int *x, int n) { if (g < n) x[0] += 1; }"
+    kernel, x = ctx.program(source).kernel("k"), ctx.zeros(1, np.int32)
+    with collecting() as found:
+        for n in [1] * 32 + [2]:
+            await (await queue.enqueue_nd_range(kernel, 64, args=(x, n)))
+    assert not found
+
+
 async def test_strict_makes_a_likely_mistake_a_fault_only_with_the_sanitizer(ctx, queue):
     source = PRELUDE + "kernel void k(global int *x) { x[g] = 1; }"
     with pytest.warns(clq.KernelWarning, match="asks for no id"):
