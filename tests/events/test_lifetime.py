@@ -118,6 +118,7 @@ async def test_a_cancelled_enqueue_enqueues_nothing(ctx, queue):
     assert (await queue.read(x)).tolist() == [2] * 4
 
 
+@pytest.mark.trio_only  # In threads, the other task could come first.
 async def test_an_enqueue_captures_its_arguments_before_it_waits(ctx, queue):
     x, by, size = ints(ctx), np.array(5), [4]
     kept, args = x[:], [x, by]
