@@ -10,6 +10,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+VARIABLE = "CLQ_CACHE_DIR"
 MAX_BYTES = 1 << 30
 # Each shard is trimmed by itself, so a write lists a small part of the cache and never all of it.
 _SHARDS = 32
@@ -25,7 +26,7 @@ _CHECKSUM_BYTES = sha256().digest_size
 
 def directory() -> Path:
     """The null device, which keeps nothing, if the user has no home folder."""
-    if chosen := os.environ.get("CLQ_CACHE_DIR"):
+    if chosen := os.environ.get(VARIABLE):
         return Path(chosen)
     from platformdirs import user_cache_path
 

@@ -1,6 +1,7 @@
 """Compiler processes: limited in memory, stoppable from another thread, and never left behind."""
 
 import errno
+import os
 import re
 import signal
 import sys
@@ -56,6 +57,11 @@ def keep_exit_statuses() -> None:
     """A parent that ignores SIGCHLD passes that on, and the statuses of children are then lost."""
     if sys.platform != "win32":
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def search_path() -> list[str]:
+    """`sys.path` for a child, which on Windows has another working folder."""
+    return [os.path.abspath(str(each)) if sys.platform == "win32" else str(each) for each in sys.path]
 
 
 class Child(Process):

@@ -15,7 +15,7 @@ from clq.errors import Error
 from clq.system import fork
 from clq.system.gate import COMPILERS, Gate
 from clq.system.machine import usable_cpus
-from clq.system.process import Child, Stopper
+from clq.system.process import Child, Stopper, search_path
 from clq.system.shortage import Shortage
 
 MAX_SECONDS = 300
@@ -42,7 +42,7 @@ class _Helper:
     """One process, which answers one call at a time."""
 
     def __init__(self, preloads: Sequence[str] = ()) -> None:
-        path = os.pathsep.join([*map(str, sys.path), _PACKAGE_PARENT])
+        path = os.pathsep.join([*search_path(), _PACKAGE_PARENT])
         command = [sys.executable, *_FLAGS, "-c", _BOOTSTRAP, path, *preloads]
         self.process = Child(command, MAX_MEMORY_BYTES)
         self.ready_at = time.monotonic() + _START_SECONDS

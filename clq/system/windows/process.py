@@ -4,6 +4,7 @@ import sys
 
 assert sys.platform == "win32"
 
+import os
 import subprocess
 import threading
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
+from clq.system import cache
 from clq.system.windows import api
 
 # With a console of its own it is spared the terminal's Ctrl-C, and with no window it does not flash up.
@@ -33,8 +35,12 @@ class Process(subprocess.Popen[bytes]):
         self._arrived: SimpleQueue[tuple[bytes, bytes]] = SimpleQueue()
         self._open_streams = 2
         pipe = subprocess.PIPE
+        # It stays out of ours, since nobody can remove or rename a folder that a process is in.
+        cwd, variables = cwd or Path(sys.executable).parent, dict(os.environ)
+        if variables.get(cache.VARIABLE):
+            variables[cache.VARIABLE] = os.path.abspath(variables[cache.VARIABLE])
         try:
-            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, creationflags=_FLAGS)
+            super().__init__(command, 0, None, pipe, pipe, pipe, cwd=cwd, env=variables, creationflags=_FLAGS)
         except BaseException:
             self._job.close()
             raise
