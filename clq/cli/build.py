@@ -11,11 +11,13 @@ import clq
 from clq.cli import files
 from clq.cli.files import Input
 from clq.cli.terminal import DIAGNOSTIC, complain, explain, print_json, print_log
+from clq.system.files import files_named_by
 
 
 def run(arguments: Namespace) -> int:
     together = arguments.output or arguments.link or arguments.library
-    groups = [arguments.files] if together else [[path] for path in arguments.files]
+    named = [path for word in arguments.files for path in files_named_by(word)]
+    groups = [named] if together else [[path] for path in named]
     reports = [_report(paths, arguments) for paths in groups]
     if arguments.json:
         print_json(reports)

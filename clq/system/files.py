@@ -75,6 +75,16 @@ def changed_ns(status: os.stat_result) -> int:
     return max(status.st_ctime_ns, status.st_mtime_ns) if sys.platform == "win32" else status.st_ctime_ns
 
 
+def files_named_by(argument: Path) -> list[Path]:
+    """The files of a word on the command line. Windows's shells leave wildcards to the program."""
+    if sys.platform == "win32":
+        from glob import glob
+
+        pattern = str(argument).replace("[", "[[]")  # which is an ordinary character there
+        return sorted(map(Path, glob(pattern))) or [argument]
+    return [argument]
+
+
 def plain_lines(output: bytes | bytearray) -> bytes:
     """A tool's text with the line ends that it has on Linux."""
     return bytes(output.replace(b"\r\n", b"\n") if sys.platform == "win32" else output)

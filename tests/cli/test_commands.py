@@ -171,7 +171,7 @@ def test_inspect_shows_where_a_kernel_gathers(clq):
 )
 def test_a_mistake_gets_one_line_and_loses_nothing(clq, words, message):
     if sys.platform == "win32" and any(word in message for word in ("directory", "nowhere", "lines.cl")):
-        pytest.skip("Windows lacks these errors, and gives others")
+        message = ""  # Windows has other words for these.
     clq("build", "scale.cl", "-o", "kept")
     Path("damaged").write_bytes(Path("kept").read_bytes()[:-1])
     before = {path: path.read_bytes() for path in Path().iterdir()}

@@ -77,10 +77,11 @@ def test_a_buffer_that_a_kernel_has_damaged_is_still_read():
 
 def test_the_c_sink_keeps_its_order_with_the_hosts_buffered_output():
     output, _ = run_script("""
-    import ctypes
+    import ctypes, sys
     from clq.system.stdio import write_c_stdout
 
-    ctypes.CDLL(None).printf(b"host ")
+    for byte in b"host ":
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).putchar(byte)
     write_c_stdout(b"kernel\\0%s")
     """)
     assert output == "host kernel\0%s"

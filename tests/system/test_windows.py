@@ -1,18 +1,23 @@
 """What is different on Windows: children, Ctrl-C, paths, the command and the driver."""
 
+import json
 import os
+import pickle
+import shlex
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from clq.compiler.frontend.options import parse_options
+from clq.compiler.service.pool import Pool
 from clq.driver import library
-from clq.system import compilation
-from clq.system.process import Child, CompilerDied
+from clq.system import cache, compilation
+from clq.system.process import Child, CompilerDied, Stopper
 from clq.system.toolchain import run_tool
 from tests.scripts import run_script
 
@@ -117,10 +122,45 @@ def test_a_child_is_stopped_at_its_time_limit():
     assert "was killed" in str(child.death(""))
 
 
+def test_a_child_does_not_hold_the_working_folder(tmp_path, monkeypatch):
+    (folder := tmp_path / "work").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("CLQ_CACHE_DIR", r"..\cache")
+    with closing(Pool()) as pool:
+        directory = pickle.loads(pool.call(pickle.dumps((cache.directory, ())), Stopper()))
+        monkeypatch.chdir(tmp_path)
+        folder.rmdir()
+    assert directory == tmp_path / "cache"
+
+
 def test_backslashes_in_paths_stay():
     options = parse_options(r'-I C:\a\b -I"\\host\c d\" -include x\y.h -DS=\"s\"')
     assert options.include_folders == (r"C:\a\b", "\\\\host\\c d\\")
     assert b'"s"' in options.directives
+
+
+@pytest.mark.parametrize(
+    ("text", "folder"),
+    [
+        (r"-I C:\Users\O'Neil\cl", r"C:\Users\O'Neil\cl"),
+        (r"-IC:\o'er\l'eau", r"C:\o'er\l'eau"),
+        (r"""-I "\\host\O'Neil x\"""", "\\\\host\\O'Neil x\\"),
+        (r'"-I\\host\a b\"', "\\\\host\\a b\\"),
+        (shlex.join(["-I", r"C:\a b"]), r"C:\a b"),
+        (shlex.join(["-I", r"C:\O'Neil\a"]), r"C:\O'Neil\a"),
+    ],
+)
+def test_backslashes_stay_beside_quotes(text, folder):
+    assert parse_options(f"-w {text} -I b").include_folders == (folder, "b")
+
+
+def test_the_command_expands_wildcards(tmp_path):
+    (folder := tmp_path / "[x]").mkdir()
+    for name in ("b.cl", "a.cl", "c.h"):
+        (folder / name).write_text("kernel void k() {}")
+    output, _ = clq_command("build", "-c", "--json", str(folder / "*.cl"))
+    assert [each["files"] for each in json.loads(output)] == [[str(folder / f"{each}.cl")] for each in "ab"]
+    assert "*.ocl" in clq_command("build", str(folder / "*.ocl"), status=1)[1]
 
 
 async def test_a_header_with_windows_line_ends_is_found_and_watched(ctx, queue, tmp_path):

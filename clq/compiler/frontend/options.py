@@ -49,8 +49,9 @@ _LINK_FLAGS = (*_CODE_FLAGS, "-create-library", "-enable-link-options")
 _WITH_VALUE = re.compile(r"(-[DUI]|-include)(.*)", re.DOTALL)
 _MACRO = re.compile(r"(?!\d)[\w$]+(\([\w\s,.]*\))?(=[^\0\r\n]*)?")
 _CHARACTER_MACRO = re.compile(r"(?<!\S)(-D\s*\w+=)('\\?.')(?!\S)")
+# Windows quotes a path, or the whole word, with double quotes alone.
 _PATH_WITH_BACKSLASH = re.compile(
-    r"""((?:^|\s)(?:-I\s*|-include\s+))("[^"']*\\[^"']*"|[^\s"']*\\[^\s"']*)(?!\S)"""
+    r"""(?<!\S)(-I\s*+|-include\s++|(?="-I))("[^"\\]*+\\[^"]*+"|(?!')[^\s"\\]*+\\[^\s"]*+)(?!\S)"""
 )
 _PATH_WITH_APOSTROPHE = re.compile(r"""(?<!\S)(-I\s*)([^\s"'\\]*\w'[^\s"'\\]+)(?!\S)""")
 _WARNING = re.compile(r"-W[a-z#][a-z0-9#=+-]*")

@@ -12,7 +12,7 @@ from clq.errors import BuildError
 
 MAX_SOURCE_BYTES = 32 << 20
 UNNAMED = "<source>"
-_FILE_NAME = re.compile(rb"[-\w./~]{1,4096}\.o?cl")
+_FILE_NAME = re.compile(rb"[-\w./~\\:]{1,4096}\.o?cl")
 
 PieceLike = str | bytes | os.PathLike[str]
 SourceLike = PieceLike | Sequence[PieceLike]

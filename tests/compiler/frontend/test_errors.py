@@ -30,6 +30,7 @@ from clq.errors import BuildError
         ("float f(float x) { return fmax(x, 0.0); }", "no form of fmax takes these types"),
         ("kernel void k() {}\n\ufeffvoid f() {}", r"U\+FEFF is invisible"),
         ("kernels/blur.cl", "give it as a pathlib.Path"),
+        (r"C:\kernels\blur.cl", "give it as a pathlib.Path"),
         ("#include <stdio.h>", "OpenCL C has no C library"),
         ("kernel void k() { printf(\u201chi\u201d); }", "typographic quote"),
         ("kernel void k(global int *x) { // set x[0] = 1; }", r":1:32: .* swallowed the rest of the line"),
