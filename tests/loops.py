@@ -5,11 +5,13 @@ thread of its own, and a cancellation reaches that thread as Ctrl-C would.
 """
 
 import inspect
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
 from functools import partial, wraps
+from traceback import walk_stack
 from unittest.mock import patch
 from weakref import WeakValueDictionary
 
@@ -55,7 +57,14 @@ class _TaskThread:
                 variable.set(value)
             return function()
 
-        return self.pool.submit(self._context.run, with_the_tasks_variables)
+        self._latest = self.pool.submit(self._context.run, with_the_tasks_variables)
+        return self._latest
+
+    def is_working(self):
+        frame = sys._current_frames()[self._caller._thread.ident]
+        return not self._latest.done() and all(
+            each.f_code.co_name != "_sleep" for each, _ in walk_stack(frame)
+        )
 
     async def wait(self, function):
         token, done = trio.lowlevel.current_trio_token(), trio.Event()
@@ -90,14 +99,19 @@ class _Bridge:
             "wait_all": partial(self.wait, blocking.wait_all),
             "wait_any": partial(self.wait, blocking.wait_any),
         }
-        # trio does not see the threads, so give them a moment.
-        settle = partial(trio.testing.wait_all_tasks_blocked, 0.05)
         try:
-            with patch.multiple(clq, **names), patch.object(anyio, "wait_all_tasks_blocked", settle):
+            with patch.multiple(clq, **names), patch.object(anyio, "wait_all_tasks_blocked", self._settle):
                 trio.run(start)
         finally:
             for thread in self._threads.values():
                 thread.pool.shutdown()
+
+    async def _settle(self):
+        """trio does not see the threads, and on a busy machine one may be slow to get to its wait."""
+        with trio.move_on_after(5):
+            await trio.testing.wait_all_tasks_blocked(0.05)
+            while any(each.is_working() for each in self._threads.values()):
+                await trio.testing.wait_all_tasks_blocked(0.05)
 
     def call(self, function, /, *args, **options):
         bound = self._bind(function, args, options)
