@@ -1,5 +1,6 @@
 """The back end's work grows no faster than the kernel. Work is counted in instructions asked for."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -84,3 +85,14 @@ async def test_a_kernel_that_is_too_tangled_is_not_widened():
         wanted ^= wanted >> 1
     assert out == wanted.tolist()
     assert "one work-item at a time, since too many paths are open" in log
+
+
+def test_only_so_many_gathers_and_scatters_go_by_lane():
+    def text(count):
+        request = compile_source(SOURCE.format(repeat(count, "a[i * i + #] += v;"))).request("k")
+        target = attrs.evolve(host_target(4), fast_gathers=False)
+        return lower(request, target, Facts())[0]
+
+    short, long = text(150), text(300)
+    assert short.count("load volatile") == long.count("load volatile") > 150
+    assert long.count("alloca") < 10

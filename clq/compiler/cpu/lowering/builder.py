@@ -45,6 +45,7 @@ class CodeBuilder(Builder):
         self.intervals: dict[Value, Interval] = {}
         self.sequence: dict[object, int] = {}  # numbers values, to tell those defined before a branch
         self.known_bits = KnownBits()
+        self.scalarized = 0  # gathers and scatters that were emitted a lane at a time
         self._tree_sizes: dict[Value, int] = {}
         self._floats = FloatFolding(flushes=flushes)
         self._invariant: set[Value] = set()
@@ -106,6 +107,12 @@ class CodeBuilder(Builder):
 
     def stack(self, size: int) -> Value:
         return self._in_prologue(Instr("alloca", "ptr", (), size))
+
+    def scratch(self, use: str, size: int) -> Value:
+        """Stack that is done with before the next such use. Many slots would take LLVM quadratic time."""
+        if ("scratch", use, size) not in self._hoisted:
+            self._hoisted["scratch", use, size] = self._in_prologue(Instr("alloca", "ptr", (), size))
+        return self._hoisted["scratch", use, size]
 
     def interval(self, value: Value, depth: int = 0) -> Interval:
         found = self.intervals.get(value)

@@ -11,6 +11,8 @@ from clq.compiler.ir.kernel import offset_limit
 from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import TRUE, Const, Value, bits, const, element_type, size_of, vector_type
 
+_MAX_SCALARIZED = 256  # in one function, with those on rare paths: each is a long run of code
+
 
 @frozen
 class Indexed:
@@ -106,7 +108,8 @@ class Gather:
 
     def _is_better_by_lane(self, count: int) -> bool:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
-        return is_one_piece and not plan.is_quick and count * plan.gather_cost > 2
+        is_faster = is_one_piece and not plan.is_quick and count * plan.gather_cost > 2
+        return is_faster and self._build.scalarized < _MAX_SCALARIZED
 
     def load(self, type: str, count: int) -> list[Value]:
         if self._is_better_by_lane(count):
@@ -118,6 +121,7 @@ class Gather:
     def _lane_addresses(self, *, may_use_start: bool) -> Iterator[Value]:
         """A lane that is off gets that of index 0 if it may, or else scratch memory."""
         lanes, build = self._lanes, self._build
+        build.scalarized += 1
         places, is_indexed = self._index, self._is_full or may_use_start
         if is_indexed and not self._is_full:
             places = build.select(self._mask, places, lanes.vector(const(element_type(places.type), 0)))
@@ -125,7 +129,7 @@ class Gather:
             places = build.select(self._mask, self._addresses(0), lanes.vector(self._chunk.slow.data))
         place_type = element_type(places.type)
         size = 4 if place_type == "i32" else 8
-        spill = build.stack(size * lanes.width)
+        spill = build.scratch("places", size * lanes.width)
         lanes.spill(places, size, spill)
         for lane in range(lanes.width):
             # Volatile keeps the detour through memory, which is faster than extracting lanes.
@@ -170,7 +174,7 @@ class Gather:
         cells = [(element, lane) for lane in range(lanes.width) for element in range(count)]
         picks = [cells[at : at + lanes.width] for at in range(0, len(cells), lanes.width)]
         size = size_of(type)
-        spill = build.stack(size * len(cells))
+        spill = build.scratch("values", size * len(cells))
         for number, vector in enumerate(regroup(lanes, values, picks)):
             lanes.spill(vector, size, build.advance(spill, number * size * lanes.width))
         for lane, address in enumerate(self._lane_addresses(may_use_start=False)):
