@@ -204,3 +204,50 @@ def test_busy_tasks_of_the_context_take_turns_with_the_applications():
             return passes
 
     assert asyncio.run(main()) > 100
+
+
+def test_an_exception_that_ends_trio_during_a_build_still_closes_the_context():
+    script = """
+        import asyncio, trio, clq
+        from clq.events.loop import guest
+
+        async def main():
+            async with clq.open_context() as ctx:
+                type(ctx.devices[0])._load = lambda *_: trio.sleep_forever()
+                launch = await ctx.queue().enqueue_nd_range(ctx.program("kernel void k() {}").kernel("k"), 1)
+                for _ in range(20):
+                    await asyncio.sleep(0)
+                guest._thread.guest._abandon(KeyError("lost"))
+                print(ctx.closed, launch.done)
+
+        try:
+            asyncio.run(main())
+        except (KeyError, clq.Error):
+            pass
+    """
+    assert run_script(script)[0] == "True True\n"
+
+
+def test_collecting_after_an_abandoned_run_leaves_the_next_one_alone():
+    script = """
+        import asyncio, gc, clq
+        from clq.events.loop import guest
+
+        async def lose():
+            async with clq.open_context() as ctx:
+                await ctx.queue().enqueue_host(int)
+                guest._thread.guest._abandon(KeyError("lost"))
+
+        async def use():
+            async with clq.open_context() as ctx:
+                gc.collect()
+                print(await (await ctx.queue().enqueue_host(int)))
+
+        gc.disable()
+        try:
+            asyncio.run(lose())
+        except (KeyError, clq.Error):
+            pass
+        asyncio.run(use())
+    """
+    assert run_script(script)[0] == "0\n"

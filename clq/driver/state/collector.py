@@ -44,7 +44,8 @@ def _collect() -> None:
 def _on_collection(phase: str, info: dict[str, int]) -> None:
     global _next_full_collection
     name = threading.current_thread().name
-    if not name.startswith("clq ") or name == callbacks.THREAD_NAME:
+    # Between two jobs, a worker of trio's has its own name back.
+    if not name.startswith(("clq ", "Trio thread ")) or name == callbacks.THREAD_NAME:
         return
     if phase == "start":
         # After a plain call, another thread could run, and make garbage that is not frozen.

@@ -50,6 +50,7 @@ class _Guest:
         self._over = host.create_future()
         # With the opener's context variables, Jupyter would send all printf output to the opener's cell.
         self._context = Context()
+        self._latest_step: object = None  # which keeps trio's run from being collected, once it is abandoned
         self._sentinel = self._end_with_the_host()
 
     def start(self) -> None:
@@ -101,7 +102,7 @@ class _Guest:
 
     def _schedule(self, call_soon: Callable[..., object], step: Callable[[], object]) -> None:
         # A spare call must not take the next step, or the steps in each pass of the host would double.
-        due = [step]
+        due, self._latest_step = [step], step
         with suppress(RuntimeError):  # The host was closed with a context open.
             # asyncio loses the callback that it is about to make when a signal's handler raises.
             for _ in range(2):
@@ -125,6 +126,7 @@ class _Guest:
 
     def _abandon(self, cause: BaseException | None) -> None:
         if _thread.guest is self:
+            self._latest_step = self._latest_step or (cause and cause.__traceback__)
             _abandon()
         self._finish(cause)
 

@@ -82,7 +82,11 @@ async def serve(service: Service) -> None:
 
 def _reschedule(task: trio.lowlevel.Task, wakers: Wakers) -> None:
     if task.custom_sleep_data is wakers:  # which trio clears when it reschedules the task
-        trio.lowlevel.reschedule(task)
+        try:
+            trio.lowlevel.reschedule(task)
+        except RuntimeError:
+            if trio.lowlevel.in_trio_run():  # Else an exception has ended the run, and closing must go on.
+                raise
 
 
 def _abort(_: object) -> trio.lowlevel.Abort:
