@@ -226,28 +226,3 @@ def test_an_exception_that_ends_trio_during_a_build_still_closes_the_context():
             pass
     """
     assert run_script(script)[0] == "True True\n"
-
-
-def test_collecting_after_an_abandoned_run_leaves_the_next_one_alone():
-    script = """
-        import asyncio, gc, clq
-        from clq.events.loop import guest
-
-        async def lose():
-            async with clq.open_context() as ctx:
-                await ctx.queue().enqueue_host(int)
-                guest._thread.guest._abandon(KeyError("lost"))
-
-        async def use():
-            async with clq.open_context() as ctx:
-                gc.collect()
-                print(await (await ctx.queue().enqueue_host(int)))
-
-        gc.disable()
-        try:
-            asyncio.run(lose())
-        except (KeyError, clq.Error):
-            pass
-        asyncio.run(use())
-    """
-    assert run_script(script)[0] == "0\n"

@@ -13,6 +13,7 @@ import trio
 from clq.errors import Error, ErrorCode, HostError
 from clq.events import loop, queries
 from clq.events.event import Event
+from clq.events.loop.worker_threads import capture_in_thread
 from clq.events.runner import Runner
 from clq.events.tasks import TaskCommand
 from clq.memory.storage import Access
@@ -93,7 +94,7 @@ async def _in_thread(function: Callable[[], Any]) -> outcome.Outcome[Any]:
     tries = 0
     while True:
         try:
-            return await trio.to_thread.run_sync(outcome.capture, function, limiter=threads)  # type: ignore[arg-type]
+            return await capture_in_thread(function, threads)
         except RuntimeError as error:
             # No thread can be started now, but one that runs another function will come free.
             tries = 0 if threads.is_in_use else tries + 1
