@@ -96,3 +96,10 @@ def test_only_so_many_gathers_and_scatters_go_by_lane():
     short, long = text(150), text(300)
     assert short.count("load volatile") == long.count("load volatile") > 150
     assert long.count("alloca") < 10
+
+
+def test_few_of_them_are_in_one_block():
+    body = f"int own[64] = {{0}}; {repeat(60, 'own[(i * i + #) & 63] += v; v ^= #;')} v = own[a[i] & 63];"
+    target = attrs.evolve(host_target(4), fast_gathers=False)
+    text = lower(compile_source(SOURCE.format(body)).request("k"), target, Facts())[0]
+    assert 0 < max(block.count("load volatile") for block in text.split(":\n")) <= 2 * 17 * 4

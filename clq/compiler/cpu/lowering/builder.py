@@ -1,5 +1,6 @@
 """The builder of a kernel's final code. It keeps addresses in the form `base + constant`."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -45,7 +46,7 @@ class CodeBuilder(Builder):
         self.intervals: dict[Value, Interval] = {}
         self.sequence: dict[object, int] = {}  # numbers values, to tell those defined before a branch
         self.known_bits = KnownBits()
-        self.scalarized = 0  # gathers and scatters that were emitted a lane at a time
+        self.scalarized = Counter[Block]()  # the gathers and scatters that go a lane at a time
         self._tree_sizes: dict[Value, int] = {}
         self._floats = FloatFolding(flushes=flushes)
         self._invariant: set[Value] = set()

@@ -12,6 +12,7 @@ from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import TRUE, Const, Value, bits, const, element_type, size_of, vector_type
 
 _MAX_SCALARIZED = 256  # in one function, with those on rare paths: each is a long run of code
+_MAX_IN_A_BLOCK = 16  # LLVM's time grows far faster than a block's volatile accesses
 
 
 @frozen
@@ -109,7 +110,8 @@ class Gather:
     def _is_better_by_lane(self, count: int) -> bool:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
         is_faster = is_one_piece and not plan.is_quick and count * plan.gather_cost > 2
-        return is_faster and self._build.scalarized < _MAX_SCALARIZED
+        so_far = self._build.scalarized
+        return is_faster and so_far.total() < _MAX_SCALARIZED and so_far[self._build.block] < _MAX_IN_A_BLOCK
 
     def load(self, type: str, count: int) -> list[Value]:
         if self._is_better_by_lane(count):
@@ -121,7 +123,7 @@ class Gather:
     def _lane_addresses(self, *, may_use_start: bool) -> Iterator[Value]:
         """A lane that is off gets that of index 0 if it may, or else scratch memory."""
         lanes, build = self._lanes, self._build
-        build.scalarized += 1
+        build.scalarized[build.block] += 1
         places, is_indexed = self._index, self._is_full or may_use_start
         if is_indexed and not self._is_full:
             places = build.select(self._mask, places, lanes.vector(const(element_type(places.type), 0)))
