@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, suppress
 from contextvars import copy_context
 from functools import partial
 from math import inf
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, TypeVar
 
 import trio
@@ -33,6 +33,9 @@ _lock = threading.RLock()
 # For a host whose finalizers call clq, and would otherwise do so in the middle of another call.
 pauses_gc = False
 _KEEP_THREAD_SECONDS = 5
+# trio's threads that wait for the lock. It is not fair, so a caller that polls would starve them.
+_waiting: set[object] = set()
+_GIVE_WAY_SECONDS = 20e-6
 
 
 class _Thread(Caller):
@@ -76,6 +79,8 @@ class _Thread(Caller):
             self.wake()  # This call may have taken the alarm that was meant for the other.
         elif self.interruption and (interruption := self._take_interruption()):
             raise interruption
+        elif _waiting:
+            sleep(_GIVE_WAY_SECONDS)
 
     def _take_interruption(self) -> BaseException | None:
         interruption, self.interruption = self.interruption, None
@@ -247,7 +252,9 @@ class _Service(trio.abc.Instrument):
         _lock.release()
 
     def after_io_wait(self, timeout: float) -> None:
+        _waiting.add(self)
         _lock.acquire()
+        _waiting.discard(self)
         self._resumes_gc = pauses_gc and gc.isenabled()
         if self._resumes_gc:
             gc.disable()
@@ -318,6 +325,7 @@ def _forget_the_parent() -> None:
     _lock = threading.RLock()
     here.trio_entry = None  # if an async host function forked
     _services.clear()
+    _waiting.clear()
     handle_ctrl_c()
 
 
