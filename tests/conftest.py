@@ -6,6 +6,7 @@ are marked `trio_only` too; anyio gives them sleeps, deadlines and task groups.
 
 import inspect
 import os
+import signal
 import sys
 from contextlib import AsyncExitStack
 
@@ -19,6 +20,8 @@ DEADLINE_SECONDS = 120
 
 # The verifier runs after every pass, in the processes that tests start too.
 os.environ.setdefault("CLQ_VERIFY", "1")
+# A shell's background job ignores SIGINT, and so would every process that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -176,8 +176,6 @@ def test_ctrl_c_stops_a_kernel_and_never_breaks_the_graph():
         import os, signal, threading
         import numpy as np, clq
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
         def interrupt(seconds):
             threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGINT]).start()
 
@@ -211,12 +209,8 @@ def test_trio_still_handles_ctrl_c_while_a_context_is_open():
         except KeyboardInterrupt:
             return "in the main task"
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with blocking.open_context():
-            assert trio.run(main) == "in the main task"
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with blocking.open_context():
+        assert trio.run(main) == "in the main task"
 
 
 def test_the_end_of_a_script_closes_what_is_open():

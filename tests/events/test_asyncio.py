@@ -166,7 +166,6 @@ def test_ctrl_c_stops_a_kernel_and_comes_out_as_itself():
                 await ctx.queue().enqueue_nd_range(spin, 1, args=[ctx.zeros(2, np.int32)])
                 asyncio.get_running_loop().call_later(0.2, signal.raise_signal, signal.SIGINT)
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             asyncio.run(main())
         except KeyboardInterrupt:

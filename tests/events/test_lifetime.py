@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from contextlib import contextmanager
 
 import anyio
 import numpy as np
@@ -249,12 +250,17 @@ trio.run(main)
 """
 
 
+@contextmanager
 def run_script(answer):
     pipe = subprocess.PIPE
     child = subprocess.Popen([sys.executable, "-c", SCRIPT], stdin=pipe, stdout=pipe, stderr=pipe, text=True)
-    print(answer, file=child.stdin, flush=True)
-    assert child.stdout.readline() == "running\n", child.stderr.read()
-    return child
+    with child:
+        try:
+            print(answer, file=child.stdin, flush=True)
+            assert child.stdout.readline() == "running\n", child.stderr.read()
+            yield child
+        finally:
+            child.kill()
 
 
 def test_ctrl_c_ends_a_program_that_is_stuck_in_a_kernel():

@@ -70,7 +70,6 @@ def test_ctrl_c_from_inside_printf_comes_out_as_itself():
             await ctx.queue().enqueue_nd_range(ctx.program('kernel void k() { printf("x"); }').kernel("k"), 1)
             await trio.sleep_forever()
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stdout = Output()
     trio.run(main)
     """,

@@ -157,10 +157,8 @@ trio.run(main)
 
 
 def test_ctrl_c_ends_a_program_that_is_stuck_in_a_kernel(pytestconfig):
-    # A shell's background job inherits an ignored SIGINT.
-    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + STUCK
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=pytestconfig.rootpath, **pipes) as child:
+    with subprocess.Popen([sys.executable, "-c", STUCK], cwd=pytestconfig.rootpath, **pipes) as child:
         try:
             assert child.stdout.readline() == "running\n"
             child.send_signal(signal.SIGINT)
