@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 
-from tools.emulate.systems import HOME, ROOT, SYSTEMS, requirements
+from tools.emulate.systems import HOME, ROOT, SYSTEMS, recipe
 
 
 def main(name: str = "", *arguments: str) -> int | str:
     if name not in SYSTEMS:
         return f"usage: python -m tools.emulate {{{','.join(SYSTEMS)}}} PYTHON'S ARGUMENTS"
     system = SYSTEMS[name]
-    installed, needs = HOME / f"has{system.install.__name__}", repr(requirements()).encode()
+    installed, needs = HOME / f"has{system.install.__name__}", recipe()
     if not shutil.which(system.emulator):
         return f"{system.emulator} is missing; on Debian, .ci/install-emulators installs it"
     if not installed.exists() or installed.read_bytes() != needs:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).absolute().parents[2]
 HOME = Path(os.environ.get("CLQ_EMULATED") or Path.home() / ".cache/clq-emulated")
 _PYTHON = "3.11"
-_TEST_PACKAGES = ("aiohttp", "anyio", "hypothesis", "pillow", "psutil", "pyopencl", "pytest")
+_TEST_PACKAGES = ("aiohttp", "anyio", "hypothesis", "pillow", "psutil", "pytest")
 _PIP = (sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile")
 _SYSROOT = HOME / "aarch64/aarch64-conda-linux-gnu/sysroot"
 _WINE = {
@@ -33,7 +33,12 @@ class System(NamedTuple):
     python: Callable[[], tuple[list[str], dict[str, str]]]  # its command, and the variables that it needs
 
 
-def requirements() -> tuple[list[str], list[str]]:
+def recipe() -> bytes:
+    """An installation is made again once this changes."""
+    return repr((_PYTHON, _TEST_PACKAGES, _requirements())).encode()
+
+
+def _requirements() -> tuple[list[str], list[str]]:
     """clq's own, and its optional ones."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     return project["dependencies"], list(chain(*project["optional-dependencies"].values()))
@@ -56,7 +61,7 @@ def _install_python(name: str, platform: str, *packages: str) -> Path:
 
 
 def _install_wheels(folder: Path, platforms: Sequence[str], more: Sequence[str], but: str = "\0") -> None:
-    needed, _ = requirements()
+    needed = chain(*_requirements())
     command = [*_PIP, "--only-binary=:all:", f"--python-version={_PYTHON}", f"--target={folder}"]
     command += [f"--platform={each}" for each in platforms]
     subprocess.run([*command, *(each for each in needed if not each.startswith(but)), *more], check=True)
@@ -106,7 +111,7 @@ def _aarch64() -> tuple[list[str], dict[str, str]]:
 
 
 def _install_lowest() -> None:
-    lowest = [each.replace(">=", "==") for each in chain(*requirements()) if ">=" in each]
+    lowest = [each.replace(">=", "==") for each in chain(*_requirements()) if ">=" in each]
     shutil.rmtree(HOME / "lowest", ignore_errors=True)
     subprocess.run([*_PIP, f"--target={HOME / 'lowest'}", *lowest], check=True)
 
