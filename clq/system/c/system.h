@@ -17,15 +17,16 @@ struct fiber { void *native; };
 #define CONDITION_INITIALIZER {0}
 #else
 #include <pthread.h>
-#include <sys/ucontext.h>
 #define KERNEL_ABI
 struct mutex { pthread_mutex_t native; };
 struct condition { pthread_cond_t native; };
 struct thread { pthread_t native; };
-struct fiber {
-    ucontext_t context;
-    char machine_state[1024];  // which macOS keeps after it
-};
+#ifdef __aarch64__
+struct fiber { void *stack; };
+#else
+#include <ucontext.h>
+struct fiber { ucontext_t context; };
+#endif
 #define MUTEX_INITIALIZER {PTHREAD_MUTEX_INITIALIZER}
 #define CONDITION_INITIALIZER {PTHREAD_COND_INITIALIZER}
 #endif
@@ -37,13 +38,14 @@ void sleep_ns(uint64_t ns);
 void yield_thread(void);
 int current_cpu(void);  // counted from 1; 0 if the system does not tell
 
-// Neither a mutex nor a condition needs to be destroyed.
+// A mutex need not be destroyed.
 bool try_mutex(struct mutex *);
 void lock_mutex(struct mutex *);
 void unlock_mutex(struct mutex *);
 void wait_condition(struct condition *, struct mutex *);
 void wake_one(struct condition *);
 void wake_all(struct condition *);
+void destroy_condition(struct condition *);  // macOS may hold a wake-up for the next one at its address.
 
 // The new thread inherits this one's blocked signals.
 bool start_thread(struct thread *, size_t stack_bytes, void *(*function)(void *), void *argument);

@@ -21,7 +21,7 @@ from clq.system import fork
 
 _MEMORY_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
 _LIMITS = (*_MEMORY_LIMITS, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_FSIZE)
-# macOS has no limit on memory that it enforces, so a child's is looked at this often.
+# macOS cannot limit another process's memory, so a child's is looked at this often.
 _WATCH_SECONDS = 0.1
 # `struct rusage_info_v0` of macOS, in 64-bit words.
 _USAGE_WORDS, _FOOTPRINT_WORD = 12, 9

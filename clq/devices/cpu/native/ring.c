@@ -391,4 +391,7 @@ struct ring *clq_open(int alarm_handle) {
 }
 
 // Only a ring that is stopped.
-void clq_free(struct ring *ring) { free_aligned(ring); }
+void clq_free(struct ring *ring) {
+    destroy_condition(&ring->wake);
+    free_aligned(ring);
+}

@@ -26,7 +26,7 @@ const char *own_path(void) {
 // On Linux the library is linked with `-z nodelete`, since `dlopen` could wait for the dynamic linker's lock here.
 void stay_loaded(void) {
 #ifdef __APPLE__
-    if (own_path()) dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (own_path()) dlopen(own_path(), RTLD_LAZY | RTLD_NOLOAD);  // which takes no such lock, and is never closed
 #endif
 }
 
@@ -73,8 +73,12 @@ bool any_library_has(const char *part, const char *symbol, bool (*accept)(void *
 }
 
 void use_dynamic_linker(void) {
+#ifdef __APPLE__
+    dlclose(dlopen(NULL, RTLD_LAZY));  // `dladdr` does not wait for constructors there.
+#else
     Dl_info self;
     dladdr(use_dynamic_linker, &self);
+#endif
 }
 
 size_t read_file(const char *path, char *into, size_t room) {
@@ -142,6 +146,7 @@ bool ends_within(int seconds, size_t stack_bytes, void (*function)(void)) {
         if (!await_errand(errand, seconds)) return pthread_detach(thread.native), false;
         join_thread(thread);
     }
+    destroy_condition(&errand->ended);
     unmap_pages(errand, sizeof *errand);
     return true;
 }

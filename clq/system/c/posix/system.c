@@ -1,7 +1,4 @@
 #define _GNU_SOURCE
-#define _XOPEN_SOURCE 700  // for ucontext.h on macOS
-#define _DARWIN_C_SOURCE
-#pragma clang diagnostic ignored "-Wdeprecated-declarations"
 #include "system.h"
 
 #include <sched.h>
@@ -9,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 enum { SECOND_NS = 1000000000 };
@@ -50,6 +46,8 @@ void wake_one(struct condition *condition) { pthread_cond_signal(&condition->nat
 
 void wake_all(struct condition *condition) { pthread_cond_broadcast(&condition->native); }
 
+void destroy_condition(struct condition *condition) { pthread_cond_destroy(&condition->native); }
+
 bool start_thread(struct thread *thread, size_t stack_bytes, void *(*function)(void *), void *argument) {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -67,9 +65,12 @@ struct signal_mask block_signals(void) {
     struct signal_mask before = {0};
     sigset_t blocked;
     sigfillset(&blocked);
-    // No handler could report a crash otherwise.
+    // No handler could report a crash otherwise, and macOS would repeat the instruction for ever.
     const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+#ifdef __aarch64__
+    sigdelset(&blocked, SIGTRAP);  // which a trap raises there, in place of SIGILL
+#endif
     pthread_sigmask(SIG_SETMASK, &blocked, (sigset_t *)&before);
     return before;
 }
@@ -78,12 +79,10 @@ void restore_signals(struct signal_mask mask) { pthread_sigmask(SIG_SETMASK, (si
 
 void ring_alarm(int alarm) { (void)!write(alarm, "", 1); }
 
-static void *map(size_t bytes, int flags) {
-    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+void *map_pages(size_t bytes) {
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
 }
-
-void *map_pages(size_t bytes) { return map(bytes, 0); }
 
 void *map_huge_pages(size_t bytes) {
     void *pages = map_pages(bytes);
@@ -98,28 +97,3 @@ void unmap_pages(void *pages, size_t bytes) { munmap(pages, bytes); }
 void *allocate_aligned(size_t alignment, size_t bytes) { return aligned_alloc(alignment, bytes); }
 
 void free_aligned(void *block) { free(block); }
-
-// One mapping holds the stack and, above it, the fiber.
-struct fiber *new_fiber(struct fiber *own, size_t stack_bytes, size_t bytes, void (*function)(void)) {
-    char *pages = map(stack_bytes + bytes, MAP_NORESERVE);
-    if (!pages) return NULL;
-#ifdef MADV_NOHUGEPAGE
-    madvise(pages, stack_bytes + bytes, MADV_NOHUGEPAGE);
-#endif
-    struct fiber *fiber = (struct fiber *)(pages + stack_bytes);
-    getcontext(&fiber->context);
-    fiber->context.uc_stack = (stack_t){.ss_sp = pages, .ss_size = stack_bytes};
-#ifdef __APPLE__
-    // Its makecontext clears all the stack that it is told of, which would touch every page.
-    enum { TOLD_BYTES = 16 << 10 };
-    fiber->context.uc_stack = (stack_t){.ss_sp = pages + stack_bytes - TOLD_BYTES, .ss_size = TOLD_BYTES};
-#endif
-    makecontext(&fiber->context, function, 0);
-    return fiber;
-}
-
-void free_fiber(struct fiber *fiber, size_t stack_bytes, size_t bytes) {
-    munmap((char *)fiber - stack_bytes, stack_bytes + bytes);
-}
-
-void switch_fiber(struct fiber *from, struct fiber *to) { swapcontext(&from->context, &to->context); }

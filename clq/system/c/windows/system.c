@@ -37,6 +37,8 @@ void wake_one(struct condition *condition) { WakeConditionVariable((CONDITION_VA
 
 void wake_all(struct condition *condition) { WakeAllConditionVariable((CONDITION_VARIABLE *)condition); }
 
+void destroy_condition(struct condition *condition) {}
+
 bool start_thread(struct thread *thread, size_t stack_bytes, void *(*function)(void *), void *argument) {
     // Its result is never read, and is in the same register whatever its type.
     _beginthreadex_proc_type start = (_beginthreadex_proc_type)(void *)function;
