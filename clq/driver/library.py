@@ -81,16 +81,16 @@ def _sources() -> dict[str, bytes]:
 
 def _image(is_loader: bool) -> bytes:
     """With a loader's soname it would take the place of one that the machine has, so only then."""
-    link = (*_LINK, *[f"--soname={LOADERS[0]}"] * is_loader)
-    return disk_cache.cached([*compilation.toolchain_key(), *link, key()], partial(_build, link))
+    name = LOADERS[0] if is_loader else ""
+    return disk_cache.cached([*compilation.toolchain_key(), *_LINK, name, key()], partial(_build, name))
 
 
-def _build(link: tuple[str, ...]) -> bytes:
+def _build(soname: str) -> bytes:
     with tempfile.TemporaryDirectory(prefix="clq-") as folder:
         for name, content in _sources().items():
             Path(folder, name).write_bytes(content)
         versions = f"--version-script={folder}/versions.map"
-        return compilation.build(Path(folder), ["-fvisibility=hidden"], [*link, versions])
+        return compilation.build(Path(folder), ["-fvisibility=hidden"], [*_LINK, versions], soname)
 
 
 def _settings() -> bytes:

@@ -26,6 +26,7 @@ _COMPILE = (
 _LINK_ELF = ("-shared", "-s", "-z", "now", "--eh-frame-hdr", "--gc-sections", "--threads=1")
 # Before glibc 2.34, threads and dlopen had libraries of their own.
 _GLIBC = r"lib(?:c|pthread|dl)(?:\.so\.\d|-2\.\d+\.so)"
+_OLDEST_MACOS = "12.0"
 # As MinGW links, it exports all that is not hidden.
 _LINK_DLL = (
     "-lldmingw",
@@ -46,16 +47,23 @@ def toolchain_key() -> list[str | bytes]:
     return [*tools, *map(Path.read_bytes, own)]
 
 
-def build(folder: Path, options: Sequence[str] = (), elf_options: Sequence[str] = ()) -> bytes:
-    """A shared library for this host. `elf_options` are for the linker, on Linux."""
+def build(
+    folder: Path, options: Sequence[str] = (), elf_options: Sequence[str] = (), name: str = ""
+) -> bytes:
+    """A shared library for this host. `elf_options` are for the linker, on Linux.
+
+    Once it is loaded, it serves whatever asks for a library of that `name`. Windows goes by the file's.
+    """
+    elf_options = [*elf_options, *[f"--soname={name}"] * bool(name)]
     sources = [*sorted(folder.glob("*.c")), *_system_sources(sys.platform)]
     commands = ([*_clang(options), str(source)] for source in sources)
     try:
         if sys.platform == "win32":
             return _link_dll(run_tools(list(commands)))
+        if sys.platform == "darwin":
+            return build_for_macos(folder, options, name)
         if _libc()[0] != "glibc":
-            linking = [f"-Wl,{each}" for each in elf_options if sys.platform == "linux"]
-            return _build_in_a_folder(sources, [*options, *linking])
+            return _build_in_a_folder(sources, [*options, *(f"-Wl,{each}" for each in elf_options)])
         objects = run_tools(list(commands))
         # With the process's own C library, each symbol gets its current version and not its oldest.
         return run_tool(["ld.lld", *_LINK_ELF, *elf_options, "-o", "-", *loaded_libraries(_GLIBC)], objects)
@@ -66,10 +74,12 @@ def build(folder: Path, options: Sequence[str] = (), elf_options: Sequence[str] 
         raise Error(code, f"the device's support code did not build:\n{error.log}") from None
 
 
-def build_for_macos(folder: Path, options: Sequence[str] = ()) -> bytes:
+def build_for_macos(folder: Path, options: Sequence[str] = (), name: str = "") -> bytes:
     """What `build` makes on Apple silicon, from any host. Raises BuildError."""
     sources = [*sorted(folder.glob("*.c")), *_system_sources("darwin")]
-    return _build_in_a_folder(sources, ["-target", "aarch64-macos", *options])
+    # With a target, zig takes its own headers and does not look for Xcode's.
+    target = ["-target", f"aarch64-macos.{_OLDEST_MACOS}", *[f"-Wl,-install_name,@rpath/{name}"] * bool(name)]
+    return _build_in_a_folder(sources, [*target, *options])
 
 
 def compile_c(source: str | bytes, options: Sequence[str] = ()) -> bytes:

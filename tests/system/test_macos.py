@@ -2,6 +2,7 @@
 
 import re
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -24,21 +25,32 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
 
 MACH_O_FOR_ARM = bytes.fromhex("cffaedfe0c000001")
 STRICT = ["-Werror", "-Wl,-z,defs"]
+ID_DYLIB, CODE_SIGNATURE = 0xD, 0x1D
+
+
+def load_commands(image):
+    assert image.startswith(MACH_O_FOR_ARM)
+    commands, at = {}, 32
+    for _ in range(int.from_bytes(image[16:20], "little")):
+        kind, size = struct.unpack_from("<II", image, at)
+        commands[kind], at = image[at : at + size], at + size
+    return commands
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("device", "symbol"), [("cpu", b"_clq_slow_access"), ("opencl", b"_clq_launch")])
 def test_a_devices_library_builds(device, symbol):
     image = compilation.build_for_macos(Path(clq.__file__).parent / "devices" / device / "native", STRICT)
-    assert image.startswith(MACH_O_FOR_ARM) and symbol in image
+    assert symbol in image and CODE_SIGNATURE in load_commands(image)  # Apple silicon loads nothing unsigned.
+    assert b"_swapcontext" not in image  # which would block the signals of every thread
 
 
 @pytest.mark.slow
 def test_the_driver_builds(tmp_path):
     for name, content in library._sources().items():
         (tmp_path / name).write_bytes(content)
-    image = compilation.build_for_macos(tmp_path, [*STRICT, "-fvisibility=hidden"])
-    assert image.startswith(MACH_O_FOR_ARM) and b"_clGetPlatformIDs" in image
+    image = compilation.build_for_macos(tmp_path, [*STRICT, "-fvisibility=hidden"], "libOpenCL.1.dylib")
+    assert b"_clGetPlatformIDs" in image and b"@rpath/libOpenCL.1.dylib\0" in load_commands(image)[ID_DYLIB]
 
 
 @pytest.mark.slow
