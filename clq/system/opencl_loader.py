@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import MutableMapping
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 from clq.errors import Error, ErrorCode
@@ -17,9 +16,9 @@ LOADERS: tuple[str, ...]
 if sys.platform == "win32":
     import winreg
 
-    from clq.system.windows import api
+    from clq.system.windows import api, preload
 
-    LIBRARY, LOADERS, _SEARCH_PATH = "clq.dll", ("OpenCL.dll",), "PATH"
+    LIBRARY, LOADERS, _SEARCH_PATH = "clq.dll", (preload.LOADER,), "PATH"
     _VENDORS_KEY = r"SOFTWARE\Khronos\OpenCL\Vendors"
 elif sys.platform == "darwin":
     LIBRARY, LOADERS = "libclq.dylib", ("libOpenCL.1.dylib", "libOpenCL.dylib")
@@ -41,20 +40,23 @@ def has_loader() -> bool:
 
 def loader_of(extension: str) -> ctypes.CDLL:
     """The loader that a loaded library is linked with."""
-    # Elsewhere, looking for a symbol in a library also looks in those that it needs.
-    return ctypes.CDLL(_loaders()[-1] if sys.platform == "win32" else extension)
+    if sys.platform == "win32":
+        return ctypes.CDLL(preload.loaders()[-1])
+    return ctypes.CDLL(extension)  # Looking for a symbol in a library also looks in those that it needs.
 
 
 def write_driver(folder: Path, image: bytes, settings: bytes) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # Windows lets few users make links.
-    for name in (LIBRARY, *_loaders()) if sys.platform == "win32" else (LIBRARY,):
+    # Windows lets few users make symbolic links.
+    for name in (LIBRARY, *LOADERS) if sys.platform == "win32" else (LIBRARY,):
         write_file(folder / f"{name}.settings", settings)
         write_file(folder / name, image)
     for name in LOADERS:
         with suppress(FileExistsError):
             if not (folder / name).exists():
                 (folder / name).symlink_to(LIBRARY)
+    if sys.platform == "win32":
+        write_file(folder / "sitecustomize.py", Path(preload.__file__).read_bytes())
     write_file(folder / ICD, os.fsencode(folder / LIBRARY) + b"\n")
 
 
@@ -67,16 +69,19 @@ def select(folder: Path, environment: MutableMapping[str, str]) -> None:
         # Nothing hides the other platforms from Windows's loader, so clq's takes its place.
         api.search_first(str(folder))
         environment["OCL_ICD_FILENAMES"] = str(folder / LIBRARY)  # for a program that brings its own
+        # With administrator rights, PyOpenCL's own reads no variable.
+        _prepend(folder, "PYTHONPATH", environment)
     elif has_loader():
         return
-    environment[_SEARCH_PATH] = os.pathsep.join(filter(None, [str(folder), environment.get(_SEARCH_PATH)]))
+    _prepend(folder, _SEARCH_PATH, environment)
 
 
 def provide(folder: Path) -> None:
     """A running process does not read its search path again, but finds a loaded library by its name."""
-    if sys.platform == "win32" or not has_loader():
-        for name in _loaders() if sys.platform == "win32" else LOADERS[:1]:
-            ctypes.CDLL(str(folder / name))
+    if sys.platform == "win32":
+        preload.preload(folder)
+    elif not has_loader():
+        ctypes.CDLL(str(folder / LOADERS[0]))
 
 
 def register(folder: Path, package: Path | None) -> str:
@@ -107,11 +112,8 @@ def unregister(folder: Path, package: Path | None) -> tuple[str, bool]:
     return str(icd), was_there
 
 
-def _loaders() -> list[str]:
-    """On Windows, PyOpenCL's wheel brings a loader with a name of its own. That one comes last."""
-    spec = find_spec("pyopencl")
-    bundled = Path(spec.origin).parents[1].glob("pyopencl.libs/opencl*.dll") if spec and spec.origin else ()
-    return [*LOADERS, *(path.name for path in bundled)]
+def _prepend(folder: Path, variable: str, environment: MutableMapping[str, str]) -> None:
+    environment[variable] = os.pathsep.join(filter(None, [str(folder), environment.get(variable)]))
 
 
 def _vendors(package: Path | None) -> Path:
