@@ -1,5 +1,6 @@
 """Every example, and every Python block of the README and the docs, runs as a script of its own."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
+MAX_SECONDS = 180 * float(os.environ.get("CLQ_SLOWDOWN", "1"))  # which tools/emulate sets
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 # A block of OpenCL C that starts with a file's name is that file, for the other blocks of its page.
 FILE = re.compile(r"^```c\n(// (\w+\.cl)\n.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -33,7 +35,7 @@ def snippets():
 
 def run(script, folder, *args):
     command = [sys.executable, script, *args]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=180)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=MAX_SECONDS)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout

@@ -6,6 +6,8 @@ from textwrap import dedent
 
 import pytest
 
+from clq.system.opencl_loader import LOADERS
+
 START = """
 import numpy as np, pyopencl as cl
 [platform] = cl.get_platforms()
@@ -66,11 +68,11 @@ def test_mistakes_get_their_sentences_and_the_program_goes_on(pyopencl_host):
     assert re.search(r"CL_OUT_OF_RESOURCES .*<source>:2:.*writ|wrote", sentences[2])
 
 
-def test_a_timeout_or_an_interrupt_stops_an_endless_kernel(pyopencl_host):
+def test_a_timeout_stops_an_endless_kernel(pyopencl_host):
     output, errors = pyopencl_host(
         ENDLESS,
         """
-        import asyncio, os, signal, threading, pytest, trio, clq
+        import asyncio, pytest, trio, clq
 
         async def under_trio():
             with trio.move_on_after(0.2):
@@ -88,6 +90,18 @@ def test_a_timeout_or_an_interrupt_stops_an_endless_kernel(pyopencl_host):
 
         trio.run(under_trio)
         asyncio.run(under_asyncio())
+        spin(queue, (1,), None, flag)  # which must not hold up the exit
+        """,
+        CLQ_QUIET="1",
+    )
+    assert (output, errors) == ("-5\n", "")
+
+
+def test_an_interrupt_stops_an_endless_kernel(pyopencl_host):
+    output, errors = pyopencl_host(
+        ENDLESS,
+        """
+        import signal, threading, pytest
 
         def ring(*_): raise LookupError
         signal.signal(signal.SIGUSR1, ring)
@@ -97,11 +111,10 @@ def test_a_timeout_or_an_interrupt_stops_an_endless_kernel(pyopencl_host):
             with pytest.raises(raised):
                 queue.finish()
         print(read(flag, np.ones(1, "i4")))
-        spin(queue, (1,), None, flag)  # which must not hold up the exit
         """,
         CLQ_QUIET="1",
     )
-    assert (output, errors) == ("-5\n[0]\n", "")
+    assert (output, errors) == ("[0]\n", "")
 
 
 @pytest.mark.parametrize("spec", ["cpu", pytest.param("amdgpu:sim", marks=pytest.mark.slow)])
@@ -151,9 +164,9 @@ def test_enable_needs_no_variable_and_clq_is_not_among_its_own_drivers(python_ho
 
 @pytest.mark.slow
 def test_a_python_without_clq_borrows_the_installations_packages(on_driver):
-    script = """if True:
+    script = f"""if True:
         from ctypes import *
-        api, status = CDLL("libOpenCL.so.1"), c_int(1)
+        api, status = CDLL("{LOADERS[0]}"), c_int(1)
         api.clCreateContextFromType(None, c_uint64(2), None, None, byref(status))
         print(status.value)
     """
@@ -213,8 +226,9 @@ def test_finalizers_may_call_the_driver_at_any_collection(pyopencl_host):
 def test_the_device_names_the_cpp_that_it_builds(pyopencl_host):
     output, _ = pyopencl_host("""
         import ctypes
+        from clq.system.opencl_loader import loader_of
         [device], version = context.devices, ctypes.c_uint()
-        ask = ctypes.CDLL("libOpenCL.so.1").clGetDeviceInfo
+        ask = loader_of(cl._cl.__file__).clGetDeviceInfo
         ask(ctypes.c_void_p(device.int_ptr), 0x4230, ctypes.c_size_t(4), ctypes.byref(version), None)
         source = "kernel void k(global int *x) { *x = __OPENCL_CPP_VERSION__; }"
         k = cl.Program(context, source).build("-cl-std=CLC++").k

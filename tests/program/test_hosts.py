@@ -9,7 +9,7 @@ import pytest
 
 from tests.scripts import run_script
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process controls")
+pytestmark = pytest.mark.skipif(sys.platform == "darwin", reason="needs Linux's process controls")
 
 BUILD = """
     import numpy as np, clq

@@ -3,7 +3,6 @@
 import errno
 import os
 import pickle
-import resource
 import threading
 import uuid
 from contextlib import contextmanager, suppress
@@ -28,11 +27,14 @@ def uncached():
 
 
 @contextmanager
-def limited(kind, value):
+def limited(name, value):
+    import resource
+
+    kind = getattr(resource, f"RLIMIT_{name}")
     before = resource.getrlimit(kind)
     resource.setrlimit(kind, (value, before[1]))
     try:
-        yield
+        yield kind
     finally:
         resource.setrlimit(kind, before)
 
@@ -40,7 +42,7 @@ def limited(kind, value):
 @contextmanager
 def descriptors_left(count):
     taken = []
-    with limited(resource.RLIMIT_NOFILE, 256):
+    with limited("NOFILE", 256):
         with suppress(OSError):
             while True:
                 taken.append(os.open(os.devnull, os.O_RDONLY))
@@ -96,16 +98,18 @@ async def test_a_moment_without_threads(ctx, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value", "job", "resource_name"),
+    ("name", "value", "job", "resource_name"),
     [
-        (resource.RLIMIT_FSIZE, 0, (toolchain.run_tool, ["clang"], [b"x"]), "room for files"),
-        (resource.RLIMIT_NOFILE, 64, (exec, "[open('/dev/null') for _ in range(99)]"), "file descriptors"),
+        ("FSIZE", 0, (toolchain.run_tool, ["clang"], [b"x"]), "room for files"),
+        ("NOFILE", 64, (exec, "[open('/dev/null') for _ in range(99)]"), "file descriptors"),
     ],
 )
-def test_a_helper_does_not_keep_a_limit_that_was_lifted(monkeypatch, kind, value, job, resource_name):
+def test_a_helper_does_not_keep_a_limit_that_was_lifted(monkeypatch, name, value, job, resource_name):
+    import resource
+
     monkeypatch.setenv("CLQ_CACHE_DIR", os.devnull)
     pool = Pool()
-    with limited(kind, value):
+    with limited(name, value) as kind:
         with pytest.raises(Shortage, match=resource_name):
             service.call(job[0], job[1:], Stopper(), pool)
         pool.prepare([])

@@ -8,22 +8,18 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from clq.compiler.frontend.options import parse_options
 from clq.compiler.service.pool import Pool
-from clq.driver import library
-from clq.system import cache, compilation
+from clq.system import cache
 from clq.system.process import Child, CompilerDied, Stopper
-from clq.system.toolchain import run_tool
 from tests.scripts import run_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
-HOSTS = Path(__file__).parents[1] / "driver/hosts"
 # As the console does it: the C library's handler runs on a new thread.
 PRESS_CTRL_C = """
 import ctypes, signal, threading, time, numpy as np, clq
@@ -70,27 +66,6 @@ def clq_command(*words, status=0):
     ended = subprocess.run([sys.executable, "-m", "clq", *words], capture_output=True, text=True, timeout=300)
     assert ended.returncode == status, ended.stdout + ended.stderr
     return ended.stdout, ended.stderr
-
-
-@pytest.fixture
-def c_host(tmp_path):
-    def build(name):
-        from clq.system.windows.api import system_folder
-
-        objects = [compilation.compile_c(str(HOSTS / f"{each}.c")) for each in (name, "windows_start")]
-        libraries = [library.shared_folder() / "OpenCL.dll"]
-        libraries += [Path(system_folder(), each) for each in ("ucrtbase.dll", "ntdll.dll")]
-        program = tmp_path / f"{name}.exe"
-        options = [
-            "-lldmingw",
-            "-subsystem:console",
-            "-alternatename:___chkstk_ms=__chkstk",
-            f"-out:{program}",
-        ]
-        run_tool(["lld-link", *options, *map(str, libraries)], objects, program)
-        return str(program)
-
-    return build
 
 
 @pytest.mark.parametrize("loop", WAITS)
@@ -173,14 +148,6 @@ async def test_a_header_with_windows_line_ends_is_found_and_watched(ctx, queue, 
         assert await queue.read(out) == value
 
 
-def test_a_c_program_runs_on_the_driver(c_host):
-    assert clq_command("run", "--", c_host("no_device_list")) == ("3.141593\n", "")
-
-
-def test_a_c_programs_calls_get_their_codes(c_host):
-    assert "has no argument 3" in clq_command("run", "--", c_host("calls"))[1]
-
-
 def test_run_gives_the_commands_status():
     clq_command("run", "--", sys.executable, "-c", "raise SystemExit(3)", status=3)
     clq_command("run", "--", sys.executable, "-c", "import os; os._exit(-1073741819)", status=0xC0000005)
@@ -191,9 +158,16 @@ def test_pyopencl_runs_on_the_driver():
     assert run_script(f"import clq.driver; clq.driver.enable(){PYOPENCL}")[0] == "clq [0 2 4 6]\n"
 
 
-@pytest.mark.skipif("WINEPREFIX" in os.environ, reason="Wine lacks processes without administrator rights")
 def test_pyopencl_runs_under_the_command():
-    assert clq_command("run", "--", sys.executable, "-c", PYOPENCL)[0] == "clq [0 2 4 6]\n"
+    assert clq_command("run", "--", sys.executable, "-c", PYOPENCL) == ("clq [0 2 4 6]\n", "")
+
+
+def test_the_command_leaves_a_python_its_path_and_its_own_sitecustomize(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('its own')")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{os.environ.get('PYTHONPATH', '')}")
+    python = [sys.executable, "-c", "import sys, sitecustomize; print(sys.path, sitecustomize.__file__)"]
+    alone = subprocess.check_output(python, text=True)
+    assert clq_command("run", "--", *python) == (f"its own\n{alone}", "")
 
 
 @pytest.mark.skipif("WINEPREFIX" not in os.environ, reason="it changes the machine's registry")

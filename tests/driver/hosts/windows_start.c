@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int main(void);
+int main(int count, char **arguments), _configure_narrow_argv(int mode), *__p___argc(void);
+char ***__p___argv(void);
 
 int fprintf(FILE *stream, const char *format, ...) {
     va_list rest;
@@ -18,6 +19,14 @@ int printf(const char *format, ...) {
     return __stdio_common_vfprintf(0, stdout, format, NULL, rest);
 }
 
+int sprintf(char *into, const char *format, ...) {
+    va_list rest;
+    va_start(rest, format);
+    return __stdio_common_vsprintf(0, into, -1, format, NULL, rest);
+}
+
+int usleep(unsigned microseconds) { return _sleep(microseconds / 1000), 0; }
+
 int sem_init(sem_t *semaphore, int is_shared, unsigned count) { return *(_Atomic int *)semaphore = count, 0; }
 
 int sem_post(sem_t *semaphore) { return ++*(_Atomic int *)semaphore, 0; }
@@ -30,4 +39,7 @@ int sem_wait(sem_t *semaphore) {
 
 void __main(void) {}
 
-void mainCRTStartup(void) { exit(main()); }
+void mainCRTStartup(void) {
+    _configure_narrow_argv(1);
+    exit(main(*__p___argc(), *__p___argv()));
+}
