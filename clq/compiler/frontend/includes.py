@@ -45,7 +45,10 @@ def is_current(manifest: Manifest) -> bool:
 
 def _shadowing_paths(headers: Sequence[str], folders: Sequence[str]) -> Iterator[str]:
     """Where a new file could be found instead of one of the headers."""
-    searched = {os.path.join(folder, "") for folder in (*folders, *map(os.path.dirname, headers))}
+    # On Windows, clang puts a slash after a folder that has backslashes.
+    headers = [header.replace(os.sep, "/") for header in headers]
+    places = (*folders, *map(os.path.dirname, headers))
+    searched = {os.path.join(folder, "").replace(os.sep, "/") for folder in places}
     names = {
         header.removeprefix(folder) for header in headers for folder in searched if header.startswith(folder)
     }

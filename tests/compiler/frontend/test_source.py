@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -6,6 +7,7 @@ from clq.compiler.frontend import clang, compile_source
 from clq.errors import BuildError
 
 CLEAN = "#define TYPE \\\n  float\n// Größe\nkernel void k(global TYPE *x) { x[0] = 1; }\n"
+QUOTED = "'b'" if sys.platform == "win32" else '"b"'  # Windows allows no double quote in a file's name.
 
 
 def declaration(source, options=""):
@@ -27,7 +29,7 @@ def declaration(source, options=""):
     ],
 )
 def test_a_file_as_people_save_it(tmp_path, data):
-    path = tmp_path / "mes données" / 'a "b"; c.cl'
+    path = tmp_path / "mes données" / f"a {QUOTED}; c.cl"
     path.parent.mkdir()
     path.write_bytes(data)
     assert declaration(path, "-Werror") == "__global float *x"
@@ -50,7 +52,7 @@ def test_a_legacy_character_that_ends_like_a_backslash():
 
 
 def test_diagnostics_name_each_file(tmp_path):
-    first, second = tmp_path / "a.cl", tmp_path / 'é "b".cl'
+    first, second = tmp_path / "a.cl", tmp_path / f"é {QUOTED}.cl"
     first.write_text("int f() { return one; }\n")
     second.write_text("\nint g() { return two; }\n")
     with pytest.raises(BuildError) as caught:
