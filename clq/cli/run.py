@@ -1,5 +1,6 @@
 """`clq run`: a command with clq as its only OpenCL platform."""
 
+import errno
 import json
 import os
 import sys
@@ -25,6 +26,8 @@ def run(arguments: Namespace) -> int:
     library.select(environment)
     with tempfile.TemporaryDirectory(prefix="clq-run-", ignore_cleanup_errors=True) as folder:
         try:
+            if not arguments.words[0]:
+                raise FileNotFoundError(errno.ENOENT, "the command's name is empty")
             status = command.supervise(arguments.words, environment | {settings.RUN_FOLDER: folder})
         except OSError as error:
             complain(error)

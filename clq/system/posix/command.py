@@ -56,8 +56,6 @@ def end_as(status: int) -> int:
 
 def _spawn(words: list[str], environment: dict[str, str], blocked: Iterable[int]) -> int:
     """As `execvp` does it, so a script without a #! line goes to the shell."""
-    if not words[0]:
-        raise FileNotFoundError(errno.ENOENT, "the command's name is empty")
     # Python ignores these two, and the command would inherit that.
     spawn = partial(os.posix_spawnp, setsigmask=blocked, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     try:

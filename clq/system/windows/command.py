@@ -19,9 +19,10 @@ def given_environment() -> dict[str, str]:
 def supervise(words: list[str], environment: dict[str, str]) -> int:
     """The command's exit status."""
     # CreateProcess would look beside the real python.exe first, and would miss an environment's.
-    program = words[0] and shutil.which(words[0])
+    program = shutil.which(words[0])
     if not program and not os.path.isfile(words[0]):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), words[0])
+        number = errno.EACCES if os.path.isdir(words[0]) else errno.ENOENT
+        raise OSError(number, os.strerror(number), words[0])
     # The console gives these to the command too. With SIG_IGN it could inherit that.
     before = {number: signal.signal(number, lambda *_: None) for number in (signal.SIGINT, signal.SIGBREAK)}
     try:
