@@ -1,5 +1,6 @@
 """The emulated systems: how each is installed, and how its Python is started."""
 
+import json
 import os
 import shlex
 import shutil
@@ -107,7 +108,8 @@ def _aarch64() -> tuple[list[str], dict[str, str]]:
     emulator = ["qemu-aarch64", "-cpu", "neoverse-n1", "-L", str(_SYSROOT)]
     emulator += ["-E", f"LD_LIBRARY_PATH={HOME / 'aarch64/lib'}"]
     script = _script(HOME / "aarch64/bin/emulated", emulator, HOME / f"aarch64/bin/python{_PYTHON}")
-    return [script], {"PYTHONPATH": f"{ROOT}:{tools}", "CLQ_SLOWDOWN": "40"}
+    host = json.dumps([sys.executable, [str(ROOT), *sys.path]])
+    return [script], {"PYTHONPATH": f"{ROOT}:{tools}", "CLQ_SLOWDOWN": "40", "CLQ_HOST_PYTHON": host}
 
 
 def _install_lowest() -> None:

@@ -1,6 +1,7 @@
 """Runs a case on clq's CPU device. The compiler works in this process, and caches no kernel."""
 
 import gc
+import operator
 import re
 import sys
 import traceback
@@ -40,6 +41,7 @@ BUILDS = ("quick", "specialized", "mixed")
 _LACKED = {4: "avx|fma|f16c|amx|evex|vaes|vpclmul|sha512|sm3|sm4", 8: "avx512|avx10|amx|evex"}
 _MACHINE = llvm._machine
 
+call_compiler = operator.call  # which tools/emulate/host_compiler.py replaces
 _generated: dict[tuple[Any, ...], Any] = {}  # for one case: an eager program needs the quick build too
 
 
@@ -67,6 +69,10 @@ def check(source: str, name: str, case: Case, builds: tuple[str, ...], wanted: n
 @lru_cache(maxsize=1)
 def _translate(source: str, options: str) -> Unit:
     gc.collect()
+    return call_compiler(_run_front_end, source, options)
+
+
+def _run_front_end(source: str, options: str) -> Unit:
     with mock.patch.object(cache, "store"):
         return compile_source(source, f"-w {options}")
 
@@ -169,11 +175,15 @@ async def _generate(case: Case, function: Callable[..., Any], *args: Any) -> Any
         settings = debugging.current()
         settings = attrs.evolve(settings, verify=True, skip=(*settings.skip, *case.build.skipped.split()))
         try:
-            with mock.patch.object(llvm, "_machine", _unoptimizing if case.build.fast_codegen else _MACHINE):
-                _generated[key] = debugging.call_with(settings, function, args)
+            _generated[key] = call_compiler(_run_back_end, case.build.fast_codegen, settings, function, args)
         except Exception as error:
             raise clq.BuildError("".join(traceback.format_exception(error, limit=-6))) from None
     return _generated[key]
+
+
+def _run_back_end(is_fast: bool, *call: Any) -> Any:
+    with mock.patch.object(llvm, "_machine", _unoptimizing if is_fast else _MACHINE):
+        return debugging.call_with(*call)
 
 
 def _unoptimizing(triple: str, cpu: str, features: str, level: int) -> Any:
