@@ -1,6 +1,7 @@
 """A sanitized kernel's native record, as in native/sanitizer.h, and the findings of its launches."""
 
 import ctypes
+import logging
 from array import array
 from collections.abc import Iterator
 from ctypes import c_uint64
@@ -15,7 +16,20 @@ from clq.devices.cpu import encoding, library
 from clq.devices.cpu.variants import fact_offsets
 from clq.errors import RaceWarning, UninitializedWarning
 
+_log = logging.getLogger("clq")
+
 MAX_KNOWN = 4096
+# By the keys of their findings: see `enum limit`.
+_LIMITS = {
+    2**31 - 1 - number: what
+    for number, what in enumerate(
+        (
+            "its accesses are too irregular to remember them all within the bound on memory",
+            "a work-group has passed too many barriers and releases",
+            "it has too many releases to follow them all, so some accesses counted as ordered",
+        )
+    )
+}
 
 
 class BufferUse(ctypes.Structure):
@@ -59,6 +73,7 @@ class Sanitizer:
         self._record = array("Q", b"".join(map(bytes, [head, *parameters])))
         self.address = encoding.address_of(self._record)
         self._raced: set[str] = set()  # objects
+        self._met_limits: set[int] = set()
 
     def completed(self, block: bytes) -> bytes:
         """A launch block with the words that it would get now."""
@@ -70,12 +85,13 @@ class Sanitizer:
         """Of a launch that has ended, in the source's order, each with its key for `tolerate`."""
         first = ctypes.c_void_p()
         count = library.load().clq_findings(self.address, block_address, ctypes.byref(first))
-        records = findings.FINDING.iter_unpack(
-            ctypes.string_at(first, count * findings.FINDING.size) if count else b""
-        )
+        data = ctypes.string_at(first, count * findings.FINDING.size) if count else b""
+        records = sorted(findings.FINDING.iter_unpack(data))
+        for key in [record[1] for record in records if record[1] in _LIMITS]:
+            self._note_limit(key)
         block = ctypes.string_at(block_address, self.words.end)
         launch = findings.Launch(self._signature.name, legend, block, self._signature.sub_group_size)
-        found = [(record[1], launch.explain(record)) for record in sorted(records)]
+        found = [(record[1], launch.explain(record)) for record in records if record[1] not in _LIMITS]
         found.sort(key=lambda each: each[1].order)
         self._raced.update(name for _, each in found if each.category is RaceWarning for name in each.objects)
         for key, report in found:
@@ -84,6 +100,13 @@ class Sanitizer:
                 self.tolerate(key)
             else:
                 yield key, report
+
+    def _note_limit(self, key: int) -> None:
+        """It is no warning, which would fail a kernel that may well be right."""
+        if key not in self._met_limits:
+            _log.warning("%s: -clq-sanitize may have missed races: %s", self._signature.name, _LIMITS[key])
+        self._met_limits.add(key)
+        self.tolerate(key)
 
     def tolerate(self, key: int) -> None:
         """Later launches with only such findings do not wait for the host."""

@@ -1,4 +1,4 @@
-// The state of a sanitized launch, which sanitizer.c, probes.c, races.c and releases.c share.
+// The state of a sanitized launch, which sanitizer.c, probes.c, races.c, patterns.c and releases.c share.
 #pragma once
 #include <string.h>
 
@@ -15,21 +15,30 @@ enum kind { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE };
 enum distance { SAME_ITEM, SAME_SUB_GROUP, SAME_GROUP, OTHER_GROUP };
 
 // A cell has this many records, and stands for one granule of memory. A full one goes on in a pool.
-enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4, CELLS_PER_LOCK = 64, MAX_PATTERNS = 64 };
+enum { LOCAL_CELL = 4, GLOBAL_CELL = 2, POOL_CELL = 4, GRANULES_PER_BLOCK = 256 };
 // A record has this many bits for a work-item and a time. What they do not need lengthens its hash.
-enum { STAMP_BITS = 40, MAX_TIME_BITS = 20 };
+enum { STAMP_BITS = 40, MAX_TIME_BITS = 20, MIN_HASH_BITS = 6 };
 
 struct pool {
-    uint64_t *records;
+    uint64_t *_Atomic records;  // mapped when first needed
     uint64_t capacity;
     _Atomic uint64_t used;
+};
+
+// Neighbouring granules of global memory.
+struct block {
+    _Atomic bool lock;
+    uint8_t patterns;  // that it has added
+    uint16_t misses;   // accesses that no transition was known for
+    uint32_t base;     // a work-item near those that use it, or 0 before the first
 };
 
 // Global memory that the launch may write, with all buffers that overlap it.
 struct region {
     uintptr_t start, end;
     unsigned shift;  // of its granule
-    uint64_t *_Atomic cells;  // made when first needed
+    bool is_written;
+    struct block *_Atomic blocks;  // and then a brief for each granule; made when first needed
 };
 
 struct local {
@@ -69,6 +78,7 @@ struct group {
     struct local *locals;
     uint64_t local_count;
     struct pool pool;
+    struct transition *transitions;
     uint64_t block[];
 };
 
@@ -76,17 +86,18 @@ struct inspection {
     const struct sanitizer *sanitizer;
     uint64_t group_count, group_size;
     unsigned local_bits, sub_group_bits;  // A work-item is its group's number, then its own.
-    unsigned time_bits, time_shift, item_shift;  // in a record
+    unsigned hash_bits, time_bits, time_shift, item_shift;  // in a record
     struct mutex mutex;
     struct group *spare_groups;
     struct region *regions;
     uint64_t region_count;
-    struct pool pool;
-    uint64_t patterns[MAX_PATTERNS][GLOBAL_CELL];  // the cells that briefs stand for, without work-item and hash
+    struct pool pool;    // Its capacity is what briefs and patterns leave of the launch's memory.
+    uint64_t *patterns;  // made with the first briefs
+    unsigned bucket_bits;
     _Atomic uint32_t pattern_count;
     struct releases *releases;
     struct findings *_Atomic findings;
-    _Atomic bool local_is_suspect, lacked_memory;
+    _Atomic bool local_is_suspect, lacked_memory, has_met[LIMIT_COUNT];
     struct unset *unset[];  // by parameter
 };
 
@@ -102,11 +113,11 @@ struct operands {
 // The memory in which the lanes of an access are.
 struct target {
     char *memory;
-    uint64_t *cells, skip;  // the latter is where their object starts in it
+    uint64_t *cells, skip;  // the former of local memory; the latter is where their object starts in it
     uintptr_t region;       // 0 for local memory
     unsigned shift;
     uint32_t *briefs;
-    _Atomic bool *locks;
+    struct block *blocks;
 };
 
 // An access by one work-item, to the granules of one object.
@@ -118,6 +129,8 @@ struct access {
     int64_t place;
     uintptr_t region;
 };
+
+static inline unsigned bits_for(uint64_t count) { return count > 1 ? 64 - __builtin_clzll(count - 1) : 0; }
 
 static inline uint64_t local_id(const struct inspection *inspection, uint64_t item) {
     return item & ((1ull << inspection->local_bits) - 1);
@@ -155,24 +168,37 @@ static inline uint64_t exchange_bytes(void *place, uint64_t value, unsigned byte
     return old;
 }
 
-static inline uint64_t count_cells(const struct region *region) {
+// Returns the first of these words, or -1 if they are not left.
+static inline int64_t take_from(struct pool *pool, uint64_t words) {
+    for (uint64_t at = LOAD(&pool->used); at + words <= pool->capacity;)
+        if (atomic_compare_exchange_weak(&pool->used, &at, at + words)) return at;
+    return -1;
+}
+
+static inline uint64_t count_granules(const struct region *region) {
     return ((region->end - region->start - 1) >> region->shift) + 1;
 }
 
-// Cells would take 8 or 16 times the memory of such granules. So each has a brief, which mostly does instead.
-static inline bool has_briefs(const struct region *region) { return region->shift < 2; }
+static inline uint64_t count_blocks(const struct region *region) { return parts(count_granules(region), GRANULES_PER_BLOCK); }
 
-// Of its cells, their briefs and their locks, in that order.
-static inline uint64_t cell_bytes(const struct region *region) {
-    return count_cells(region) * (8 * GLOBAL_CELL + 4 * has_briefs(region)) + parts(count_cells(region), CELLS_PER_LOCK);
+static inline uint64_t shadow_bytes(const struct region *region) {
+    return count_blocks(region) * sizeof(struct block) + count_granules(region) * sizeof(uint32_t);
 }
 
 // Zeros. Without memory it stops the launch, and returns NULL.
 void *allocate(struct group *, uint64_t count, uint64_t size);
+// Takes that much of the pool's capacity, if it is left, for memory that is elsewhere.
+bool charge(struct inspection *, uint64_t bytes);
 void note_finding(struct group *, struct finding);
+void note_limit(struct group *, enum limit);
+
+// patterns.c. Both return the size of their table.
+uint64_t plan_patterns(struct inspection *, uint64_t granules);
+uint64_t pattern_bytes(const struct inspection *);
 
 // races.c
-void find_races(struct group *, struct target, const struct operands *, uint32_t lanes, unsigned site, enum kind, unsigned size);
+void find_races(struct group *, const struct target *, const struct operands *, uint32_t lanes, unsigned site, enum kind,
+                unsigned size);
 
 // releases.c. A place is an address, or any number that names a place in local memory.
 void fence_release(struct group *, uint64_t item, unsigned spaces, bool is_narrow);

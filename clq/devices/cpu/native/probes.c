@@ -69,13 +69,14 @@ static struct region *find_region(struct group *group, uintptr_t address) {
     for (uint64_t count = inspection->region_count; count > 1; count -= count / 2)
         if (region[count / 2].start <= address) region += count / 2;
     if (!inspection->region_count || address < region->start || address >= region->end) return NULL;
-    if (!region->cells) {
+    if (!region->blocks) {
         lock_mutex(&inspection->mutex);
-        if (!region->cells) region->cells = map_huge_pages(cell_bytes(region));
-        if (!region->cells) inspection->lacked_memory = group->report->stop = 1;
+        if (!inspection->patterns) inspection->patterns = map_pages(pattern_bytes(inspection));
+        if (inspection->patterns && !region->blocks) region->blocks = map_huge_pages(shadow_bytes(region));
+        if (!region->blocks) inspection->lacked_memory = group->report->stop = 1;
         unlock_mutex(&inspection->mutex);
     }
-    return region->cells ? region : NULL;
+    return region->blocks ? region : NULL;
 }
 
 static uintptr_t start_of(const struct group *group, struct probe probe) {
@@ -90,11 +91,10 @@ static void race_globally(struct group *group, struct probe probe, const struct 
         some = probe.home == IN_FOLLOWED ? lanes & -lanes : lanes;
         struct region *region = find_region(group, start + given->offsets[__builtin_ctz(some)]);
         if (!region) continue;
-        uint32_t *briefs = (uint32_t *)(region->cells + GLOBAL_CELL * count_cells(region));
-        struct target target = {(char *)region->start, region->cells, start - region->start, region->start, region->shift,
-                                has_briefs(region) ? briefs : NULL,
-                                (_Atomic bool *)(briefs + has_briefs(region) * count_cells(region))};
-        find_races(group, target, given, some, probe.site, probe.kind, probe.size);
+        struct block *blocks = region->blocks;
+        struct target target = {(char *)region->start, NULL, start - region->start, region->start, region->shift,
+                                (uint32_t *)(blocks + count_blocks(region)), blocks};
+        find_races(group, &target, given, some, probe.site, probe.kind, probe.size);
     }
 }
 
@@ -150,12 +150,13 @@ static bool tag_globally(struct unset *buffer, uintptr_t start, struct probe pro
 static bool check_access(struct group *group, struct probe probe, struct operands *given, char *memory, uint32_t lanes) {
     int64_t item = given->items[__builtin_ctz(lanes)];
     if (item >= 0 && !enter_group(group, item)) return false;
-    bool may_race = probe.site && !(probe.flags & IS_EXCESS) && item >= 0 && has_time(group);
+    bool may_race = probe.site && !(probe.flags & IS_EXCESS) && item >= 0;
+    if (may_race && !(may_race = has_time(group))) note_limit(group, CLOCK_LIMIT);
     if (probe.home == IN_LOCAL) {
         struct local *local = find_local(group, probe);
         if (!local) return false;
         struct target target = {memory, local->cells, .shift = __builtin_ctz(probe.granule)};
-        if (may_race) find_races(group, target, given, lanes, probe.site, probe.kind, probe.size);
+        if (may_race) find_races(group, &target, given, lanes, probe.site, probe.kind, probe.size);
         if (!has_time(group)) group->inspection->local_is_suspect = true;
         return tag_locally(group, local->tags, probe, given, lanes);
     }

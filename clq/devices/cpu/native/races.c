@@ -6,37 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "inspection.h"
+#include "records.h"
 
-enum { LOCAL_POOL_BYTES = 16 << 20, SPINS_PER_YIELD = 256 };
-
-// The bits of a record, which its time and its work-item follow. One with no site is empty, or links to the pool.
-enum {
-    KIND_SHIFT = 0,
-    SITE_SHIFT = 2,
-    SITE_BITS = 14,
-    MIXED = 1 << (SITE_SHIFT + SITE_BITS),  // the work-item has stored several values since it last synchronized
-    GROUP_MIXED = MIXED << 1,               // its group has, at any time
-    HASH_SHIFT = SITE_SHIFT + SITE_BITS + 2,
-    LINK_SHIFT = HASH_SHIFT,
-};
-
-INLINE unsigned site_of(uint64_t record) { return record >> SITE_SHIFT & ((1 << SITE_BITS) - 1); }
-
-INLINE enum kind kind_of(uint64_t record) { return record >> KIND_SHIFT & 3; }
-
-INLINE uint64_t item_of(const struct inspection *inspection, uint64_t record) {
-    return record >> inspection->item_shift;
-}
-
-INLINE uint64_t time_of(const struct inspection *inspection, uint64_t record) {
-    return record >> inspection->time_shift & ((1ull << inspection->time_bits) - 1);
-}
-
-// In its place in a record.
-INLINE uint64_t hash(const struct inspection *inspection, uint64_t value) {
-    return (value ^ value >> 29) * 0x9E3779B97F4A7C15 >> (64 + HASH_SHIFT - inspection->time_shift) << HASH_SHIFT;
-}
+enum { SPINS_PER_YIELD = 256, TRANSITION_BITS = 11 };
 
 INLINE bool conflict(enum kind a, enum kind b) { return (a | b) & WRITE && !(a & b & ATOMIC_READ); }
 
@@ -100,47 +72,54 @@ INLINE void keep_two_of_three(const struct inspection *inspection, uint64_t *a, 
     *a = low, *b = is_farther ? high : middle;
 }
 
-// Returns an empty record, after moving the last one into the pool. NULL if that is full.
-static uint64_t *extend(struct group *group, struct pool *pool, uint64_t *last) {
-    struct inspection *inspection = group->inspection;
-    if (!pool->capacity) pool->capacity = LOCAL_POOL_BYTES / 8;
-    if (LOAD(&pool->used) + POOL_CELL > pool->capacity) return NULL;
-    if (!pool->used) {
+// Returns empty records, or NULL if the pool is full.
+static uint64_t *take_records(struct inspection *inspection, struct pool *pool, unsigned count) {
+    int64_t at = take_from(pool, count);
+    if (at >= 0 && !pool->records) {
         lock_mutex(&inspection->mutex);
-        if (pool->records || (pool->records = map_pages(8 * pool->capacity))) pool->used += POOL_CELL;  // No link is 0.
+        if (!pool->records) pool->records = map_pages(8 * pool->capacity);
         unlock_mutex(&inspection->mutex);
-        if (!pool->used) return NULL;
     }
-    uint64_t at = atomic_fetch_add(&pool->used, POOL_CELL), *added = pool->records + at;
-    if (at + POOL_CELL > pool->capacity) return NULL;
-    memset(added, 0, 8 * POOL_CELL);
+    return at >= 0 && pool->records ? memset(pool->records + at, 0, 8 * count) : NULL;
+}
+
+// Returns an empty record, after moving the last one into the pool. NULL if that is full.
+static uint64_t *extend(struct inspection *inspection, struct pool *pool, uint64_t *last) {
+    uint64_t *added = take_records(inspection, pool, POOL_CELL);
+    if (!added) return NULL;
     added[0] = *last;
-    *last = at << LINK_SHIFT;
+    *last = (uint64_t)(added + 1 - pool->records) << LINK_SHIFT;  // of its second record, so that no link is 0
     return added + 1;
 }
 
+// What the outcome of an access has depended on, beyond the differences between work-items of one group.
+enum { WEIGHED_DISTANCES = 1, WAS_JUDGED = 2 };
+
 // The general case, in which any record may matter.
-static void touch(struct group *group, uint64_t *cell, const struct access *access, uint64_t new, enum space space) {
+static unsigned touch(struct group *group, uint64_t *cell, unsigned width, const struct access *access, uint64_t new,
+                      enum space space) {
     struct inspection *inspection = group->inspection;
     struct pool *pool = space == LOCAL ? &group->pool : &inspection->pool;
-    uint64_t *superseded = NULL, *peers[2] = {0}, *spare = NULL, *place;
-    uint64_t *end = cell + (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
+    uint64_t *superseded = NULL, *peers[2] = {0}, *spare = NULL, *place, *end = cell + width;
+    unsigned outcome = 0;
     for (place = cell; place < end && *place; place++) {
-        if (!site_of(*place)) place = pool->records + (*place >> LINK_SHIFT), end = place + POOL_CELL;
+        if (!site_of(*place)) place = pool->records + (*place >> LINK_SHIFT) - 1, end = place + POOL_CELL;
         uint64_t record = *place;
         bool is_same_site = site_of(record) == access->site, conflicts = conflict(kind_of(record), access->kind);
         if (kind_of(record) == access->kind || (!spare && kind_of(record) == READ)) spare = place;
         if (!is_same_site && !conflicts) continue;
         enum distance apart = distance(inspection, item_of(inspection, record), access->item);
-        bool is_ordered = apart == SAME_ITEM || time_of(inspection, record) < barrier_time(group, access->item, apart, space) ||
-                          (conflicts && judge(group, record, access, apart, space));
+        bool is_ordered = apart == SAME_ITEM || time_of(inspection, record) < barrier_time(group, access->item, apart, space);
+        if (!is_ordered && conflicts) is_ordered = judge(group, record, access, apart, space), outcome = WAS_JUDGED;
         if (!is_same_site) continue;
         if (!is_ordered) peers[!!peers[0]] = place;
         else if (!superseded || apart == SAME_ITEM) superseded = place;
     }
     if (superseded) *superseded = new | (access->kind == WRITE ? mixture(group, *superseded, access, space) : 0);
-    else if (peers[1]) keep_two_of_three(inspection, peers[0], peers[1], new);
-    else if (place < end || (place = extend(group, pool, end - 1)) || (place = spare)) *place = new;
+    else if (peers[1]) keep_two_of_three(inspection, peers[0], peers[1], new), outcome |= WEIGHED_DISTANCES;
+    else if (place < end || (place = extend(inspection, pool, end - 1))) *place = new;
+    else if (note_limit(group, RECORD_LIMIT), spare) *spare = new;
+    return outcome;
 }
 
 // What the lanes of one access share, where the compiler can keep it in registers.
@@ -149,6 +128,7 @@ struct marks {
     uint64_t item_mask, group_mask, time_mask;
     uint64_t since;  // the last barrier's time, in its place
     unsigned item_shift;
+    struct transition *transitions;  // NULL if an outcome may depend on more than they have
 };
 
 INLINE struct marks marks_of(const struct group *group, unsigned site, enum kind kind, enum space space) {
@@ -156,7 +136,7 @@ INLINE struct marks marks_of(const struct group *group, unsigned site, enum kind
     unsigned shift = inspection->item_shift, time_shift = inspection->time_shift;
     return (struct marks){group->time << time_shift | site << SITE_SHIFT | kind << KIND_SHIFT, ~0ull << shift,
                           ~0ull << shift << inspection->local_bits, (1ull << shift) - (1ull << time_shift),
-                          group->barrier[space] << time_shift, shift};
+                          group->barrier[space] << time_shift, shift, group->items || group->sub_barriers ? NULL : group->transitions};
 }
 
 // Does what `touch` would, in the usual cases. Else it returns false, and has changed nothing.
@@ -196,45 +176,129 @@ INLINE void check(struct group *group, struct marks marks, uint64_t *cell, struc
         cell[0] = new;
     } else if (!touch_quickly(group, marks, cell, new, access.kind, space)) {
         struct access whole = access;
-        touch(group, cell, &whole, new, space);
+        touch(group, cell, space == LOCAL ? LOCAL_CELL : GLOBAL_CELL, &whole, new, space);
     }
 }
 
-// A brief is a work-item and the number of a pattern, from 1. It stands for a cell whose records are all that
-// work-item's, and of which at most one writes: the memory has that one's value.
-static const uint32_t IN_FULL = UINT32_MAX;
-
-static void expand(const struct inspection *inspection, uint32_t brief, uint64_t value, uint64_t *cell) {
-    uint64_t item = (uint64_t)brief << 32 & ~0ull << inspection->item_shift;
-    const uint64_t *pattern = inspection->patterns[brief - (item >> 32) - 1];
-    for (int at = 0; at < GLOBAL_CELL && pattern[at]; at++)
-        cell[at] = pattern[at] | item | (kind_of(pattern[at]) == WRITE ? hash(inspection, value) : 0);
+// Gives a granule a cell of its own for the rest of the launch. Returns its brief, or 0 if the pool is full.
+static uint32_t move_to_pool(struct inspection *inspection, const uint64_t *records) {
+    struct pool *pool = &inspection->pool;
+    uint64_t *cell = take_records(inspection, pool, GLOBAL_CELL);
+    if (!cell) return 0;
+    for (uint64_t *place = cell, *end = cell + GLOBAL_CELL; *records; *place++ = *records++) {
+        if (place < end) continue;
+        if (!(place = extend(inspection, pool, end - 1))) return 0;
+        end = place - 1 + POOL_CELL;
+    }
+    return IN_POOL | (cell - pool->records) / GLOBAL_CELL;
 }
 
-static uint32_t abbreviate(struct inspection *inspection, const uint64_t *cell) {
-    uint64_t item_mask = ~0ull << inspection->item_shift, item = cell[0] & item_mask;
-    uint64_t kept = ~(item_mask | ((1ull << inspection->time_shift) - (1 << HASH_SHIFT)));
-    bool fits = !cell[1] || (site_of(cell[1]) && (cell[1] & item_mask) == item && !(kind_of(cell[0] & cell[1]) & WRITE));
-    uint64_t pattern[GLOBAL_CELL] = {cell[0] & kept, cell[1] & kept};
-    uint32_t most = least(MAX_PATTERNS, ~item_mask >> 32);
-    for (uint32_t number = 0; fits && number < most; number++) {
-        if (number == inspection->pattern_count) {
-            lock_mutex(&inspection->mutex);
-            if (number == inspection->pattern_count)
-                memcpy(inspection->patterns[number], pattern, sizeof pattern), inspection->pattern_count++;
-            unlock_mutex(&inspection->mutex);
+// Keeps a write's record, the new one if it can, or else the new read's. Fewer records never invent a race.
+static void keep_one(const struct inspection *inspection, struct expansion *cell, uint64_t new) {
+    uint64_t kept = cell->records[1] ? new : cell->records[0];
+    for (const uint64_t *record = cell->records; *record && !(kind_of(new) & WRITE); record++)
+        if (kind_of(*record) & WRITE) kept = *record;
+    cell->records[0] = kept, cell->records[1] = 0, cell->anchor = item_of(inspection, kept);
+}
+
+// Returns whether any like access to a granule with the same pattern would lead to the same pattern.
+static bool touch_pattern(struct group *group, struct block *block, uint32_t *brief, const struct access *access, uint64_t new) {
+    struct inspection *inspection = group->inspection;
+    struct expansion cell;
+    if (*brief) expand(inspection, block, *brief, access->old, &cell);
+    else cell.anchor = access->item, cell.is_contested = cell.records[0] = cell.records[1] = 0;
+    unsigned outcome = touch(group, cell.records, MAX_PATTERN_RECORDS + 1, access, new, GLOBAL);
+    uint64_t anchor = item_of(inspection, cell.anchor << inspection->item_shift);
+    cell.is_contested |= outcome & WAS_JUDGED || access->kind == ATOMIC_WRITE ||
+                         distance(inspection, anchor, access->item) == OTHER_GROUP;
+    uint64_t value = access->kind == WRITE ? access->value : access->old;
+    // A cell is faster than a pattern that must be looked up, so busy blocks get cells while those are plenty.
+    bool is_busy = block->misses == GRANULES_PER_BLOCK && LOAD(&inspection->pool.used) < inspection->pool.capacity / 4;
+    block->misses += block->misses < GRANULES_PER_BLOCK;
+    if (!is_busy && (*brief = abbreviate(inspection, block, &cell, value, false))) return !outcome && !cell.is_contested;
+    if ((*brief = move_to_pool(inspection, cell.records))) return false;
+    bool has_several = cell.records[1];
+    keep_one(inspection, &cell, new);
+    if (!(*brief = abbreviate(inspection, block, &cell, value, true)) || has_several) note_limit(group, RECORD_LIMIT);
+    return false;
+}
+
+// What `touch_pattern` has made of a pattern. Each thread has a cache of these.
+struct transition {
+    uint64_t record, state;  // all that it went by: the new record as a pattern would have it, and the rest
+    uint32_t pattern;
+};
+
+// What an access did to a brief, and the next `span` work-items would do to briefs that are as much greater.
+struct move {
+    uint32_t before, after, span;
+};
+
+// As `check`, for a granule that has no cell of its own.
+INLINE struct move check_pattern(struct group *group, struct marks marks, struct block *block, uint32_t *brief,
+                                 struct access access, char *memory, unsigned bytes) {
+    const struct inspection *inspection = group->inspection;
+    uint64_t item = access.item << marks.item_shift, anchor = item, record = marks.record, state, offset;
+    access.old = access.kind == WRITE ? exchange_bytes(memory, access.value, bytes) : load_bytes(memory, bytes);
+    uint32_t before = *brief;
+    bool compares_values = false;
+    if (before) {
+        const struct pattern *pattern = pattern_at(inspection, before >> OFFSET_BITS);
+        anchor = anchor_of(pattern, block, before) << marks.item_shift;
+        offset = before, record += item - anchor, state = marks.since | before >> OFFSET_BITS;
+        if ((compares_values = access.kind == WRITE && pattern->has_stores)) {
+            record |= hash(inspection, access.value) ^ hash(inspection, access.old);
+            state |= (uint64_t)(access.value != access.old) << PATTERN_BITS;
         }
-        if (!memcmp(inspection->patterns[number], pattern, sizeof pattern)) return (item >> 32) + number + 1;
+    } else {
+        // In the middle of the offsets that the low bits span, since work-items may come in any order.
+        if (!block->base) block->base = (access.item - OFFSET_MASK / 2) | 1;
+        offset = (item - ((uint64_t)block->base << marks.item_shift)) >> marks.item_shift;
+        state = offset >> OFFSET_BITS << PATTERN_BITS;
     }
-    return IN_FULL;
+    uint64_t slot = (record ^ record >> 32 ^ state << 20 ^ state) * 0x9E3779B97F4A7C15 >> (64 - TRANSITION_BITS);
+    struct transition *known = marks.transitions && !((anchor ^ item) & marks.group_mask) ? marks.transitions + slot : NULL;
+    if (known && known->record == record && known->state == state) {
+        *brief = known->pattern << OFFSET_BITS | (offset & OFFSET_MASK);
+        // The offset must not carry, nor the anchor leave the group.
+        uint32_t span = least(~offset & OFFSET_MASK, (~anchor & ~marks.group_mask) >> marks.item_shift);
+        return (struct move){before, *brief, compares_values ? 0 : span};
+    }
+    struct access whole = access;
+    uint64_t new = marks.record | item | (access.kind == WRITE ? hash(inspection, access.value) : 0);
+    if (touch_pattern(group, block, brief, &whole, new) && known) *known = (struct transition){record, state, *brief >> OFFSET_BITS};
+    return (struct move){0};
 }
 
-static void check_briefly(struct group *group, struct marks marks, uint32_t *brief, uint64_t *full,
-                          struct access access, char *memory, unsigned bytes) {
-    uint64_t cell[GLOBAL_CELL] = {0};
-    if (*brief && *brief != IN_FULL) expand(group->inspection, *brief, load_bytes(memory, bytes), cell);
-    check(group, marks, *brief == IN_FULL ? full : cell, access, memory, bytes, GLOBAL);
-    if (*brief != IN_FULL && (*brief = abbreviate(group->inspection, cell)) == IN_FULL) memcpy(full, cell, sizeof cell);
+// Makes the move of lane `first` in the next lanes, for as long as it fits them and they stay in its block, whose
+// lock is held. Each accesses one granule. Returns the lanes that are left.
+INLINE uint32_t repeat(const struct target *target, const struct operands *given, unsigned first, uint32_t lanes,
+                       struct move move, enum kind kind, unsigned size) {
+    uint64_t skip = target->skip, item = given->items[first], start = given->offsets[first] + skip;
+    uint64_t fixed_bits = ~((uint64_t)(GRANULES_PER_BLOCK - 1) << target->shift);
+    uint32_t *briefs = target->briefs;
+    char *memory = target->memory;
+    for (unsigned shift = target->shift; lanes; lanes &= lanes - 1) {
+        unsigned lane = __builtin_ctz(lanes);
+        uint64_t offset = given->offsets[lane] + skip, ahead = given->items[lane] - item;
+        if (ahead > move.span || (offset ^ start) & fixed_bits) break;
+        if (briefs[offset >> shift] != (move.before ? move.before + ahead : 0)) break;
+        briefs[offset >> shift] = move.after + ahead;
+        if (kind == WRITE) store_bytes(memory + offset, load_bytes(given->values + lane * size, size), size);
+    }
+    return lanes;
+}
+
+// Taking a lock waits for all loads, so scattered lanes would miss the cache one after the other.
+INLINE void prefetch(const struct target *target, const struct operands *given, uint32_t lanes) {
+    uint64_t apart = given->offsets[31 - __builtin_clz(lanes)] - given->offsets[__builtin_ctz(lanes)];
+    if (apart >> target->shift < GRANULES_PER_BLOCK) return;
+    EACH_LANE(lane, lanes) {
+        uint64_t offset = given->offsets[lane] + target->skip, index = offset >> target->shift;
+        __builtin_prefetch(target->blocks + index / GRANULES_PER_BLOCK, 1);
+        __builtin_prefetch(target->briefs + index, 1);
+        __builtin_prefetch(target->memory + offset, 1);
+    }
 }
 
 // Lets go of the lock that is held, if any, and takes the wanted one, if any. Neighbouring lanes mostly share one.
@@ -246,7 +310,7 @@ INLINE _Atomic bool *change_lock(_Atomic bool *held, _Atomic bool *wanted) {
     return wanted;
 }
 
-INLINE void check_lanes(struct group *group, struct target target, const struct operands *given, uint32_t lanes,
+INLINE void check_lanes(struct group *group, const struct target *target, const struct operands *given, uint32_t lanes,
                         unsigned site, enum kind kind, unsigned size, unsigned step, enum space space) {
     struct marks marks = marks_of(group, site, kind, space);
     // Of the lanes of a sub-group that do the same, the first two say it all.
@@ -254,8 +318,11 @@ INLINE void check_lanes(struct group *group, struct target target, const struct 
     bool skips = kind != WRITE && !group->items;
     uint64_t last_offset = -1, last_item = 0;
     _Atomic bool *lock = NULL;
-    EACH_LANE(lane, lanes) {
-        uint64_t offset = given->offsets[lane] + target.skip, item = given->items[lane];
+    if (space == GLOBAL) prefetch(target, given, lanes);
+    while (lanes) {
+        unsigned lane = __builtin_ctz(lanes);
+        lanes &= lanes - 1;
+        uint64_t offset = given->offsets[lane] + target->skip, item = given->items[lane];
         // One that is not aligned to its granules would seem to touch its neighbours' bytes.
         if (offset & (step - 1)) continue;
         repeats = skips && offset == last_offset && distance(group->inspection, item, last_item) <= SAME_SUB_GROUP ? repeats + 1 : 0;
@@ -264,30 +331,41 @@ INLINE void check_lanes(struct group *group, struct target target, const struct 
         uint64_t value = kind == WRITE ? load_bytes(given->values + lane * size, size) : 0;
         for (unsigned at = 0; at < size; at += step) {
             struct access access = {item, site, kind, value >> 8 * at & ~0ull >> (64 - 8 * step),
-                                    .place = target.region + offset + at, .region = target.region};
-            uint64_t index = (offset + at) >> target.shift;
-            if (space == GLOBAL) lock = change_lock(lock, target.locks + index / CELLS_PER_LOCK);
-            uint64_t *cell = target.cells + index * (space == LOCAL ? LOCAL_CELL : GLOBAL_CELL);
-            char *memory = target.memory + offset + at;
-            if (space == GLOBAL && target.briefs) check_briefly(group, marks, target.briefs + index, cell, access, memory, step);
-            else check(group, marks, cell, access, memory, step, space);
+                                    .place = target->region + offset + at, .region = target->region};
+            uint64_t index = (offset + at) >> target->shift;
+            char *memory = target->memory + offset + at;
+            if (space == LOCAL) {
+                check(group, marks, target->cells + index * LOCAL_CELL, access, memory, step, LOCAL);
+                continue;
+            }
+            struct block *block = target->blocks + index / GRANULES_PER_BLOCK;
+            lock = change_lock(lock, &block->lock);
+            uint32_t *brief = target->briefs + index;
+            if (*brief & IN_POOL) {
+                uint64_t *cell = group->inspection->pool.records + (uint64_t)(*brief - IN_POOL) * GLOBAL_CELL;
+                check(group, marks, cell, access, memory, step, GLOBAL);
+            } else {
+                struct move move = check_pattern(group, marks, block, brief, access, memory, step);
+                if (move.span && step == size) lanes = repeat(target, given, lane, lanes, move, kind, size);
+            }
         }
     }
     change_lock(lock, NULL);
 }
 
 // The commonest accesses get code of their own.
-INLINE void check_in(struct group *group, struct target target, const struct operands *given, uint32_t lanes,
+INLINE void check_in(struct group *group, const struct target *target, const struct operands *given, uint32_t lanes,
                      unsigned site, enum kind kind, unsigned size, enum space space) {
-    unsigned step = least(size, 1 << target.shift);
+    unsigned step = least(size, 1 << target->shift);
     if (kind == READ && step == size) check_lanes(group, target, given, lanes, site, READ, size, size, space);
     else if (kind == WRITE && step == 4 && size == 4) check_lanes(group, target, given, lanes, site, WRITE, 4, 4, space);
     else check_lanes(group, target, given, lanes, site, kind, size, step, space);
 }
 
-void find_races(struct group *group, struct target target, const struct operands *given, uint32_t lanes, unsigned site,
+void find_races(struct group *group, const struct target *target, const struct operands *given, uint32_t lanes, unsigned site,
                 enum kind kind, unsigned size) {
-    if (target.region) check_in(group, target, given, lanes, site, kind, size, GLOBAL);
+    if (target->region && !group->transitions) group->transitions = calloc(1 << TRANSITION_BITS, sizeof *group->transitions);
+    if (target->region) check_in(group, target, given, lanes, site, kind, size, GLOBAL);
     else check_in(group, target, given, lanes, site, kind, size, LOCAL);
     if (!group->items || kind & ATOMIC_READ) return;
     EACH_LANE(lane, lanes) group->items[local_id(group->inspection, given->items[lane])].has_accessed = true;

@@ -9,12 +9,12 @@
 
 #include "inspection.h"
 
-enum { MAX_NODES = 1 << 20, MAX_STEPS = 4096, MAX_CHAINS = 8, FIRST_CAPACITY = 1024 };
+enum { MAX_NODES = 1 << 20, MAX_STEPS = 4096, MAX_CHAINS = 8, NODES_PER_CHARGE = 1024, FIRST_CHAINS = 256 };
 enum { EVERYTHING = 1 };  // the node that stands for those that did not fit
 
 struct node {
-    uint64_t item, time;
-    uint64_t own[2], sub_group[2], group[2];
+    uint64_t item;
+    uint32_t time, own[2], sub_group[2], group[2];
     uint32_t edges[3];  // to earlier nodes
     uint32_t chain;     // its first node, or 0 if this only joins two others
     uint32_t earlier;   // release of the same group
@@ -28,16 +28,18 @@ struct chain {
 };
 
 struct releases {
+    struct inspection *inspection;
     struct node *nodes;
-    struct chain *chains;  // a hash table, twice as long
-    uint32_t count, capacity, searches;
+    struct chain *chains;  // a hash table, twice as long as its capacity
+    uint32_t *latest;      // release of each group
+    uint32_t count, capacity, chain_count, chain_capacity, searches;
     bool is_full;
-    uint32_t latest[];  // release of each group
 };
 
 void free_releases(struct releases *graph) {
-    if (graph) free(graph->nodes), free(graph->chains);
-    free(graph);
+    if (!graph) return;
+    if (graph->nodes) unmap_pages(graph->nodes, MAX_NODES * sizeof *graph->nodes);
+    free(graph->chains), free(graph->latest), free(graph);
 }
 
 static struct chain *find_chain(struct chain *chains, uint32_t capacity, uint64_t place, uint64_t group) {
@@ -47,31 +49,50 @@ static struct chain *find_chain(struct chain *chains, uint32_t capacity, uint64_
     }
 }
 
-static bool has_room(struct releases *graph) {
-    if (graph->count < graph->capacity || graph->is_full) return !graph->is_full;
-    uint32_t capacity = graph->capacity ? 2 * graph->capacity : FIRST_CAPACITY;
-    struct chain *chains = capacity <= MAX_NODES ? calloc(2 * capacity, sizeof *chains) : NULL;
-    struct node *nodes = chains ? realloc(graph->nodes, capacity * sizeof *nodes) : NULL;
-    if (!nodes) return free(chains), graph->is_full = true, false;
-    for (uint32_t i = 0; i < 2 * graph->capacity; i++) {
+// Zeros, within the launch's bound. Else NULL.
+static void *allocate_charged(struct releases *graph, uint64_t count, uint64_t size) {
+    return charge(graph->inspection, count * size) ? calloc(count, size) : NULL;
+}
+
+static bool grow_nodes(struct releases *graph) {
+    if (!graph->nodes) {
+        graph->latest = allocate_charged(graph, graph->inspection->group_count, sizeof *graph->latest);
+        if (!graph->latest || !(graph->nodes = map_pages(MAX_NODES * sizeof *graph->nodes))) return false;
+    }
+    if (graph->capacity == MAX_NODES || !charge(graph->inspection, NODES_PER_CHARGE * sizeof *graph->nodes)) return false;
+    graph->capacity += NODES_PER_CHARGE;
+    return true;
+}
+
+static bool grow_chains(struct releases *graph) {
+    uint32_t capacity = graph->chain_capacity ? 2 * graph->chain_capacity : FIRST_CHAINS;
+    struct chain *chains = allocate_charged(graph, 2 * capacity, sizeof *chains);
+    if (!chains) return false;
+    for (uint32_t i = 0; i < 2 * graph->chain_capacity; i++) {
         struct chain old = graph->chains[i];
         if (old.last) *find_chain(chains, capacity, old.place, old.group) = old;
     }
     free(graph->chains);
-    graph->nodes = nodes, graph->chains = chains, graph->capacity = capacity;
+    graph->chains = chains, graph->chain_capacity = capacity;
     return true;
+}
+
+// For one more node, which may start a chain.
+static bool has_room(struct releases *graph) {
+    graph->is_full = graph->is_full || (graph->count >= graph->capacity && !grow_nodes(graph)) ||
+                     (graph->chain_count == graph->chain_capacity && !grow_chains(graph));
+    return !graph->is_full;
 }
 
 // With the lock. NULL without memory.
 static struct releases *lock_graph(struct group *group) {
     struct inspection *inspection = group->inspection;
     lock_mutex(&inspection->mutex);
-    if (!inspection->releases) {
-        inspection->releases = allocate(group, 1, sizeof(struct releases) + inspection->group_count * sizeof(uint32_t));
-        if (inspection->releases) inspection->releases->count = EVERYTHING + 1, has_room(inspection->releases);
-        else unlock_mutex(&inspection->mutex);
-    }
-    return inspection->releases;
+    if (inspection->releases) return inspection->releases;
+    struct releases *graph = inspection->releases = allocate(group, 1, sizeof *graph);
+    if (graph) graph->inspection = inspection, graph->count = EVERYTHING + 1, has_room(graph);
+    else unlock_mutex(&inspection->mutex);
+    return graph;
 }
 
 static void unlock_graph(struct group *group) { unlock_mutex(&group->inspection->mutex); }
@@ -147,7 +168,7 @@ void release(struct group *group, uint64_t item, uint64_t place, bool is_ordered
     uint64_t within = is_narrow || cover.is_narrow ? group->number : 0;
     struct releases *graph = lock_graph(group);
     if (!graph) return;
-    struct chain *chain = has_room(graph) ? find_chain(graph->chains, graph->capacity, place, within) : NULL;
+    struct chain *chain = has_room(graph) ? find_chain(graph->chains, graph->chain_capacity, place, within) : NULL;
     uint32_t last = chain ? chain->last : 0;
     uint32_t *repeated = is_ordered ? &state->chain : &state->fence_chain;
     if (chain && !(last && graph->nodes[last].chain == *repeated)) {
@@ -157,6 +178,7 @@ void release(struct group *group, uint64_t item, uint64_t place, bool is_ordered
             {cover.group[0], cover.group[1]}, {cover.acquired[0], cover.acquired[1], last},
             .chain = last ? graph->nodes[last].chain : graph->count, .earlier = *latest, .is_fenced = !is_ordered};
         *repeated = graph->nodes[graph->count].chain;
+        graph->chain_count += !last;
         *chain = (struct chain){place, within, *latest = graph->count++};
     }
     unlock_graph(group);
@@ -177,8 +199,8 @@ void acquire(struct group *group, uint64_t item, uint64_t place, enum acquisitio
     if (graph->is_full) {
         take(graph, state, EVERYTHING, when);
     } else {
-        take(graph, state, find_chain(graph->chains, graph->capacity, place, group->number)->last, when);
-        uint32_t wide = find_chain(graph->chains, graph->capacity, place, 0)->last;
+        take(graph, state, find_chain(graph->chains, graph->chain_capacity, place, group->number)->last, when);
+        uint32_t wide = find_chain(graph->chains, graph->chain_capacity, place, 0)->last;
         if (wide && (!is_narrow || distance(group->inspection, graph->nodes[wide].item, item) != OTHER_GROUP))
             take(graph, state, wide, when);
     }
@@ -208,18 +230,20 @@ static bool covers(const struct inspection *inspection, const struct node *node,
     return (apart <= SAME_SUB_GROUP && time < node->sub_group[space]) || (apart <= SAME_GROUP && time < node->group[space]);
 }
 
-static bool search(struct group *group, struct releases *graph, uint64_t item, uint64_t other, uint64_t time,
-                   enum space space, bool is_atomic) {
+enum order { UNORDERED, ORDERED, UNKNOWN };
+
+static enum order search(struct group *group, struct releases *graph, uint64_t item, uint64_t other, uint64_t time,
+                         enum space space, bool is_atomic) {
     const struct inspection *inspection = group->inspection;
     struct node *nodes = graph->nodes;
     uint32_t pending[2 * MAX_STEPS + 2], count = 2, steps = 0;
     pending[0] = state_of(group, item)->acquired, pending[1] = group->acquired;
-    if (pending[0] == EVERYTHING || pending[1] == EVERYTHING) return true;
+    if (pending[0] == EVERYTHING || pending[1] == EVERYTHING) return UNKNOWN;
     // Any later node in the chain of one that covers it will do, and no node before the first of those.
     uint32_t found[MAX_CHAINS], chains = 0, first = UINT32_MAX;
     for (uint32_t at = graph->latest[other >> inspection->local_bits]; at; at = nodes[at].earlier) {
         if (nodes[at].time <= time && !is_atomic) break;
-        if (++steps == MAX_STEPS) return true;
+        if (++steps == MAX_STEPS) return UNKNOWN;
         if (!covers(inspection, &nodes[at], other, time, space, is_atomic)) continue;
         uint32_t i = 0;
         while (i < chains && !share_a_chain(graph, found[i], at)) i++;
@@ -229,23 +253,24 @@ static bool search(struct group *group, struct releases *graph, uint64_t item, u
     graph->searches++;
     while (count) {
         uint32_t at = pending[--count];
-        if (at == EVERYTHING) return true;
+        if (at == EVERYTHING) return UNKNOWN;
         if (at < first || nodes[at].search == graph->searches) continue;
         nodes[at].search = graph->searches;
-        if (++steps == MAX_STEPS || (nodes[at].chain && covers(inspection, &nodes[at], other, time, space, is_atomic)))
-            return true;
+        if (++steps == MAX_STEPS) return UNKNOWN;
+        if (nodes[at].chain && covers(inspection, &nodes[at], other, time, space, is_atomic)) return ORDERED;
         for (uint32_t i = 0; i < chains; i++)
-            if (found[i] <= at && share_a_chain(graph, found[i], at)) return true;
+            if (found[i] <= at && share_a_chain(graph, found[i], at)) return ORDERED;
         for (int i = 3; i--;) pending[count++] = nodes[at].edges[i];
     }
-    return false;
+    return UNORDERED;
 }
 
 // Whether the access that `other` made at that time is ordered before what `item` does now.
 bool is_released_to(struct group *group, uint64_t item, uint64_t other, uint64_t time, enum space space, bool is_atomic) {
     struct releases *graph = lock_graph(group);
     if (!graph) return true;
-    bool is_ordered = search(group, graph, item, other, time, space, is_atomic);
+    enum order order = search(group, graph, item, other, time, space, is_atomic);
     unlock_graph(group);
-    return is_ordered;
+    if (order == UNKNOWN) note_limit(group, RELEASE_LIMIT);
+    return order != UNORDERED;
 }

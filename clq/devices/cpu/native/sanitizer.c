@@ -4,7 +4,11 @@
 
 #include "inspection.h"
 
-enum { POOL_BYTES = 16 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
+enum { LOCAL_POOL_BYTES = 16 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
+// A launch may take five times the memory that it writes. A quarter is left for unset bits and the threads' own state.
+enum { BUDGET_QUARTERS = 19, MIN_COUNTED_BYTES = 16 << 20 };
+// With more granules than this, the pool has no room for a cell each.
+enum { FEW_GRANULES = 1 << 20 };
 
 struct findings {
     _Atomic uint16_t index[2 * MAX_FINDINGS];  // a hash table of places in the list, from 1
@@ -21,8 +25,6 @@ static struct sanitizer_words *words_of(const struct sanitizer *sanitizer, const
 static struct inspection *inspection_of(const struct work *work) {
     return words_of(sanitizer_of(work), &work->launch.header)->inspection;
 }
-
-static unsigned bits_for(uint64_t count) { return count > 1 ? 64 - __builtin_clzll(count - 1) : 0; }
 
 static bool overlaps_a_write(const struct sanitizer *sanitizer, const uint64_t *block, const struct buffer_use *use) {
     const uint64_t *own = block + use->slot / 8;
@@ -69,8 +71,8 @@ static int by_start(const void *a, const void *b) {
 
 static void add_region(struct inspection *inspection, uintptr_t start, uint64_t bytes, const struct buffer_use *use) {
     if (!bytes || !use->granule) return;
-    inspection->regions[inspection->region_count++] = (struct region){start, start + bytes, __builtin_ctzll(use->granule)};
-    if (use->writes) inspection->pool.capacity += bytes / 8 * 3 / 4;  // The locks and unset bits take the rest.
+    inspection->regions[inspection->region_count++] =
+        (struct region){start, start + bytes, __builtin_ctzll(use->granule), use->writes};
 }
 
 static bool find_regions(struct inspection *inspection, const uint64_t *block) {
@@ -98,10 +100,25 @@ static bool find_regions(struct inspection *inspection, const uint64_t *block) {
         }
         last->shift = __builtin_ctzll((next->start - last->start) | 1 << last->shift | 1 << next->shift);
         if (next->end > last->end) last->end = next->end;
+        last->is_written |= next->is_written;
     }
-    inspection->region_count = count;
-    if (inspection->pool.capacity < POOL_BYTES / 8) inspection->pool.capacity = POOL_BYTES / 8;
+    inspection->region_count = 0;
+    for (uint64_t i = 0; i < count; i++)
+        if (regions[i].is_written) regions[inspection->region_count++] = regions[i];
     return true;
+}
+
+static void plan_memory(struct inspection *inspection) {
+    uint64_t bytes = 0, granules = 0, taken = 0;
+    for (struct region *region = inspection->regions; region < inspection->regions + inspection->region_count; region++)
+        bytes += region->end - region->start, granules += count_granules(region), taken += shadow_bytes(region);
+    taken += plan_patterns(inspection, granules);
+    uint64_t budget = (bytes > MIN_COUNTED_BYTES ? bytes : MIN_COUNTED_BYTES) / 4 * BUDGET_QUARTERS;
+    // A brief has 31 bits for the number of a cell.
+    inspection->pool.capacity = least((budget - least(budget, taken)) / 8, (uint64_t)GLOBAL_CELL << 31);
+    // Each hash of an overwritten value makes another pattern.
+    inspection->hash_bits = MIN_HASH_BITS;
+    if (granules <= FEW_GRANULES) inspection->hash_bits += inspection->time_shift - (64 - STAMP_BITS);
 }
 
 bool begin_inspection(struct work *work) {
@@ -126,7 +143,9 @@ bool begin_inspection(struct work *work) {
     inspection->time_bits = least(MAX_TIME_BITS, STAMP_BITS - item_bits);
     inspection->item_shift = 64 - item_bits, inspection->time_shift = inspection->item_shift - inspection->time_bits;
     inspection->mutex = (struct mutex)MUTEX_INITIALIZER;
-    return find_regions(inspection, (uint64_t *)header);
+    if (!find_regions(inspection, (uint64_t *)header)) return false;
+    plan_memory(inspection);
+    return true;
 }
 
 bool needs_trial(const struct work *work) {
@@ -152,10 +171,11 @@ void end_inspection(const struct work *work) {
     for (struct group *group; (group = inspection->spare_groups); free(group)) {
         inspection->spare_groups = group->next;
         for (uint64_t i = 0; i < group->local_count; i++) free(group->locals[i].cells);
-        free(group->locals), free(group->items), free(group->sub_barriers), free_pool(&group->pool);
+        free(group->locals), free(group->items), free(group->sub_barriers), free(group->transitions), free_pool(&group->pool);
     }
     for (struct region *region = inspection->regions; region < inspection->regions + inspection->region_count; region++)
-        if (region->cells) unmap_pages(region->cells, cell_bytes(region));
+        if (region->blocks) unmap_pages(region->blocks, shadow_bytes(region));
+    if (inspection->patterns) unmap_pages(inspection->patterns, pattern_bytes(inspection));
     free_releases(inspection->releases);
     free(inspection->regions), free_pool(&inspection->pool), free(inspection->findings), free(inspection);
 }
@@ -168,6 +188,10 @@ void *allocate(struct group *group, uint64_t count, uint64_t size) {
     return memory;
 }
 
+bool charge(struct inspection *inspection, uint64_t bytes) {
+    return take_from(&inspection->pool, GLOBAL_CELL * parts(bytes, 8 * GLOBAL_CELL)) >= 0;
+}
+
 void run_inspected(const struct work *work, const struct variant *variant, struct clq_report *report, void *scratch,
                    uint64_t first, uint64_t end) {
     struct inspection *inspection = inspection_of(work);
@@ -176,7 +200,7 @@ void run_inspected(const struct work *work, const struct variant *variant, struc
     struct group *group = inspection->spare_groups;
     if (group) inspection->spare_groups = group->next;
     unlock_mutex(&inspection->mutex);
-    struct group empty = {.inspection = inspection, .report = report};
+    struct group empty = {.inspection = inspection, .report = report, .pool.capacity = LOCAL_POOL_BYTES / 8};
     if (!group) {
         if (!(group = allocate(&empty, 1, sizeof *group + block_bytes))) return;
         *group = empty;
@@ -218,6 +242,11 @@ void note_finding(struct group *group, struct finding new) {
         }
     }
     unlock_mutex(&inspection->mutex);
+}
+
+void note_limit(struct group *group, enum limit limit) {
+    _Atomic bool *has_met = &group->inspection->has_met[limit];
+    if (!LOAD(has_met) && !atomic_exchange(has_met, true)) note_finding(group, (struct finding){.key = LIMIT_KEY - limit});
 }
 
 // Of a launch that has ended. Returns their number.

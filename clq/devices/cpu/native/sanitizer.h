@@ -32,6 +32,9 @@ struct sanitizer {
     struct buffer_use parameters[];
 };
 
+// Past these, races may go unseen. One that a launch meets is a finding, whose key counts down from LIMIT_KEY.
+enum limit { RECORD_LIMIT, CLOCK_LIMIT, RELEASE_LIMIT, LIMIT_COUNT, LIMIT_KEY = INT32_MAX };
+
 // The instance with the least rank, of one check or of one pair of accesses.
 struct finding {
     _Atomic uint64_t rank;
