@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import time
 import warnings
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 import clq.blocking
-from benchmarks.builds import resident_bytes
 
 MIB, GROUP_SIZE = 1 << 20, 256
 UNSET_BITS = (
@@ -79,8 +77,8 @@ def measure(shape: str, type: str, size: int, launches: int, *, sanitize: bool =
 
         log.addHandler(notices)
         launch()  # builds the kernel
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = resident_bytes(os.getpid())
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak to the present size
+        before = _peak_bytes()
         for _ in range(launches):
             times.append(launch())
             peaks.append((_peak_bytes() - before) / size + UNSET_BITS * (not is_set))
