@@ -16,6 +16,8 @@ MAX_SECONDS = 180 * float(os.environ.get("CLQ_SLOWDOWN", "1"))  # which tools/em
 BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 # A block of OpenCL C that starts with a file's name is that file, for the other blocks of its page.
 FILE = re.compile(r"^```c\n(// (\w+\.cl)\n.*?)^```$", re.MULTILINE | re.DOTALL)
+# A worker logs this, with a traceback, if its cluster closes at the wrong moment.
+DASK_CLOSING = "Failed to communicate with scheduler during heartbeat"
 # What the output must hold, where ending well is not proof enough.
 SAYINGS = {
     "pyopencl_service.py": r"take \[8, 16\] steps.*timed out.*take \[111\] steps",
@@ -37,7 +39,7 @@ def run(script, folder, *args):
     command = [sys.executable, script, *args]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=MAX_SECONDS)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr.partition(DASK_CLOSING)[0]
     return done.stdout
 
 

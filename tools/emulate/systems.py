@@ -73,7 +73,6 @@ def _install_windows() -> None:
     shutil.rmtree(python / "lib", ignore_errors=True)  # Wine would take it for Lib.
     # pip reads markers for the host, and so misses the last two.
     _install_wheels(python / "Lib/site-packages", ["win_amd64"], [*_TEST_PACKAGES, "cffi", "colorama"])
-    shutil.copy(Path(__file__).with_name("wine") / "sitecustomize.py", python / "Lib/site-packages")
     # Only the first start needs the desktop.
     environment = os.environ | _WINE | {"WINEDLLOVERRIDES": "mscoree,mshtml="}
     for command in (["wine", "winecfg", "-v", "win10"], ["wineserver", "--wait"]):
@@ -84,6 +83,7 @@ def _install_windows() -> None:
 
 
 def _windows() -> tuple[list[str], dict[str, str]]:
+    shutil.copy(Path(__file__).with_name("wine") / "sitecustomize.py", HOME / "windows/Lib/site-packages")
     # A path with no drive would change its meaning with the working folder.
     folders = {"PYTHONPATH": str(ROOT), "CLQ_CACHE_DIR": os.environ.get("CLQ_CACHE_DIR")}
     drives = {name: f"Z:{os.path.abspath(folder)}" for name, folder in folders.items() if folder}
