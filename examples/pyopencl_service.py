@@ -7,18 +7,20 @@ kernels. A request for 0 never ends; its timeout stops the kernel, and the other
 import asyncio
 
 import numpy as np
-import pyopencl as cl
-import pyopencl.array
-from pyopencl.elementwise import ElementwiseKernel
 
 import clq
+
+clq.driver.enable()  # On Windows with administrator rights, it must come before PyOpenCL's import.
+
+import pyopencl as cl  # noqa: E402
+import pyopencl.array  # noqa: E402
+from pyopencl.elementwise import ElementwiseKernel  # noqa: E402
 
 COLLATZ = "for (ulong n = x[i]; n != 1; n = n % 2 ? 3 * n + 1 : n / 2) steps[i]++"
 
 
 class Service:
     def __init__(self):
-        clq.driver.enable()
         [platform] = (each for each in cl.get_platforms() if each.name == "clq")
         self.context = cl.Context(platform.get_devices())
         self.collatz = ElementwiseKernel(self.context, "ulong *x, uint *steps", COLLATZ)

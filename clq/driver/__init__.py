@@ -27,7 +27,7 @@ def enable() -> None:
         if any(platform.name == "clq" for platform in pyopencl.get_platforms()):
             return
     problem = "PyOpenCL does not list clq; it looks for drivers only once, so call clq.driver.enable() first"
-    raise Error(ErrorCode.INVALID_OPERATION, problem)
+    raise Error(ErrorCode.INVALID_OPERATION, f"{problem} (on Windows, before `import pyopencl`)")
 
 
 async def wait(event: _HasAddress | int) -> None:
