@@ -29,7 +29,8 @@ SETS = tomllib.loads((WORKLOADS / "sets.toml").read_text(encoding="utf-8"))
 HEAT_SECONDS = {"clq": 3}  # No other engine builds anything once a kernel is hot.
 WARM_UP = """
 import pyopencl as cl, pyopencl.array
-cl.array.arange(cl.CommandQueue(cl.create_some_context(False)), 9, dtype="u2").get()
+context = cl.create_some_context(False)  # On Intel's runtime, a queue does not keep its context.
+cl.array.arange(cl.CommandQueue(context), 9, dtype="u2").get()
 """
 
 Ask = Callable[[str], Any]
