@@ -21,7 +21,7 @@ M = 1 << 20
 
 
 class Shape(NamedTuple):
-    """A launch of a yardstick kernel. An argument in a list stands for a buffer of that many floats."""
+    """A launch of a yardstick kernel. An argument in a list stands for a buffer of that many elements."""
 
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
@@ -65,13 +65,18 @@ async def seconds_of(run: Callable[[], Awaitable[object]]) -> float:
     return time.perf_counter() - start
 
 
+def buffers(ctx: clq.Context, name: str, shape: Shape) -> list[clq.Buffer | None]:
+    """One for each argument that stands for a buffer, of the type that the yardstick gives it."""
+    pairs = zip(shape.args, suites.launch("yardstick", name, small=True).args, strict=True)
+    return [ctx.buffer(np.ones(arg[0], like.dtype)) if type(arg) is list else None for arg, like in pairs]
+
+
 async def sizes(name: str) -> float:
     """The time for a unit of work with all sizes in turn, over that with the middle size alone."""
     shapes = [SHAPES[name](step) for step in range(SIZES)]
     async with clq.open_context(["cpu"]) as ctx:
         queue = ctx.queue()
-        dtype = np.float64 if name == "jacobi" else np.float32
-        pool = [ctx.buffer(np.ones(arg[0], dtype)) if type(arg) is list else None for arg in shapes[-1].args]
+        pool = buffers(ctx, name, shapes[-1])
 
         def cycle(shapes: list[Shape], suffix: str) -> Callable[[], Awaitable[None]]:
             # Under another name it has another history. Both use the same memory.

@@ -1,8 +1,9 @@
 from xml.etree import ElementTree
 
 import numpy as np
+import pytest
 
-from benchmarks import chart, kernels, suites
+from benchmarks import chart, cliffs, kernels, suites
 from benchmarks.__main__ import find_topics
 
 
@@ -29,3 +30,14 @@ def test_chart_shows_names_as_text_and_the_geomean():
     rows = {"<a&b>": {"numpy": 1, "clq": 8}, "slow": {"numpy": 1, "clq": 0.5}}
     texts = set(ElementTree.fromstring(chart.draw({"suite": rows}, ["numpy"], "a CPU")).itertext())
     assert {"<a&b>", "2.00\N{MULTIPLICATION SIGN}", "Kernel speed against NumPy"} <= texts
+
+
+@pytest.mark.parametrize("name", cliffs.SHAPES)
+async def test_the_cliffs_launches_fit_their_kernels(ctx, queue, name):
+    shape = cliffs.SHAPES[name](0)
+    pairs = zip(shape.args, cliffs.buffers(ctx, name, shape), strict=True)
+    args = [arg if buffer is None else buffer for arg, buffer in pairs]
+    kernel = ctx.program(suites.source("yardstick")).kernel(name)
+    launch = await queue.enqueue_nd_range(kernel, shape.global_size, shape.local_size, args=args)
+    await launch.wait()
+    assert launch.exception() is None
