@@ -6,7 +6,6 @@ import re
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from clq.errors import BuildError, Error, ErrorCode
 from clq.system import fork
+from clq.system.clock import TimeLimit
 from clq.system.files import standard_streams_reserved
 from clq.system.shortage import Shortage, shortage_behind, shortage_in
 
@@ -127,7 +127,7 @@ class Child(Process):
     def receive(self, max_seconds: float) -> Iterator[tuple[bytes, bytes]]:
         """What arrives on its output and its error stream, until it closes both."""
         try:
-            yield from self._read(time.monotonic() + max_seconds)
+            yield from self._read(TimeLimit(max_seconds))
         except TimeoutError:
             raise CompilerDied(f"error: the compiler was stopped at its limit of {max_seconds} s") from None
 

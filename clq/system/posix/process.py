@@ -11,13 +11,13 @@ import resource
 import selectors
 import signal
 import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
 from pathlib import Path
 
 from clq.system import fork
+from clq.system.clock import TimeLimit
 
 _MEMORY_LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_DATA)
 _LIMITS = (*_MEMORY_LIMITS, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC, resource.RLIMIT_FSIZE)
@@ -82,16 +82,14 @@ class Process(subprocess.Popen[bytes]):
         verb = "was killed" if -status in (signal.SIGKILL, signal.SIGTERM) else "crashed"
         return f"{verb} (signal {-status}, {signal.strsignal(-status)})"
 
-    def _read(self, deadline: float) -> Iterator[tuple[bytes, bytes]]:
+    def _read(self, limit: TimeLimit) -> Iterator[tuple[bytes, bytes]]:
         """Raises TimeoutError."""
         assert self.stdout is not None and self.stderr is not None
         with selectors.PollSelector() as streams:
             streams.register(self.stdout, selectors.EVENT_READ)
             streams.register(self.stderr, selectors.EVENT_READ)
             while streams.get_map():
-                left = deadline - time.monotonic()
-                if left <= 0:
-                    raise TimeoutError
+                left = limit.next_wait()
                 if sys.platform == "darwin":
                     left = min(left, _WATCH_SECONDS)
                     if self.resident_bytes() > self._max_bytes:

@@ -7,7 +7,6 @@ assert sys.platform == "win32"
 import os
 import subprocess
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from io import FileIO
@@ -16,6 +15,7 @@ from queue import Empty, SimpleQueue
 from typing import IO
 
 from clq.system import cache
+from clq.system.clock import TimeLimit
 from clq.system.windows import api
 
 # With a console of its own it is spared the terminal's Ctrl-C, and with no window it does not flash up.
@@ -76,15 +76,13 @@ class Process(subprocess.Popen[bytes]):
                 self._arrived.put((data, b"") if stream is self.stdout else (b"", data))
         self._arrived.put((b"", b""))
 
-    def _read(self, deadline: float) -> Iterator[tuple[bytes, bytes]]:
+    def _read(self, limit: TimeLimit) -> Iterator[tuple[bytes, bytes]]:
         """Raises TimeoutError."""
         while self._open_streams:
             try:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise Empty
-                piece = self._arrived.get(timeout=left)
+                piece = self._arrived.get(timeout=limit.next_wait())
             except Empty:
-                raise TimeoutError from None
+                continue
             if any(piece):
                 yield piece
             else:

@@ -1,11 +1,14 @@
 import sys
+from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
 from clq.compiler.frontend import clang, compile_source
 from clq.compiler.frontend.source import MAX_SOURCE_BYTES
 from clq.errors import BuildError
+from clq.system import clock
 
 DOUBLINGS = "#define A0\n" + "".join(f"#define A{n + 1} A{n} A{n}\n" for n in range(40))
 
@@ -20,6 +23,13 @@ def test_a_build_that_takes_too_long(monkeypatch):
     monkeypatch.setattr(clang, "MAX_SECONDS", 0.1)
     with pytest.raises(BuildError, match=r"limit of 0\.1 s"):
         compile_source(DOUBLINGS + "A40")
+
+
+def test_a_build_outlasts_a_suspension(monkeypatch):
+    readings, real = count(), clock.monotonic_ns
+    monkeypatch.setattr(clock, "monotonic_ns", lambda: real() + 3600 * 10**9 * (next(readings) > 0))
+    assert compile_source(f"kernel void k(global int *x) {{ *x = 1; }} // {uuid4()}").request("k")
+    assert next(readings) > 1
 
 
 def test_an_endless_include(tmp_path):
