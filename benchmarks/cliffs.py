@@ -127,14 +127,23 @@ async def anew(name: str) -> float:
         return new / median([await timed(engine) for _ in range(ROUNDS)])
 
 
-async def second_process(name: str) -> float:
-    """The first launch over a hot one, where `anew` has filled the cache. Loading is not timed."""
+async def second_process(name: str) -> tuple[float, float]:
+    """The first launch, where `anew` has filled the cache, over a hot one and over a hot one on new buffers.
+
+    Loading is not timed. A hot launch finds its data in the processor's caches, and the first cannot.
+    """
     async with clq.open_context(["cpu"]) as ctx:
         engine = _loaded(ctx, name)
         await engine.kernel.info()
         first = await timed(engine)
         await heated(engine.run)
-        return first / median([await timed(engine) for _ in range(ROUNDS)])
+        hot = median([await timed(engine) for _ in range(ROUNDS)])
+
+        async def on_new_buffers() -> float:
+            engine.args = [engine.argument(value) for value in suites.launch("yardstick", name).args]
+            return await timed(engine)
+
+        return first / hot, first / median([await on_new_buffers() for _ in range(ROUNDS)])
 
 
 async def long_launch(options: str) -> float:
@@ -155,7 +164,7 @@ def report(title: str, ratios: dict[str, float]) -> None:
         print(f"  {name:<16}{ratio:5.2f}", flush=True)
 
 
-def with_empty_cache(*steps: tuple[Any, ...]) -> list[float]:
+def with_empty_cache(*steps: tuple[Any, ...]) -> list[Any]:
     """Runs each step in a new process."""
     with TemporaryDirectory() as folder:
         os.environ["CLQ_CACHE_DIR"] = folder
@@ -174,7 +183,8 @@ def main() -> None:
     if "history" in options.parts:
         ratios = with_empty_cache(*((step, name) for name in names for step in (anew, second_process)))
         report("a program made anew for each launch, against hot", dict(zip(names, ratios[::2], strict=True)))
-        report("a second process's first launch, against hot", dict(zip(names, ratios[1::2], strict=True)))
+        for rival, column in zip(("hot", "hot on new buffers"), zip(*ratios[1::2], strict=True), strict=True):
+            report(f"a second process's first launch, against {rival}", dict(zip(names, column, strict=True)))
     if "long" in options.parts:
         plain, eager = (with_empty_cache((long_launch, each))[0] for each in ("", "-clq-eager"))
         print(f"\none long launch: {plain:.2f} s against {eager:.2f} s with -clq-eager")
