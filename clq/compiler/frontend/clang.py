@@ -22,6 +22,8 @@ BASE_MEMORY_BYTES = 384 << 20
 MEMORY_PER_SOURCE_BYTE = 48
 MAX_IR_BYTES = 256 << 20
 MAX_LOG_BYTES = 16 << 20
+# The search for unset variables takes memory for each variable in each block, which only long sources feel.
+_LONG_SOURCE_BYTES, _NO_SEARCH = 256 << 10, "-Wno-uninitialized"
 
 # Clang searches its working folder first for what a piped source includes. This one has no headers.
 _WORKING_FOLDER = Path(__file__).absolute().parent
@@ -119,17 +121,24 @@ def run(command: list[str], text: bytes, stopper: Stopper) -> Output:
     with closing(Child(command, max_bytes, _WORKING_FOLDER)) as clang, stopper.watching(clang):
         ir, errors = _exchange(clang, text)
         log = _HEADER_LINE.sub(b"", errors).decode(errors="replace")
+        paths = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
+        headers = sorted(path for path in paths if not path.startswith(str(_LIBRARY)))
         try:
             succeeded = clang.has_succeeded(bool(ir), log)
+            return Output(
+                _normalize(ir.decode(errors="surrogateescape")) if succeeded else None, log, headers
+            )
         except CompilerDied as died:
             first, _, rest = died.log.partition("\n")
-            advice = [_EXPANSION_HINT] if "memory" in first else []
-            raise CompilerDied("\n".join([first, *advice, rest]).strip()) from None
-    headers = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", path)) for path in _HEADER_LINE.findall(errors)}
-    own = {header for header in headers if header.startswith(str(_LIBRARY))}
-    return Output(
-        _normalize(ir.decode(errors="surrogateescape")) if succeeded else None, log, sorted(headers - own)
-    )
+    lacks_memory = "memory" in first
+    if lacks_memory and command[-2] != _NO_SEARCH and _is_long(text, headers):
+        return run(with_arguments(command, [_NO_SEARCH]), text, stopper)
+    raise CompilerDied("\n".join([first, *[_EXPANSION_HINT] * lacks_memory, rest]).strip())
+
+
+def _is_long(text: bytes, headers: list[str]) -> bool:
+    sizes = map(os.path.getsize, filter(os.path.isfile, headers))
+    return len(text) + sum(sizes) > _LONG_SOURCE_BYTES
 
 
 def _exchange(clang: Child, text: bytes) -> tuple[bytes, bytes]:

@@ -19,6 +19,16 @@ def test_a_macro_bomb():
         compile_source("#define TWICE(x) x x\n" + "TWICE(" * 40 + "1" + ")" * 40)
 
 
+@pytest.mark.parametrize("is_included", [False, True])
+def test_a_long_function_with_many_variables_and_branches(tmp_path, is_included):
+    """The warning of unset variables would need 450 MB for it."""
+    size = 30_000
+    variables = "".join(f"int v{n};\n" for n in range(size))
+    source = f"kernel void k(global int *x) {{ {variables} if (0) {{ {'if (x) x++;' * size} }} }}"
+    (tmp_path / "long.h").write_text(source)
+    assert compile_source(f'#include "{tmp_path.as_posix()}/long.h"' if is_included else source).request("k")
+
+
 def test_a_build_that_takes_too_long(monkeypatch):
     monkeypatch.setattr(clang, "MAX_SECONDS", 0.1)
     with pytest.raises(BuildError, match=r"limit of 0\.1 s"):
