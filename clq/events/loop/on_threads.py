@@ -99,17 +99,7 @@ def call(function: Callable[..., T], /, *args: Any) -> T:
     """Makes a call that touches a graph, and that Ctrl-C must not cut short."""
     if here.loop or here.trio_entry:
         return function(*args)
-    thread = _local.thread
-    calls = thread.calls
-    try:
-        thread.calls = calls + 1
-        return _step(function, *args)
-    except BaseException:
-        _unlock(calls)
-        raise
-    finally:
-        thread.calls = calls
-        thread.after_call()
+    return _counted(_step, function, *args)  # type: ignore[no-any-return]
 
 
 def run(coroutine: Coroutine[float, None, T], timeout: float | None = None) -> T:
@@ -120,10 +110,31 @@ def run(coroutine: Coroutine[float, None, T], timeout: float | None = None) -> T
             "clq.blocking cannot wait inside another of its calls, in an event's callback or in an async"
             " host function; a host function that is not async can use it"
         )
-    thread, interruption = _local.thread, None
-    calls, deadline = thread.calls, inf if timeout is None else monotonic() + timeout
+    return _counted(_drive, coroutine, timeout, _local.thread.calls)  # type: ignore[no-any-return]
+
+
+def _counted(function: Callable[..., T], /, *args: Any) -> T:
+    """A count that stayed up would leave the thread inside a call for good, so it is set back twice."""
+    thread = _local.thread
+    calls = thread.calls
     try:
-        thread.calls = calls + 1
+        try:
+            thread.calls = calls + 1
+            return function(*args)
+        finally:
+            thread.calls = calls
+    except BaseException:
+        thread.calls = calls
+        _unlock(calls)
+        raise
+    finally:
+        thread.after_call()
+
+
+def _drive(coroutine: Coroutine[float, None, T], timeout: float | None, outer_calls: int) -> T:
+    thread, interruption = _local.thread, None
+    deadline = inf if timeout is None else monotonic() + timeout
+    try:
         while True:
             try:
                 while True:
@@ -132,16 +143,14 @@ def run(coroutine: Coroutine[float, None, T], timeout: float | None = None) -> T
             except StopIteration as stop:
                 return stop.value  # type: ignore[no-any-return]
             except BaseException as raised:
-                _unlock(calls)
+                _unlock(outer_calls)
                 # One from a signal's handler, between two steps, goes to the coroutine, which must clean up.
                 if not coroutine.cr_suspended:  # type: ignore[attr-defined]
                     coroutine.close()
                     raise
                 interruption = raised
     finally:
-        thread.calls = calls
         del interruption  # A cycle through its traceback would keep the caller's buffers.
-        thread.after_call()
 
 
 def _step(function: Callable[..., T], /, *args: Any) -> T:
