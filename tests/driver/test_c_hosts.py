@@ -124,8 +124,11 @@ def test_a_forked_child_cannot_use_its_parents_objects_but_can_make_its_own(c_ho
 
 @pytest.mark.parametrize("times", [1, pytest.param(200, marks=pytest.mark.slow)])
 def test_an_exit_with_work_in_flight(c_host, times):
-    for number, how in zip(range(times), cycle(["signal", "return", "exit"])):
-        assert c_host("habits", how, str(number * 307 % 20_000)) == ("released\n", "")
+    ways = zip(range(times), cycle(["signal", "return", "exit"]))
+    endings = [c_host("habits", how, str(number * 307 % 20_000)) for number, how in ways]
+    refused = endings.count(("refused\n", "clq: a call came after clq had stopped for the program's exit\n"))
+    assert endings.count(("released\n", "")) + refused == times, set(endings)
+    assert refused <= 1 + times // 20
 
 
 @pytest.mark.parametrize("events", [4_000, pytest.param(1_000_000, marks=pytest.mark.slow)])

@@ -112,8 +112,14 @@ static void wrong_listing(void) {
 }
 
 static handle timed;
+static volatile sig_atomic_t is_signalled;
 
 static void release_late(void) {
+    // A signal may also land while the call runs, and not while it waits. Then clq can only refuse.
+    if (is_signalled && clGetCommandQueueInfo(queue, 0x1091, 0, NULL, NULL) == -5) {
+        puts("refused");
+        return;
+    }
     EXPECT(device, ASK(handle, clGetCommandQueueInfo, queue, 0x1091));
     EXPECT(1, ASK(uint64_t, clGetEventProfilingInfo, timed, 0x1283) > 0);
     OK(clFinish(queue));
@@ -122,7 +128,7 @@ static void release_late(void) {
     puts("released");
 }
 
-static void leave(int number) { exit(0); }
+static void leave(int number) { is_signalled = 1, exit(0); }
 
 // With an endless kernel in flight, or still being built, and a destructor that runs after clq has stopped.
 static void exiting(const char *how, int microseconds) {
