@@ -96,12 +96,14 @@ class Queue(Commands[Event]):
         """The buffer's own memory as an array. The block is a command: later ones wait until it is left."""
         wait_for = self._dependencies(wait_for)
         command = MapRequest(buffer, bool(write)).attempt(self._runner)
-        event = await self._commit(command, wait_for, label)
         if not isinstance(command, Map):
-            await event  # for its error
-        else:
-            async with command.held(event) as array:
+            await (await self._commit(command, wait_for, label))  # for its error
+            return
+        try:
+            async with command.held(await self._commit(command, wait_for, label)) as array:
                 yield array
+        finally:
+            command.leave()  # A signal's handler may have raised between the commit and the block.
 
     def record(self) -> Graph:
         """An empty graph with this queue's device and order, for `enqueue_graph`."""

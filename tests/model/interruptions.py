@@ -12,6 +12,7 @@ import contextlib
 import faulthandler
 import inspect
 import io
+import itertools
 import sys
 import time
 from pathlib import Path
@@ -21,6 +22,7 @@ import numpy as np
 import trio
 
 import clq
+from clq.events.loop import on_threads
 from tests.loops import LOOPS
 
 SOURCE = """
@@ -107,6 +109,7 @@ class Run:
         assert (before[0] == self.sums).all() and before[1] == self.ticks, "memory is touched after closing"
         assert self.ctx is None or (self.ctx.closed and not self.ctx.pending())
         assert all(event.done for event in self.events)
+        assert not on_threads._local.thread.calls, "the thread counts as inside a call"
 
     async def _use(self):
         ctx = self.ctx
@@ -219,6 +222,25 @@ def check(loop, examples, seed):
         exception = random.choice([SystemExit, KeyboardInterrupt, TimeoutError])()
         print(loop, script, line, type(exception).__name__, file=sys.stderr, flush=True)
         run_once(loop, script, line, exception)
+
+
+def check_maps():
+    """Raises at each line before a map's block. A map that nobody is left to end must hold up nothing."""
+    for line in itertools.count(1):
+        injector = Injector(line, LookupError())
+        with clq.blocking.open_context("cpu:threads=1") as ctx:
+            queue, x = ctx.queue(), ctx.zeros(4, np.int32)
+            with contextlib.suppress(LookupError, clq.Error):
+                sys.settrace(injector)
+                with queue.map(x):
+                    sys.settrace(None)
+            sys.settrace(None)
+            # Once the block has begun, a wait counts as made inside it, and is refused.
+            with contextlib.suppress(RuntimeError, clq.Error):
+                queue.enqueue_read(x).wait(HANG_SECONDS)
+            queue.cancel()
+        if injector.place is None:
+            return line
 
 
 if __name__ == "__main__":

@@ -18,7 +18,11 @@ def test_so_do_runs_under_a_schedule():
 
 
 def run_module(name, *args):
-    command = [sys.executable, "-m", f"tests.model.{name}", *map(str, args)]
+    run_python("-m", f"tests.model.{name}", *map(str, args))
+
+
+def run_python(*args):
+    command = [sys.executable, *args]
     ended = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert ended.returncode == 0, ended.stdout + ended.stderr[-5000:]
 
@@ -32,3 +36,7 @@ def test_an_exception_at_any_line_leaves_a_context_that_closes(loop, examples):
 @pytest.mark.parametrize("count", [2, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_signal_at_any_moment_ends_a_busy_process(count):
     run_module("signals", count)
+
+
+def test_a_map_that_is_interrupted_before_its_block_holds_up_nothing():
+    run_python("-c", "from tests.model.interruptions import check_maps; assert check_maps() > 50")

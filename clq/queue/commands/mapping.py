@@ -29,6 +29,9 @@ class Map(TaskCommand):
         queries.scheduler_of(event).waits.wake(event)
         await self._left.wait()
 
+    def leave(self) -> None:
+        self._left.set()
+
     @asynccontextmanager
     async def held(self, event: Event) -> AsyncIterator[NDArray[Any]]:
         waits = queries.scheduler_of(event).waits
@@ -45,7 +48,7 @@ class Map(TaskCommand):
         try:
             yield self._array
         finally:
-            self._left.set()
+            self.leave()
             HOST.reset(outer)
             with loop.shielded():
                 await waits.until_done(event)
