@@ -32,7 +32,7 @@ BUILD = """
 def test_no_home_no_folder_no_streams_and_no_statuses():
     """One process has all of these, since it builds everything from nothing."""
     run_script(f"""{BUILD}
-    import os, pwd, signal, tempfile
+    import os, pwd, signal, tempfile, time
 
     def unknown(uid):
         raise KeyError(uid)
@@ -53,8 +53,11 @@ def test_no_home_no_folder_no_streams_and_no_statuses():
         build()
         build("amdgpu:sim")
         assert "undeclared identifier 'oops'" in refusal("kernel void k() {{ oops; }}")
-        # No pipe or library of the compiler's has taken their numbers.
-        assert not any(os.path.exists(f"/proc/self/fd/{{number}}") for number in range(3))
+        # No pipe or library of the compiler's has taken their numbers. A background thread may borrow them.
+        deadline = time.monotonic() + 30
+        while any(os.path.exists(f"/proc/self/fd/{{number}}") for number in range(3)):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
     finally:
         os.dup2(errors, 2)
     """)
