@@ -99,9 +99,10 @@ async def test_the_other_limits_are_logged_too(body, size, words, caplog):
 @pytest.mark.parametrize(
     ("shape", "type"), [("neighbours", "uchar"), ("two at random", "ushort"), ("releases", "uint")]
 )
-def test_memory_is_at_most_five_times_the_buffer(shape, type):
+@pytest.mark.parametrize("mib", [2, 16])
+def test_memory_is_at_most_five_times_the_buffer(shape, type, mib):
     # In a process of its own, in which nothing else allocates.
-    code = f"from benchmarks.sanitizer import *; print(*measure({shape!r}, {type!r}, {16 * MIB}, 2)[:2])"
+    code = f"from benchmarks.sanitizer import *; print(*measure({shape!r}, {type!r}, {mib * MIB}, 2)[:2])"
     output = subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE).stdout
     first, last = map(float, output.split())
-    assert 1 < first <= last <= 5 and last - first < 0.1
+    assert 1 < first <= last <= 5 and (last - first) * mib < 1

@@ -93,7 +93,7 @@ struct inspection {
     uint64_t region_count;
     struct pool pool;    // Its capacity is what briefs and patterns leave of the launch's memory.
     uint64_t *patterns;  // made with the first briefs
-    unsigned bucket_bits;
+    unsigned bucket_bits, pattern_capacity;
     _Atomic uint32_t pattern_count;
     struct releases *releases;
     struct findings *_Atomic findings;
@@ -192,8 +192,8 @@ bool charge(struct inspection *, uint64_t bytes);
 void note_finding(struct group *, struct finding);
 void note_limit(struct group *, enum limit);
 
-// patterns.c. Both return the size of their table.
-uint64_t plan_patterns(struct inspection *, uint64_t granules);
+// patterns.c. Both return the size of their table. Its patterns may take `bytes`.
+uint64_t plan_patterns(struct inspection *, uint64_t granules, uint64_t bytes);
 uint64_t pattern_bytes(const struct inspection *);
 
 // races.c

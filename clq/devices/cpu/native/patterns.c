@@ -6,27 +6,27 @@
 
 enum {
     MAX_PATTERNS = 1 << PATTERN_BITS,
-    RESERVE = MAX_PATTERNS / 4,  // for those of one record, to which a cell is cut once the pool is full
+    PATTERN_BYTES = 8 * PATTERN_WORDS,
     PATTERNS_PER_BLOCK = 64,  // so that a few busy granules do not fill the table
-    MAX_BUCKET_BITS = 17,
+    PATTERNS_PER_BUCKET = 4,
     GRANULES_PER_BUCKET = 16,
-    TABLE_BYTES = 8 * PATTERN_WORDS * MAX_PATTERNS,
 };
 
-uint64_t plan_patterns(struct inspection *inspection, uint64_t granules) {
-    inspection->bucket_bits = least(MAX_BUCKET_BITS, bits_for(granules / GRANULES_PER_BUCKET + 2));
+uint64_t plan_patterns(struct inspection *inspection, uint64_t granules, uint64_t bytes) {
+    inspection->pattern_capacity = least(MAX_PATTERNS, bytes / PATTERN_BYTES);
+    inspection->bucket_bits = bits_for(least(inspection->pattern_capacity / PATTERNS_PER_BUCKET, granules / GRANULES_PER_BUCKET + 2));
     inspection->pattern_count = 1;  // No pattern has the number 0.
     return pattern_bytes(inspection);
 }
 
 uint64_t pattern_bytes(const struct inspection *inspection) {
-    return TABLE_BYTES + (sizeof(uint32_t) << inspection->bucket_bits);
+    return PATTERN_BYTES * inspection->pattern_capacity + (sizeof(uint32_t) << inspection->bucket_bits);
 }
 
 static _Atomic uint32_t *bucket_of(const struct inspection *inspection, struct pattern head, const uint64_t *records) {
     uint64_t sum = 2 * head.high_offset + head.is_contested;
     for (unsigned at = 0; at < head.count; at++) sum = ((sum ^ sum >> 31) + (records[at] ^ records[at] >> 32)) * 0x9E3779B97F4A7C15;
-    return (_Atomic uint32_t *)((char *)inspection->patterns + TABLE_BYTES) + (sum >> (64 - inspection->bucket_bits));
+    return (_Atomic uint32_t *)pattern_at(inspection, inspection->pattern_capacity) + (sum >> (64 - inspection->bucket_bits));
 }
 
 static uint32_t find(const struct inspection *inspection, uint32_t number, struct pattern head, const uint64_t *records) {
@@ -45,7 +45,8 @@ static uint32_t intern(struct inspection *inspection, struct block *block, struc
                        bool is_last_resort) {
     _Atomic uint32_t *bucket = bucket_of(inspection, head, records);
     uint32_t number = find(inspection, *bucket, head, records), steps = parts(1 + head.count, PATTERN_WORDS);
-    uint32_t last = MAX_PATTERNS - (head.count == 1 ? 0 : RESERVE) - steps;
+    // A quarter is kept for those of one record, to which a cell is cut once the pool is full.
+    uint32_t last = inspection->pattern_capacity / 4 * (head.count == 1 ? 4 : 3) - steps;
     if (number || LOAD(&inspection->pattern_count) > last) return number;
     if (!is_last_resort && block->patterns == PATTERNS_PER_BLOCK) return 0;
     lock_mutex(&inspection->mutex);

@@ -6,9 +6,9 @@
 
 enum { LOCAL_POOL_BYTES = 16 << 20, ROW_WORDS = 8, ROW_ADDRESS = 4, ROW_SIZE = 5 };
 // A launch may take five times the memory that it writes. A quarter is left for unset bits and the threads' own state.
-enum { BUDGET_QUARTERS = 19, MIN_COUNTED_BYTES = 16 << 20 };
-// With more granules than this, the pool has no room for a cell each.
-enum { FEW_GRANULES = 1 << 20 };
+enum { BUDGET_QUARTERS = 19, MIN_COUNTED_BYTES = 1 << 20 };
+// With more granules than this, the pool may have no room for a cell each.
+enum { FEW_GRANULES = 1 << 17 };
 
 struct findings {
     _Atomic uint16_t index[2 * MAX_FINDINGS];  // a hash table of places in the list, from 1
@@ -112,8 +112,9 @@ static void plan_memory(struct inspection *inspection) {
     uint64_t bytes = 0, granules = 0, taken = 0;
     for (struct region *region = inspection->regions; region < inspection->regions + inspection->region_count; region++)
         bytes += region->end - region->start, granules += count_granules(region), taken += shadow_bytes(region);
-    taken += plan_patterns(inspection, granules);
-    uint64_t budget = (bytes > MIN_COUNTED_BYTES ? bytes : MIN_COUNTED_BYTES) / 4 * BUDGET_QUARTERS;
+    if (bytes < MIN_COUNTED_BYTES) bytes = MIN_COUNTED_BYTES;
+    taken += plan_patterns(inspection, granules, bytes / 2);
+    uint64_t budget = bytes / 4 * BUDGET_QUARTERS;
     // A brief has 31 bits for the number of a cell.
     inspection->pool.capacity = least((budget - least(budget, taken)) / 8, (uint64_t)GLOBAL_CELL << 31);
     // Each hash of an overwritten value makes another pattern.
