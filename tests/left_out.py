@@ -67,6 +67,12 @@ _LACKS = {
         driver/test_c_hosts.py::test_of_two_registered_copies_one_gives_the_platform
         driver/test_commands.py::test_installing_and_uninstalling_touch_only_its_own_files
     """,
+    "Graphviz's dot": """
+        events/test_pictures.py::test_the_blocking_api_hands_back_the_same_events
+        events/test_pictures.py::test_a_live_graph_shows_statuses_and_what_a_failure_stopped
+        events/test_pictures.py::test_a_recorded_graph_shows_the_edges_of_its_order
+        events/test_pictures.py::test_labels_stay_text
+    """,
     "LeakSanitizer": "driver/test_c_hosts.py::test_a_leak_check_finds_the_hosts_leaks_and_none_of_clqs",
     "/dev/full": "driver/test_c_hosts.py::test_a_trace_that_cannot_be_written_gets_a_sentence",
 }
