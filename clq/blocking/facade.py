@@ -57,14 +57,15 @@ def awaited(
 
 
 def enter(stack: ExitStack, manager: AbstractAsyncContextManager[T]) -> T:
-    """Leaves the exit to `stack` within the call: Ctrl-C may come out of one that has succeeded."""
+    """Leaves the exit to `stack` first: a signal's handler may raise just after the entry has succeeded."""
+    entered: list[T] = []
+    stack.push(lambda *leaving: run(manager.__aexit__(*leaving)) if entered else False)
 
-    async def entering() -> T:
-        value = await manager.__aenter__()
-        stack.push(lambda *leaving: run(manager.__aexit__(*leaving)))
-        return value
+    async def entering() -> None:
+        entered.append(await manager.__aenter__())
 
-    return run(entering())
+    run(entering())
+    return entered[0]
 
 
 class Attribute(Generic[T]):

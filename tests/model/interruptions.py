@@ -235,8 +235,7 @@ def check_maps():
                 with queue.map(x):
                     sys.settrace(None)
             sys.settrace(None)
-            # Once the block has begun, a wait counts as made inside it, and is refused.
-            with contextlib.suppress(RuntimeError, clq.Error):
+            with contextlib.suppress(clq.Error):
                 queue.enqueue_read(x).wait(HANG_SECONDS)
             queue.cancel()
         if injector.place is None:

@@ -44,11 +44,12 @@ class Map(TaskCommand):
             await waits.withdraw(event)
             raise
         # The block counts as the command's own code: it may not wait for what is ordered after it.
-        outer = HOST.set(ref(event))
+        outer = HOST.get()
         try:
+            HOST.set(ref(event))
             yield self._array
         finally:
             self.leave()
-            HOST.reset(outer)
+            HOST.set(outer)
             with loop.shielded():
                 await waits.until_done(event)
