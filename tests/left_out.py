@@ -57,6 +57,7 @@ _LACKS = {
         driver/test_c_hosts.py::test_threads_make_and_release_objects_without_growth
     """,
     "sh": """
+        system/test_macos.py::test_signals_are_passed_on_without_sigwaitinfo
         program/test_shortages.py::test_clangs_own_shortage_is_told_from_a_source_that_speaks_of_one
         driver/test_commands.py::test_the_command_gets_its_words_streams_and_variables_and_gives_its_status
         driver/test_commands.py::test_a_script_without_an_interpreter_line_goes_to_the_shell
@@ -72,6 +73,10 @@ _LACKS = {
         events/test_pictures.py::test_a_live_graph_shows_statuses_and_what_a_failure_stopped
         events/test_pictures.py::test_a_recorded_graph_shows_the_edges_of_its_order
         events/test_pictures.py::test_labels_stay_text
+    """,
+    "under Wine, the file calls of zig's cache, which only a build for macOS uses": """
+        system/test_macos.py::test_a_devices_library_builds
+        system/test_macos.py::test_the_driver_builds
     """,
     "LeakSanitizer": "driver/test_c_hosts.py::test_a_leak_check_finds_the_hosts_leaks_and_none_of_clqs",
     "/dev/full": "driver/test_c_hosts.py::test_a_trace_that_cannot_be_written_gets_a_sentence",

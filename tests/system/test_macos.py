@@ -21,8 +21,6 @@ from clq.system.process import Stopper
 from tests.compiler.cpu.test_targets import SOURCE
 from tests.scripts import run_script
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
-
 MACH_O_FOR_ARM = bytes.fromhex("cffaedfe0c000001")
 STRICT = ["-Werror", "-Wl,-z,defs"]
 ID_DYLIB, CODE_SIGNATURE = 0xD, 0x1D

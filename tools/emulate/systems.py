@@ -17,6 +17,7 @@ ROOT = Path(__file__).absolute().parents[2]
 HOME = Path(os.environ.get("CLQ_EMULATED") or Path.home() / ".cache/clq-emulated")
 _PYTHON = "3.11"
 _TEST_PACKAGES = ("aiohttp", "anyio", "hypothesis", "pillow", "psutil", "pytest")
+_LOWEST_ANYIO = "anyio<4.11"  # Later ones need a later trio.
 _PIP = (sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile")
 _SYSROOT = HOME / "aarch64/aarch64-conda-linux-gnu/sysroot"
 _WINE = {
@@ -36,7 +37,7 @@ class System(NamedTuple):
 
 def recipe() -> bytes:
     """An installation is made again once this changes."""
-    return repr((_PYTHON, _TEST_PACKAGES, _requirements())).encode()
+    return repr((_PYTHON, _TEST_PACKAGES, _LOWEST_ANYIO, _requirements())).encode()
 
 
 def _requirements() -> tuple[list[str], list[str]]:
@@ -115,7 +116,7 @@ def _aarch64() -> tuple[list[str], dict[str, str]]:
 def _install_lowest() -> None:
     lowest = [each.replace(">=", "==") for each in chain(*_requirements()) if ">=" in each]
     shutil.rmtree(HOME / "lowest", ignore_errors=True)
-    subprocess.run([*_PIP, f"--target={HOME / 'lowest'}", *lowest], check=True)
+    subprocess.run([*_PIP, f"--target={HOME / 'lowest'}", *lowest, _LOWEST_ANYIO], check=True)
 
 
 def _lowest() -> tuple[list[str], dict[str, str]]:

@@ -80,7 +80,7 @@ def transpose(out: Array, matrix: Array, n: int) -> Array:
 
 
 def histogram(per_group: Array, values: Array, n: int) -> Array:
-    first_bin = np.resize(np.arange(per_group.size) // GROUP * 256, n)
+    first_bin = np.resize(np.arange(per_group.size) // GROUP * 256, int(n))
     return np.bincount(first_bin + values, minlength=per_group.size).astype(u32)
 
 
