@@ -78,6 +78,29 @@ async def test_each_work_item_waits_for_the_next(path):
     assert x.tolist() == list(range(601, 0, -1))
 
 
+@pytest.mark.parametrize("path", [QUICK, pytest.param(EAGER, marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int seen, now = 0; do { seen = now; now = atomic_cmpxchg(x, seen, seen + 1); } while (now != seen);",
+        "while (atomic_xchg(x + 1, 1)) {} x[0]++; atomic_xchg(x + 1, 0);",
+        "atomic_inc(x); if (get_local_id(0) == 0) while (x[0] < get_global_size(0)) {}",
+    ],
+    ids=["swaps", "a lock", "all groups"],
+)
+async def test_a_kernel_that_waits_calls_a_function_that_does(path, body):
+    """The work-items of a group go on from its last to its first."""
+    source = f"""__attribute__((noinline)) void count(volatile global int *x) {{ {body} }}
+    kernel void k(volatile global int *x, volatile global int *gone) {{
+        while (gone[get_group_id(0)] != 7 - get_local_id(0)) {{}}
+        count(x);
+        atomic_inc(gone + get_group_id(0));
+    }}"""
+    x, gone = ints(2), ints(20)
+    await path.run(source, 160, x, gone, local_size=8)
+    assert x.tolist() == [160, 0] and gone.tolist() == [8] * 20
+
+
 @pytest.mark.slow
 async def test_too_many_groups_get_a_fault():
     with pytest.raises(

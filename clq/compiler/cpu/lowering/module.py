@@ -101,6 +101,7 @@ class CpuModule:
         chunk = evolve(
             self.chunk, kernel=view, build=build, storage=storage, slow=slow, exit=Block(), ids=ids
         )
+        chunk.turns = None  # Only the kernel's own function can suspend.
         chunk.exit.operands = [linkage.stopped(results)]
         if plan.width > 1:
             wide_calls.emit_subroutine(Widener(chunk, Analysis(view)), lowered)
