@@ -14,8 +14,10 @@ from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
+from clq.compiler.cpu.lowering.store_masks import hide_store_masks
 from clq.compiler.cpu.lowering.work_item_loops import END, FIRST, WorkItemLoops
 from clq.compiler.cpu.plan import Plan
+from clq.compiler.cpu.target import has_feature
 from clq.compiler.cpu.wide import calls as wide_calls
 from clq.compiler.cpu.wide.blocks import WIDE_SUFFIX
 from clq.compiler.cpu.wide.widener import Widener
@@ -54,6 +56,9 @@ class CpuModule:
         # All are lowered before any is printed, since a wide subroutine has the last word on its calls.
         views = list(self._kernel.views())[1:]
         subroutines = [self._subroutine(view) for view in views if view.function.name in self.chunk.calls]
+        if has_feature(self._target, "avx512f"):
+            for function in self._body, *subroutines:
+                hide_store_masks(function)
         pieces = [
             *self._entry_and_body(),
             *(print_function(_finished(self._kernel, each), suffix="noinline #0") for each in subroutines),
