@@ -205,3 +205,12 @@ def test_a_warp_is_in_step_after_its_group_has_waited(way, take, give):
     scan = "for (int s = 1; s < 32; s *= 2) if (lane >= s) t[l] += t[l - s];"
     x, found = run(way, in_rows(f"{take} {scan} if (i) out[i] = t[l]; barrier(CLK_LOCAL_MEM_FENCE); {give}"))
     np.testing.assert_array_equal(found[1:], by_warp(np.cumsum)(x)[1:])
+
+
+@on("quick", others=("eager",))
+@pytest.mark.parametrize("look", ["own[at]", "atomic_cmpxchg(own + at, 0, 1)"])
+def test_a_warp_is_in_step_after_a_search_of_a_table(way, look):
+    search = f"volatile global int *own = out + (i & ~3); int at = l & 3; while ({look} < 0) at = at + 1 & 3;"
+    scan = "for (int s = 1; s < 32; s *= 2) if (lane >= s) t[l] += t[l - s];"
+    x, found = run(way, in_rows(f"{search} {scan} ((volatile global int *)out)[i] = abs(t[l]);"))
+    np.testing.assert_array_equal(found, abs(by_warp(np.cumsum)(x)))

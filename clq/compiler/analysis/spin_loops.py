@@ -75,6 +75,10 @@ class Spins:
         is_decided = Dependence(loop, self.loops.dominators).decide_exit(signals)
         return Wait(signals[0].attr.place, Awaited.WORK) if is_decided else None
 
+    def searches(self, loop: Loop, access: Instr) -> bool:
+        """Whether each trip takes it to another place, as in the probing of a table."""
+        return _Polling(self, loop, [access]).moves_on(access)
+
     @cached_property
     def writes(self) -> list[Instr]:
         """Of the whole kernel, to memory that work-items share."""
@@ -165,6 +169,9 @@ class _Polling:
             return False
         self.signals = [each for each in self.signals if self._may_change(each) and not self._is_data(each)]
         return self._dependence.decide_exit(self.signals, self._asks_anew)
+
+    def moves_on(self, access: Instr) -> bool:
+        return access.args[1] in self._moving
 
     def is_idle(self) -> bool:
         """Whether the work-item cannot bring about its end by going round, as a search does."""

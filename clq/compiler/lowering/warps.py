@@ -18,7 +18,7 @@ from clq.compiler.analysis.dependence import Dependence
 from clq.compiler.analysis.first_warp import FirstWarp
 from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.slopes import Slopes, slopes
-from clq.compiler.analysis.spin_loops import is_write
+from clq.compiler.analysis.spin_loops import Spins, is_write
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
@@ -235,7 +235,9 @@ class _Exchanges:
                 if own := self._branch_of_one(taken):  # Past its end, the holder has met its warp again.
                     dominates = self._loops.dominators.dominates
                     guarded = [each for each in guarded if dominates(own, self._homes[each])]
-                if is_lock or any(map(releases, guarded)):
+                # A search for a free slot takes a lock only if it claims the slot and gives it back.
+                signs = is_lock, any(map(releases, guarded))
+                if all(signs) or (any(signs) and not self._spins.searches(loop, taken)):
                     return guarded
         return []
 
@@ -252,8 +254,9 @@ class _Exchanges:
                 is_one = sum(each.value == holds for each in values) <= 1
             else:
                 terms = self._forms.of(test.args[0]).plus(self._forms.of(test.args[1]), -1).terms
-                is_one = any(term.op in OWN_IDS and term.attr == 0 for term in terms) and not any(
-                    term.op in ("phi", *ACCESSES) for term in terms
+                others = [term for term in terms if term.op not in OWN_IDS or term.attr != 0]
+                is_one = len(others) < len(terms) and all(
+                    self._slopes[term] == 0 and term.op not in ("phi", *ACCESSES) for term in others
                 )
             if is_one and any(self._slopes[arg] for arg in test.args):
                 return block
@@ -265,10 +268,12 @@ class _Exchanges:
         is_lock_free = other.attr.operation == "cmpxchg" and not isinstance(other.args[2], Const)
         # Where each waits for a flag of its own, as in a chain, a write to any of them lets one go on.
         has_own_flag = not is_write(taken) and self._slopes[taken.args[1]] != 0
-        if not is_write(taken) and self._branch_of_one(other):
+        if not is_write(taken) and (own := self._branch_of_one(other)):
             # One work-item speaks for the warp. Only if it has skipped the wait can that be to its own.
+            # A wait in the same branch is another matter: several rows of a group may take that.
             header = self._loops.innermost[self._homes[taken]].header
-            if has_own_flag or self._loops.dominators.dominates(header, self._homes[other]):
+            dominates = self._loops.dominators.dominates
+            if not dominates(own, header) and (has_own_flag or dominates(header, self._homes[other])):
                 return False
         return (has_own_flag or self._distance(taken, other) == ZERO) and not is_lock_free
 
@@ -282,6 +287,10 @@ class _Exchanges:
     @cached_property
     def _first_warp(self) -> FirstWarp:
         return FirstWarp(self._kernel)
+
+    @cached_property
+    def _spins(self) -> Spins:
+        return Spins(self._kernel, self._loops, lambda: self._ranges)
 
     @cached_property
     def _ranges(self) -> Ranges:

@@ -101,6 +101,18 @@ async def test_a_kernel_that_waits_calls_a_function_that_does(path, body):
     assert x.tolist() == [160, 0] and gone.tolist() == [8] * 20
 
 
+@pytest.mark.parametrize("path", [QUICK, pytest.param(EAGER, marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize(("test", "takers"), [("i == n", 4), ("i == (i + 5) % n", 20)])
+async def test_several_of_a_warp_take_a_lock_where_an_id_equals_something(path, test, takers):
+    source = f"""kernel void k(volatile global int *x, volatile global int *sum, int n) {{
+        int i = get_global_id(0);
+        if ({test}) {{ int turn = atomic_inc(x); while (x[1] != turn) {{}} *sum += 3; atomic_inc(x + 1); }}
+    }}"""
+    x, total = ints(2), ints(1)
+    await path.run(source, (16, 4), x, total, 5, local_size=(8, 4))
+    assert x.tolist() == [takers, takers] and total == 3 * takers
+
+
 @pytest.mark.slow
 async def test_too_many_groups_get_a_fault():
     with pytest.raises(
