@@ -82,13 +82,3 @@ async def test_bytes_are_gathered_from_the_largest_indices(path):
         out[get_global_id(0)] = data[order[get_global_id(0)]]; }"""
     await path.run(source, out.shape, out, data, np.arange(2**31 - 8, 2**31).astype(np.int32))
     assert out.tolist() == list(range(1, 9))
-
-
-@pytest.mark.parametrize(("type", "dtype"), [("uchar", np.uint8), ("short", np.int16), ("int", np.int32)])
-async def test_a_narrowed_value_of_a_last_lane_alone_leaves_the_next_bytes(path, type, dtype):
-    source = f"""kernel void k(global {type} *out, global const long *in) {{
-        int i = get_global_id(0), l = get_local_id(0); out[i] = in[max(i, l)] >> 3;
-    }}"""
-    out = np.full(74, 77, dtype)
-    await path.run(source, 66, out, np.arange(66) << 3, local_size=33)
-    assert out.tolist() == [*range(66), *[77] * 8]

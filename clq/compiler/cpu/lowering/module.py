@@ -14,10 +14,9 @@ from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
-from clq.compiler.cpu.lowering.store_masks import hide_store_masks
 from clq.compiler.cpu.lowering.work_item_loops import END, FIRST, WorkItemLoops
+from clq.compiler.cpu.lowering.workarounds import work_around_llvm
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.target import has_feature
 from clq.compiler.cpu.wide import calls as wide_calls
 from clq.compiler.cpu.wide.blocks import WIDE_SUFFIX
 from clq.compiler.cpu.wide.widener import Widener
@@ -56,19 +55,16 @@ class CpuModule:
         # All are lowered before any is printed, since a wide subroutine has the last word on its calls.
         views = list(self._kernel.views())[1:]
         subroutines = [self._subroutine(view) for view in views if view.function.name in self.chunk.calls]
-        if has_feature(self._target, "avx512f"):
-            for function in self._body, *subroutines:
-                hide_store_masks(function)
         pieces = [
             *self._entry_and_body(),
-            *(print_function(_finished(self._kernel, each), suffix="noinline #0") for each in subroutines),
+            *(print_function(self._finished(each), suffix="noinline #0") for each in subroutines),
             *self._callees([self._body, *subroutines]),
             *self.chunk.slow.definitions(self._target),
         ]
         if test := self._kernel.functions.get(PRECONDITION):
             admits = self._scalar_copy(evolve(self._kernel, function=test, functions={}, subroutines={}))
             admits.name, admits.params = ADMITS, [LAUNCH]
-            pieces.append(print_function(_finished(self._kernel, admits), "", "#0"))
+            pieces.append(print_function(self._finished(admits), "", "#0"))
         if self._kernel.sanitizer:
             pieces.append(probes.DECLARATION)
         attributes = _ATTRIBUTES if self._target.has_red_zone else f"{_ATTRIBUTES} noredzone"
@@ -90,8 +86,8 @@ class CpuModule:
         body.params = [*fixed, *objects]
         attributes = [*fixed.values(), *("noalias" if noalias else "" for noalias, _ in objects.values())]
         return [
-            print_function(_finished(self._kernel, body), suffix="noinline #0", params=attributes),
-            print_function(_finished(self._kernel, entry), "", "#0"),
+            print_function(self._finished(body), suffix="noinline #0", params=attributes),
+            print_function(self._finished(entry), "", "#0"),
         ]
 
     def _subroutine(self, view: Kernel) -> Function:
@@ -123,7 +119,7 @@ class CpuModule:
             for name, lower in (source.name, self._scalar_copy), (source.name + WIDE_SUFFIX, self._wide_copy):
                 if name in calls:
                     pure = evolve(self._kernel, function=source, functions={}, subroutines={})
-                    lowered = _finished(self._kernel, lower(pure))
+                    lowered = self._finished(lower(pure))
                     calls += _calls(lowered)
                     inlines = (calls[name] - 1) * lowered.size() <= budget and lowered.size() <= _MAX_INLINED
                     attribute = "alwaysinline" if inlines else "noinline"
@@ -148,13 +144,13 @@ class CpuModule:
         chunk.build.block.operands = [widener.lanes.vector(result)]
         return lowered
 
+    def _finished(self, function: Function) -> Function:
+        function.reorder()
+        remove_dead_code(function)
+        work_around_llvm(function, self._target)
+        zero_dont_cares(function)
+        return check_lowered(self._kernel, function)
+
 
 def _calls(function: Function) -> Counter[str]:
     return Counter(instr.attr for instr in function.instructions() if instr.op == "call")
-
-
-def _finished(kernel: Kernel, function: Function) -> Function:
-    function.reorder()
-    remove_dead_code(function)
-    zero_dont_cares(function)
-    return check_lowered(kernel, function)
