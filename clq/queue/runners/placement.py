@@ -35,6 +35,7 @@ class Placement:
         self._scheduler, self._movers, self._on_host = context.scheduler, movers, context.mappings
         self._aliases = context.heap.aliases
         self._names = context.heap.names
+        self.writes_back = True
 
     def place(self, event: Event, command: Command, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it gets what to wait for. Raises Error."""
@@ -56,7 +57,7 @@ class Placement:
 
     def write_back(self, queue: QueueState, writer: Event, command: Command) -> None:
         """Has what a command writes to a user's own arrays follow it to the host."""
-        if not self._aliases or queries.is_done(writer):
+        if not (self.writes_back and self._aliases) or queries.is_done(writer):
             return
         borrowed = [each._replace(writes=False) for each in command.accesses if _writes_borrowed(each)]
         if borrowed or command.follows_pointers:

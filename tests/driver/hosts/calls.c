@@ -115,6 +115,14 @@ static void memory(void) {
     unsigned char byte;
     OK(clEnqueueReadBuffer(queue, part, 1, 1, 1, &byte, NO_EVENTS));
     EXPECT(255, byte);
+    // Once the commands are done and the buffer is released, its memory is the host's to reuse.
+    OK(clEnqueueCopyBuffer(queue, whole, whole, 0, 256, 256, NO_EVENTS));
+    OK(clEnqueueReadBuffer(queue, part, 1, 1, 1, &byte, NO_EVENTS));
+    OK(clReleaseMemObject(part));
+    OK(clReleaseMemObject(whole));
+    memset(host, 9, sizeof host);
+    OK(clFinish(queue));
+    EXPECT(9, host[300]);
     handle hidden = MADE(clCreateBuffer(context, HOST_NO_ACCESS, 4, NULL, &code));
     EXPECT(-59, clEnqueueReadBuffer(queue, hidden, 1, 0, 1, &byte, NO_EVENTS));
 }
