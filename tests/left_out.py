@@ -78,6 +78,9 @@ _LACKS = {
         system/test_macos.py::test_a_devices_library_builds
         system/test_macos.py::test_the_driver_builds
     """,
+    "under Wine, the ioctl that trio needs, where `python -S` loads no sitecustomize to stand in": """
+        driver/test_python_hosts.py::test_a_python_without_clq_borrows_the_installations_packages
+    """,
     "LeakSanitizer": "driver/test_c_hosts.py::test_a_leak_check_finds_the_hosts_leaks_and_none_of_clqs",
     "/dev/full": "driver/test_c_hosts.py::test_a_trace_that_cannot_be_written_gets_a_sentence",
 }

@@ -163,10 +163,10 @@ def test_enable_needs_no_variable_and_clq_is_not_among_its_own_drivers(python_ho
 
 
 @pytest.mark.slow
-def test_a_python_without_clq_borrows_the_installations_packages(on_driver):
+def test_a_python_without_clq_borrows_the_installations_packages(on_driver, folder):
     script = f"""if True:
         from ctypes import *
-        api, status = CDLL("{LOADERS[0]}"), c_int(1)
+        api, status = CDLL({str(folder / LOADERS[0])!r}), c_int(1)
         api.clCreateContextFromType(None, c_uint64(2), None, None, byref(status))
         print(status.value)
     """

@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.slow
 def test_an_interrupt_during_the_start_reaches_the_host_and_the_next_call_works(python_host):
     output, errors = python_host("""
-        import signal, sys, pytest, pyopencl as cl
+        import os, signal, sys, pytest, pyopencl as cl
         [platform], once = cl.get_platforms(), [signal.SIGINT]
         def interrupt(event, details):
             if event == "import" and details[0] == "clq.driver.reports" and once:
@@ -16,7 +16,7 @@ def test_an_interrupt_during_the_start_reaches_the_host_and_the_next_call_works(
             try:
                 platform.get_devices()
             finally:
-                print("asked")
-        print(cl.Context(platform.get_devices()).num_devices)
+                os.getpid()  # Python raises a pending exception only at a call or a loop.
+        print(once, cl.Context(platform.get_devices()).num_devices)
     """)
-    assert (output, errors) == ("asked\n1\n", "")
+    assert (output, errors) == ("[] 1\n", "")
