@@ -17,6 +17,8 @@ class BufferHeap(Heap):
         self.aliases = AliasIndex()
         self.names = Names()
         self.tracks_unset = False  # for -clq-sanitize; see devices/unset.py
+        # Whether a borrowed array follows its buffer on a device with memory of its own, or is a second copy.
+        self.mirrors_arrays = True
 
     def close(self) -> None:
         super().close()

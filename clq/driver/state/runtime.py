@@ -40,9 +40,8 @@ class Runtime:
             start_compiler(device)
         self._lifetime = Lifetime([device], schedule=None, check_races=False, trace=_trace_path())
         self.state = self.run(self._lifetime.open())
-        if self.state.placement:
-            # A write-back follows its command, and by then the host may have released and freed its memory.
-            self.state.placement.writes_back = False
+        # A write-back follows its command, and by then the host may have released and freed its memory.
+        self.state.heap.mirrors_arrays = False
         self.core = clq.Context(self.state, self._lifetime)
         self.runner = self.state.runners[device]
         self.scheduler = self.state.scheduler

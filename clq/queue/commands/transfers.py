@@ -56,26 +56,18 @@ class Copy(Command):
     def __init__(self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3) -> None:
         if 0 in extent:
             return
-        self._check_overlap(dst, src, extent)
+        is_identity = self._allows_identity and _layout(dst, extent) == _layout(src, extent)
+        if not is_identity:
+            _check_overlap(dst, src, extent)
         if src.host.unset and isinstance(dst.memory, Storage) and not dst.memory.borrowed:
             unset.track(dst.host, is_set=True)
         self.runner = runner
         self.work = work.Copy(dst.span(runner.space), src.span(runner.space), extent)
         sides = [(dst, True), (src, False)]
-        if not self._is_borrowing:
+        # To name a buffer's own array would first bring the whole buffer there, over the host's changes.
+        if not self._is_borrowing or (is_identity and not runner.context.heap.mirrors_arrays):
             sides = [side for side in sides if isinstance(side[0].memory, Storage)]
         self.accesses = _Rows(runner.context.heap, sides, extent)
-
-    def _check_overlap(self, dst: Region, src: Region, extent: Size3) -> None:
-        (dst_start, dst_stop), (src_start, src_stop) = dst.bounds(extent), src.bounds(extent)
-        shared = min(dst_stop, src_stop) - max(dst_start, src_start)
-        if shared <= 0 or (self._allows_identity and _layout(dst, extent) == _layout(src, extent)):
-            return
-        is_flat = extent[1:] == (1, 1)
-        if is_flat or np.shares_memory(dst.view(extent), src.view(extent)):
-            number = next(side.memory.number for side in (dst, src) if isinstance(side.memory, Storage))
-            where = f"in {shared} bytes of buffer #{number}" if is_flat else f"in buffer #{number}"
-            raise Error(ErrorCode.MEM_COPY_OVERLAP, f"the source and the destination overlap {where}")
 
 
 class Write(Copy):
@@ -128,6 +120,18 @@ class Fill(Command):
         self.accesses = (Access(storage, offset, offset + nbytes, True),)
         if len(pattern) > _SMALL_PATTERN_BYTES:
             self.staged_bytes = len(pattern)
+
+
+def _check_overlap(dst: Region, src: Region, extent: Size3) -> None:
+    (dst_start, dst_stop), (src_start, src_stop) = dst.bounds(extent), src.bounds(extent)
+    shared = min(dst_stop, src_stop) - max(dst_start, src_start)
+    if shared <= 0:
+        return
+    is_flat = extent[1:] == (1, 1)
+    if is_flat or np.shares_memory(dst.view(extent), src.view(extent)):
+        number = next(side.memory.number for side in (dst, src) if isinstance(side.memory, Storage))
+        where = f"in {shared} bytes of buffer #{number}" if is_flat else f"in buffer #{number}"
+        raise Error(ErrorCode.MEM_COPY_OVERLAP, f"the source and the destination overlap {where}")
 
 
 def _layout(region: Region, extent: Size3) -> tuple[int, int, int]:

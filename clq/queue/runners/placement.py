@@ -33,9 +33,7 @@ class Placement:
 
     def __init__(self, context: ContextState, movers: Mapping[Space, Runner]) -> None:
         self._scheduler, self._movers, self._on_host = context.scheduler, movers, context.mappings
-        self._aliases = context.heap.aliases
-        self._names = context.heap.names
-        self.writes_back = True
+        self._heap = context.heap
 
     def place(self, event: Event, command: Command, space: Space) -> bool:
         """Whether the command may start in `space` now. If not, it gets what to wait for. Raises Error."""
@@ -57,11 +55,11 @@ class Placement:
 
     def write_back(self, queue: QueueState, writer: Event, command: Command) -> None:
         """Has what a command writes to a user's own arrays follow it to the host."""
-        if not (self.writes_back and self._aliases) or queries.is_done(writer):
+        if not (self._heap.mirrors_arrays and self._heap.aliases) or queries.is_done(writer):
             return
         borrowed = [each._replace(writes=False) for each in command.accesses if _writes_borrowed(each)]
         if borrowed or command.follows_pointers:
-            names = self._names if command.follows_pointers else None
+            names = self._heap.names if command.follows_pointers else None
             follower = _WriteBack(self._on_host, borrowed, names)
             self._scheduler.change(self._follow, writer, follower, queue)
 

@@ -115,6 +115,15 @@ static void memory(void) {
     unsigned char byte;
     OK(clEnqueueReadBuffer(queue, part, 1, 1, 1, &byte, NO_EVENTS));
     EXPECT(255, byte);
+    // A write from the buffer's own memory brings in what the host has put there, even after a read of another part.
+    OK(clEnqueueCopyBuffer(queue, whole, whole, 128, 256, 2, NO_EVENTS));
+    OK(clFinish(queue));
+    host[3] = 77;
+    OK(clEnqueueReadBuffer(queue, whole, 1, 257, 1, host + 257, NO_EVENTS));
+    OK(clEnqueueWriteBuffer(queue, whole, 1, 3, 1, host + 3, NO_EVENTS));
+    OK(clEnqueueReadBuffer(queue, whole, 1, 3, 1, &byte, NO_EVENTS));
+    EXPECT(77, byte);
+    EXPECT(255, host[257]);
     // Once the commands are done and the buffer is released, its memory is the host's to reuse.
     OK(clEnqueueCopyBuffer(queue, whole, whole, 0, 256, 256, NO_EVENTS));
     OK(clEnqueueReadBuffer(queue, part, 1, 1, 1, &byte, NO_EVENTS));
