@@ -21,7 +21,13 @@ async def test_a_narrowed_value_of_a_last_lane_alone_leaves_the_next_bytes(type,
 @pytest.mark.skipif(not has_feature(host_target(), "sse2"), reason="needs x86-64")
 @pytest.mark.parametrize(("type", "dtype"), [("uint", np.uint32), ("ulong", np.uint64)])
 @pytest.mark.parametrize(
-    "distance", ["abs_diff(a, b)", "(a > b ? a : b) - (a < b ? a : b)", "a > b ? a - b : b - a"]
+    "distance",
+    [
+        "abs_diff(a, b)",
+        "(a > b ? a : b) - (a < b ? a : b)",
+        "a > b ? a - b : b - a",
+        "a + b - min(a, b) - min(a, b)",
+    ],
 )
 async def test_an_unsigned_distance_keeps_its_top_bit(type, dtype, distance, monkeypatch):
     def retarget(request, target, facts):

@@ -26,27 +26,28 @@ Operands = Iterator[tuple[Instr, int]]
 
 
 def work_around_llvm(function: Function, target: CpuTarget) -> None:
-    is_avx512 = has_feature(target, "avx512f")
-    hidden = dict(_masks_of_narrow_stores(function) if is_avx512 else _unsigned_orders(function, target))
+    hidden = dict([*_masks_of_narrow_stores(function, target), *_unsigned_orders(function, target)])
     if not hidden:
         return
     ones = Instr("effect", "i64", (const("i64", -1),), _OPAQUE)
+    others = Instr("effect", "i64", (ones,), _OPAQUE)  # so that a minimum and a maximum share no operand
     for block in function.blocks:
         instrs, block.instrs, build = block.instrs, [], Builder(block)
         for instr in instrs:
             if (at := hidden.get(instr)) is not None:
                 args, operand = list(instr.args), instr.args[at]
-                args[at] = build.append("and", operand.type, (operand, _spread(build, ones, operand.type)))
+                mask = _spread(build, others if instr.op == "llvm.umin" else ones, operand.type)
+                args[at] = build.append("and", operand.type, (operand, mask))
                 instr.args = args
             block.instrs.append(instr)
-    function.entry.instrs.insert(0, ones)
+    function.entry.instrs[:0] = ones, others
 
 
-def _masks_of_narrow_stores(function: Function) -> Operands:
+def _masks_of_narrow_stores(function: Function, target: CpuTarget) -> Operands:
     """With AVX-512, LLVM joins such a store with the truncation of its value. If it then finds that only one
     lane is on, it stores that lane at its width before the truncation, over the bytes that follow.
     """
-    for instr in function.instructions():
+    for instr in function.instructions() if has_feature(target, "avx512f") else ():
         is_store = instr.op == "effect" and instr.attr == "llvm.masked.store"
         if is_store and element_type(instr.args[0].type) in ("i8", "i16", "i32"):
             yield instr, 2
@@ -56,6 +57,8 @@ def _unsigned_orders(function: Function, target: CpuTarget) -> Operands:
     """Where vectors have no unsigned maximum, LLVM can make `max(a, b) - min(a, b)` and its like into
     `abs(a - b)` if it knows which is greater. That negates a difference whose top bit is set.
     """
+    if has_feature(target, "avx512f"):
+        return
     types = ("i32", "i64") if is_x86(target) and not has_feature(target, "sse4.1") else ("i64",)
     instrs = [
         each
@@ -65,7 +68,7 @@ def _unsigned_orders(function: Function, target: CpuTarget) -> Operands:
     pairs = {frozenset(each.args[-2:]) for each in instrs if each.op in ("sub", "select")}
     for instr in instrs:
         is_order = instr.op == "icmp" and instr.attr in _UNSIGNED_ORDERS
-        if instr.op == "llvm.umax" or (is_order and frozenset(instr.args) in pairs):
+        if instr.op in ("llvm.umax", "llvm.umin") or (is_order and frozenset(instr.args) in pairs):
             yield instr, 0
 
 
