@@ -236,8 +236,9 @@ class _Exchanges:
                     dominates = self._loops.dominators.dominates
                     guarded = [each for each in guarded if dominates(own, self._homes[each])]
                 # A search for a free slot takes a lock only if it claims the slot and gives it back.
-                signs = is_lock, any(map(releases, guarded))
-                if all(signs) or (any(signs) and not self._spins.searches(loop, taken)):
+                if is_lock and any(self._may_release(taken, each) for each in guarded):
+                    return guarded
+                if (is_lock or any(map(releases, guarded))) and not self._spins.searches(loop, taken):
                     return guarded
         return []
 
@@ -276,6 +277,13 @@ class _Exchanges:
             if not dominates(own, header) and (has_own_flag or dominates(header, self._homes[other])):
                 return False
         return (has_own_flag or self._distance(taken, other) == ZERO) and not is_lock_free
+
+    def _may_release(self, taken: Instr, other: Instr) -> bool:
+        """Also at an address that is computed in another way, as from the slot that a search returns."""
+        if other is taken or not is_write(other) or target_of(other) is not target_of(taken):
+            return False
+        is_anywhere = bool(self._distance(taken, other).terms) and isinstance(other.args[-1], Const)
+        return is_anywhere or self._releases(taken, other)
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
         return self._forms.of(second.args[1]).plus(self._forms.of(first.args[1]), -1)

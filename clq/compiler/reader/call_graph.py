@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from clq.compiler.llvm_text.module import Module
@@ -23,6 +24,7 @@ _WARP = {
     False: re.compile(r"store volatile .*addrspace\(1\)"),
     True: re.compile(r"(?:load|store) volatile |mem_fence"),
 }
+_SIGNAL = re.compile(r"load volatile |load atomic |atomicrmw |cmpxchg |@_Z\d+atom")
 
 
 class CallGraph:
@@ -67,13 +69,15 @@ class CallGraph:
             sites.update(calls)
         wanted = set(filter(self._is_noinline, self._bottom_up))
         convergent = self._convergent() if frugal or wanted else set()
+        signalling = self._signalling() if wanted else set()
         kept, inlined, total = [], dict[str, int](), 0
         for name in self._bottom_up:
             size = self._sizes[name] + sum(inlined[each] * count for each, count in self._calls[name].items())
             is_large = frugal and size > (_SMALL if sites[name] > 1 else _LARGE)
             # A kernel only calls its body, with the objects of its arguments.
             is_entry = name == self._root or (name.startswith(KERNEL_BODY_PREFIX) and sites[name] == 1)
-            if (is_large or name in wanted) and not is_entry and name not in convergent:
+            is_wanted = name in wanted and not (name in signalling and size <= _SMALL)
+            if (is_large or is_wanted) and not is_entry and name not in convergent:
                 kept.append(name)
                 total, size = total + size, 0
             inlined[name] = size
@@ -83,13 +87,22 @@ class CallGraph:
         return " noinline " in self._module.attributes(self._module.functions[name])
 
     def _convergent(self) -> set[str]:
-        module, found = self._module, set[str]()
-        warp = _WARP["addrspace(3)" in module.text]
+        meeting = {name for name in self._calls if any(map(_CONVERGENT.search, self._builtins[name]))}
+        return self._with_callers(meeting | self._in_step)
+
+    def _signalling(self) -> set[str]:
+        """Those that may take a lock. Unless the kernel shows one, what it guards is put in step."""
+        return self._with_callers(self._matching(_SIGNAL)) if self._in_step else set()
+
+    @cached_property
+    def _in_step(self) -> set[str]:
+        return self._matching(_WARP["addrspace(3)" in self._module.text])
+
+    def _matching(self, pattern: re.Pattern[str]) -> set[str]:
+        return {name for name in self._calls if pattern.search(self._module.function_text(name))}
+
+    def _with_callers(self, found: set[str]) -> set[str]:
         for name in self._bottom_up:
-            if (
-                not found.isdisjoint(self._calls[name])
-                or any(map(_CONVERGENT.search, self._builtins[name]))
-                or warp.search(module.function_text(name))
-            ):
+            if not found.isdisjoint(self._calls[name]):
                 found.add(name)
         return found
