@@ -36,10 +36,8 @@ class Region(NamedTuple):
 
     def bounds(self, extent: Size3) -> tuple[int, int]:
         """The host addresses of its first byte, and past its last."""
-        start = self.host.address + self.offset
-        return start, start + (extent[2] - 1) * self.slice_pitch + (extent[1] - 1) * self.row_pitch + extent[
-            0
-        ]
+        start, (width, rows, slices) = self.host.address + self.offset, extent
+        return start, start + (slices - 1) * self.slice_pitch + (rows - 1) * self.row_pitch + width
 
     def view(self, extent: Size3) -> NDArray[np.uint8]:
         strides = (self.slice_pitch, self.row_pitch, 1)
@@ -56,7 +54,7 @@ class Copy(Command):
     def __init__(self, runner: DeviceRunner, dst: Region, src: Region, extent: Size3) -> None:
         if 0 in extent:
             return
-        is_identity = self._allows_identity and _layout(dst, extent) == _layout(src, extent)
+        is_identity = self._allows_identity and _are_identical(dst, src, extent)
         if not is_identity:
             _check_overlap(dst, src, extent)
         if src.host.unset and isinstance(dst.memory, Storage) and not dst.memory.borrowed:
@@ -134,8 +132,12 @@ def _check_overlap(dst: Region, src: Region, extent: Size3) -> None:
         raise Error(ErrorCode.MEM_COPY_OVERLAP, f"the source and the destination overlap {where}")
 
 
-def _layout(region: Region, extent: Size3) -> tuple[int, int, int]:
-    return region.bounds(extent)[0], region.row_pitch * (extent[1] > 1), region.slice_pitch * (extent[2] > 1)
+def _are_identical(dst: Region, src: Region, extent: Size3) -> bool:
+    return (
+        dst.host.address + dst.offset == src.host.address + src.offset
+        and (extent[1] == 1 or dst.row_pitch == src.row_pitch)
+        and (extent[2] == 1 or dst.slice_pitch == src.slice_pitch)
+    )
 
 
 class _Rows:

@@ -109,7 +109,7 @@ class Gather:
 
     def _is_better_by_lane(self, count: int) -> bool:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
-        is_faster = is_one_piece and not plan.is_quick and count * plan.gather_cost > 2
+        is_faster = is_one_piece and not plan.is_huge and count * plan.gather_cost > 2
         so_far = self._build.scalarized
         return is_faster and so_far.total() < _MAX_SCALARIZED and so_far[self._build.block] < _MAX_IN_A_BLOCK
 
