@@ -287,11 +287,12 @@ CASES = {
         "((global int16 *)out)[x] = ((global int16 *)in)[x] * n;", lambda code: code.plan.width == 1
     ),
 }
+BY_LANE_OR_NOT = "gathers a lane at a time", "gathers by the instruction", "scatters a lane at a time"
 
 
 @pytest.fixture
-def specialized(monkeypatch, case):
-    """A function that gives the code of the last specialized build."""
+def last_build(monkeypatch, case):
+    """A function that gives the code of the last build."""
     requests, modules, emit = [], [], CpuModule.emit
 
     def note(request, target, facts):
@@ -318,20 +319,31 @@ async def outcome(path, case):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-async def test_a_transformation(case, specialized):
+async def test_a_transformation(case, last_build):
     wanted, _ = await outcome(ONE_AT_A_TIME, case)
     got, strays = await outcome(Path(case.width, "-clq-eager"), case)
-    assert case.took_place(specialized())
+    assert case.took_place(last_build())
     assert wanted.any()
     assert np.array_equal(got, wanted)
     assert strays == case.strays
 
 
+@pytest.mark.parametrize("case", [CASES[name] for name in BY_LANE_OR_NOT], ids=BY_LANE_OR_NOT)
+async def test_a_quick_build_gathers_in_the_same_way(case, last_build):
+    wanted, _ = await outcome(ONE_AT_A_TIME, case)
+    got, strays = await outcome(Path(case.width), case)
+    code = last_build()
+    assert code.plan.is_quick
+    assert code.has(r"masked\.(gather|scatter)") == case.fast_gathers
+    assert np.array_equal(got, wanted)
+    assert strays == case.strays
+
+
 @pytest.mark.parametrize("case", [Case("if (y == 1) out[x * 1020 + z] = 1;", None, (5, 2, 17))])
-async def test_a_fault_names_its_work_item_when_lanes_go_along_z(case, specialized):
+async def test_a_fault_names_its_work_item_when_lanes_go_along_z(case, last_build):
     with pytest.raises(clq.KernelFault, match=r"work-item \(4, 1, 16\)"):
         await outcome(Path(8, "-clq-eager"), case)
-    assert specialized().kernel.xz_swapped
+    assert last_build().kernel.xz_swapped
 
 
 async def test_a_buffer_that_is_given_twice_is_read_again_after_a_store():
