@@ -208,6 +208,18 @@ def test_a_warp_is_in_step_after_its_group_has_waited(way, take, give):
 
 
 @on("quick", others=("eager",))
+@pytest.mark.parametrize(
+    "count",
+    ["atomic_inc(out + 5)", "atomic_dec(out + 5)", "atomic_add(out + l * l % 7, 2)", "out[l / 2] = x"],
+)
+def test_a_warp_is_in_step_after_it_has_added_to_a_table(way, count):
+    insert = "int at = i; while (atomic_cmpxchg(out + at, 0, 1) == -999) at = at + 1 & 127;"
+    scan = "for (int s = 1; s < 32; s *= 2) if (lane >= s) t[l] += t[l - s];"
+    x, found = run(way, in_rows(f"{insert} {count}; {scan} barrier(CLK_GLOBAL_MEM_FENCE); out[i] = t[l];"))
+    np.testing.assert_array_equal(found[128:], by_warp(np.cumsum)(x)[128:])
+
+
+@on("quick", others=("eager",))
 @pytest.mark.parametrize("look", ["own[at]", "atomic_cmpxchg(own + at, 0, 1)"])
 def test_a_warp_is_in_step_after_a_search_of_a_table(way, look):
     search = f"volatile global int *own = out + (i & ~3); int at = l & 3; while ({look} < 0) at = at + 1 & 3;"

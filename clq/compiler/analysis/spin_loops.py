@@ -42,6 +42,11 @@ def is_cas(instr: Value) -> bool:
     return instr.op == "atomic" and instr.attr.operation == "cmpxchg"
 
 
+def is_fixed(value: Value) -> bool:
+    """A literal or an argument, as what a free lock holds is, and data is not."""
+    return isinstance(value, Const) or value.op == "launch"
+
+
 class Spins:
     """Of one function, whose loops are in normal form."""
 
@@ -96,7 +101,7 @@ class Spins:
             and is_write(signal)
             and any(
                 each.attr.place != signal.attr.place
-                and (isinstance(each.args[-1], Const) or each.attr.operation in ("and", "sub", "xor"))
+                and (is_fixed(each.args[-1]) or each.attr.operation in ("and", "sub", "xor"))
                 for each in self._writers(signal)
             )
         )

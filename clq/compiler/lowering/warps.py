@@ -18,7 +18,7 @@ from clq.compiler.analysis.dependence import Dependence
 from clq.compiler.analysis.first_warp import FirstWarp
 from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.slopes import Slopes, slopes
-from clq.compiler.analysis.spin_loops import Spins, is_write
+from clq.compiler.analysis.spin_loops import Spins, is_cas, is_fixed, is_write
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
@@ -266,7 +266,9 @@ class _Exchanges:
     def _releases(self, taken: Instr, other: Instr) -> bool:
         if other.op not in ("store", "atomic") or other is taken or target_of(other) is not target_of(taken):
             return False
-        is_lock_free = other.attr.operation == "cmpxchg" and not isinstance(other.args[2], Const)
+        is_lock_free = is_cas(other) and not (
+            isinstance(other.args[2], Const) or other.args[2] is taken.args[-1]
+        )
         # Where each waits for a flag of its own, as in a chain, a write to any of them lets one go on.
         has_own_flag = not is_write(taken) and self._slopes[taken.args[1]] != 0
         if not is_write(taken) and (own := self._branch_of_one(other)):
@@ -282,8 +284,9 @@ class _Exchanges:
         """Also at an address that is computed in another way, as from the slot that a search returns."""
         if other is taken or not is_write(other) or target_of(other) is not target_of(taken):
             return False
-        is_anywhere = bool(self._distance(taken, other).terms) and isinstance(other.args[-1], Const)
-        return is_anywhere or self._releases(taken, other)
+        is_one_place = all(map(is_fixed, self._forms.of(other.args[1]).terms))
+        is_any_slot = bool(self._distance(taken, other).terms) and not is_one_place
+        return (is_any_slot and _undoes(taken, other)) or self._releases(taken, other)
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
         return self._forms.of(second.args[1]).plus(self._forms.of(first.args[1]), -1)
@@ -323,3 +326,16 @@ def _is_stride(value: Value) -> bool:
         return isinstance(value.args[0], Const)
     incoming = value.incoming.values() if isinstance(value, Phi) else ()
     return any(each.op in _HALVES_OR_DOUBLES and each.args[0] is value for each in incoming)
+
+
+def _undoes(taken: Instr, write: Instr) -> bool:
+    """Whether it can put back what a free lock holds. A count of a table's entries does not."""
+    value = write.args[-1]
+    operation = write.attr.operation if write.op == "atomic" else "xchg"
+    if not is_fixed(value):
+        return False
+    if operation in ("xchg", "cmpxchg"):
+        is_free = value is taken.args[2] if is_cas(taken) else value is not taken.args[2]
+        return is_free or not isinstance(value, Const)
+    is_negative = isinstance(value, Const) and value.signed < 0
+    return operation in ("sub", "and", "xor") or (operation == "add" and is_negative)

@@ -113,32 +113,43 @@ async def test_several_of_a_warp_take_a_lock_where_an_id_equals_something(path, 
     assert x.tolist() == [takers, takers] and total == 3 * takers
 
 
-@pytest.mark.parametrize("path", [QUICK, pytest.param(EAGER, marks=pytest.mark.slow)], ids=str)
-@pytest.mark.parametrize(
-    "take",
-    [
-        "int s = -1; for (int t = i; s < 0; t++) if (!atomic_cmpxchg(lock + t % n, 0, 1)) s = t % n;",
+SEARCH = "int s = -1; for (int t = {}; s < 0; t++) if (!atomic_cmpxchg(lock + t % n, 0, 1)) s = t % n;"
+CLEAR = "atomic_xchg(lock + s, 0)"
+POOLS = {
+    "a search": (SEARCH.format("i"), CLEAR),
+    "a search from one slot": (SEARCH.format(0), CLEAR),
+    "a decrement": (SEARCH.format("i"), "atomic_dec(lock + s)"),
+    "an argument": (SEARCH.format("i"), "atomic_xchg(lock + s, free)"),
+    "an owner": (
+        "int s = i; while (atomic_cmpxchg(lock + s++ % 4, 0, i + 1)) {} s = (s - 1) % 4;",
+        "atomic_cmpxchg(lock + s, i + 1, 0)",
+    ),
+    "a first try": (
         "int s = i & 3; if (atomic_xchg(lock + s, 1)) do s = s + 1 & 3; while (atomic_xchg(lock + s, 1));",
-        "int s = i & 3; take(lock + s);",
-        "int s = i & 3; while (!attempt(lock + s)) s = s + 1 & 3;",
-    ],
-    ids=["a search", "a first try", "a call", "calls"],
-)
-async def test_one_of_several_locks_guards_volatile_memory(path, take):
+        CLEAR,
+    ),
+    "a call": ("int s = i & 3; take(lock + s);", CLEAR),
+    "calls": ("int s = i & 3; while (!attempt(lock + s)) s = s + 1 & 3;", CLEAR),
+}
+
+
+@pytest.mark.parametrize("path", [QUICK, pytest.param(EAGER, marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize(("take", "give"), POOLS.values(), ids=POOLS)
+async def test_one_of_several_locks_guards_volatile_memory(path, take, give):
     source = f"""#define APART __attribute__((noinline))
     APART bool attempt(global int *lock) {{ return !atomic_xchg(lock, 1); }}
     APART void take(global int *lock) {{ while (!attempt(lock)) {{}} }}
-    kernel void k(global int *lock, global int *out, int n) {{
+    kernel void k(global int *lock, global int *out, int n, int free) {{
         volatile local int sum[4];
         int i = get_local_id(0);
         if (i < 4) sum[i] = 0;
         barrier(CLK_LOCAL_MEM_FENCE);
-        {take} sum[s] += 1; sum[s] += 2; atomic_xchg(lock + s, 0);
+        {take} sum[s] += 1; sum[s] += 2; {give};
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < 4) out[i] = sum[i];
     }}"""
     lock, out = ints(4), ints(4)
-    await path.run(source, 64, lock, out, 4, local_size=64)
+    await path.run(source, 64, lock, out, 4, 0, local_size=64)
     assert out.sum() == 192 and not lock.any()
 
 
