@@ -197,6 +197,13 @@ CASES = {
         strays=1,
         fast_gathers=True,
     ),
+    "no masks in a large buffer, but for some lanes or past its end": Case(
+        "if (x > 2 && x < 1 << 18 && x % 37) out[x] += x;",
+        lambda code: all(map(code.has, ("load <8 x i32>", "masked.load", "store <8 x i32>", "masked.store"))),
+        size=((1 << 18) + 13,),
+        offset=(1,),
+        output=1 << 18,
+    ),
     "a serial loop": Case(
         "for (int t = in[x]; t < in[x + 1]; t++) sum += more[t]; out[x] = sum;",
         lambda code: code.plan.serial_loops and code.plan.width == 4,
@@ -287,7 +294,6 @@ CASES = {
         "((global int16 *)out)[x] = ((global int16 *)in)[x] * n;", lambda code: code.plan.width == 1
     ),
 }
-BY_LANE_OR_NOT = "gathers a lane at a time", "gathers by the instruction", "scatters a lane at a time"
 
 
 @pytest.fixture
@@ -328,15 +334,18 @@ async def test_a_transformation(case, last_build):
     assert strays == case.strays
 
 
-@pytest.mark.parametrize("case", [CASES[name] for name in BY_LANE_OR_NOT], ids=BY_LANE_OR_NOT)
-async def test_a_quick_build_gathers_in_the_same_way(case, last_build):
+@pytest.mark.parametrize(
+    "case",
+    [Case("if (in[x] & 1) ((global int4 *)out)[x * x] = ((global int4 *)more)[in[x] * 2];", None, (31,))],
+)
+async def test_a_quick_build_moves_scattered_vectors_whole(case, last_build):
     wanted, _ = await outcome(ONE_AT_A_TIME, case)
     got, strays = await outcome(Path(case.width), case)
     code = last_build()
     assert code.plan.is_quick
-    assert code.has(r"masked\.(gather|scatter)") == case.fast_gathers
-    assert np.array_equal(got, wanted)
-    assert strays == case.strays
+    assert code.has("load <4 x i32>") and not code.has(r"masked\.(gather|scatter)")
+    assert wanted.any() and np.array_equal(got, wanted)
+    assert strays == 1
 
 
 @pytest.mark.parametrize("case", [Case("if (y == 1) out[x * 1020 + z] = 1;", None, (5, 2, 17))])

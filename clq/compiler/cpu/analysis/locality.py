@@ -8,6 +8,7 @@ from clq.compiler.ir.memory import ACCESSES, Space, target_of
 from clq.compiler.ir.values import Function, Instr
 
 _LOOP_WEIGHT = 16
+_CACHED_BYTES = 1 << 20  # a smaller buffer is likely in the core's own cache
 
 
 def sizes_start(kernel: Kernel) -> int:
@@ -57,3 +58,10 @@ def lane_axis(kernel: Kernel, width: int) -> int:
     is_tall = kernel.words.get(sizes_start(kernel) + 8, 0) >= width or has_many_rows(kernel)
     is_tall &= not kernel.has_sub_groups()
     return int(is_tall and 2 * non_contiguous_accesses(kernel, 1) < non_contiguous_accesses(kernel, 0))
+
+
+def is_in_large_buffer(kernel: Kernel, instr: Instr) -> bool:
+    """Whether it is a load or a store that may well miss the cache."""
+    if instr.op not in ("load", "store") or (target := target_of(instr)).space is not Space.BUFFER:
+        return False
+    return kernel.words.get(target.position + 8, _CACHED_BYTES) >= _CACHED_BYTES

@@ -70,9 +70,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
     elif not thorough and plan.grouped and (group := kernel.known_sizes(LOCAL_SIZE)):
         plan = evolve(plan, lanes=_lanes(kernel, plan.width, *group[:2]))
     if not thorough:
-        if is_huge(kernel, plan.pack_count):
-            return evolve(plan, is_huge=True)
-        return _with_gather_cost(plan, target)[0]
+        return evolve(plan, is_huge=is_huge(kernel, plan.pack_count))
     if kernel.has_sub_groups():
         return _tuned(analysis, plan, target)[0]
     if kernel.subroutines:  # the cost models see one function, and more packs would multiply long code
@@ -94,23 +92,17 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
 def _tuned(analysis: Analysis, plan: Plan, target: CpuTarget) -> tuple[Plan, int]:
     """With a specialized build's choices for accesses, and the instructions that those add to a pack."""
     kernel = analysis.kernel
-    plan, scalarized = _with_gather_cost(plan, target)
+    gathers = sum(instr.op != "atomic" for instr in plan.indirect)
     atomics = sum(instr.op == "atomic" for instr in kernel.function.instructions())
+    scalarizes = not target.fast_gathers and gathers * plan.pack_count <= _MAX_SCALARIZED_GATHERS
     plan = evolve(
         plan,
         is_quick=False,
         unrolls_atomics=atomics * plan.pack_count <= _MAX_UNROLLED_ATOMICS,
+        gather_cost=_SLOW_GATHER_COST if scalarizes else plan.gather_cost,
         streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
     )
-    return plan, (scalarized + 4 * atomics) * plan.width
-
-
-def _with_gather_cost(plan: Plan, target: CpuTarget) -> tuple[Plan, int]:
-    """Also how many gathers then go a lane at a time. Too many would make the code long."""
-    gathers = sum(instr.op != "atomic" for instr in plan.indirect)
-    if target.fast_gathers or gathers * plan.pack_count > _MAX_SCALARIZED_GATHERS:
-        return plan, 0
-    return evolve(plan, gather_cost=_SLOW_GATHER_COST), gathers
+    return plan, (gathers * scalarizes + 4 * atomics) * plan.width
 
 
 def _for_sub_groups(kernel: Kernel, plan: Plan) -> Plan:

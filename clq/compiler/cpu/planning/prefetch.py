@@ -7,14 +7,12 @@ from clq.compiler import abi
 from clq.compiler.analysis.ranges import step_of
 from clq.compiler.analysis.slopes import FAR_STEP, slopes
 from clq.compiler.cpu.analysis.divergence import Analysis, instructions_in
-from clq.compiler.cpu.analysis.locality import along, is_non_contiguous
+from clq.compiler.cpu.analysis.locality import along, is_in_large_buffer, is_non_contiguous
 from clq.compiler.cpu.plan import Prefetch
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import Space, target_of
 from clq.compiler.ir.values import Const, Instr, Value
 
-_CACHED_BYTES = 1 << 20  # a smaller buffer is likely in the core's own cache
 _MAX_STREAMS = 8
 _MAX_DEPTH = 4
 
@@ -41,7 +39,7 @@ def find_prefetches(analysis: Analysis) -> dict[Instr, Prefetch]:
 
 
 def _streams(kernel: Kernel, loop: Loop) -> dict[Instr, Prefetch]:
-    accesses = [each for each in instructions_in(loop.blocks) if _is_in_large_buffer(kernel, each)]
+    accesses = [each for each in instructions_in(loop.blocks) if is_in_large_buffer(kernel, each)]
     found = {}
     for phi in loop.header.phis[:_MAX_STREAMS] if accesses else ():
         step = step_of(phi, loop)
@@ -52,12 +50,6 @@ def _streams(kernel: Kernel, loop: Loop) -> dict[Instr, Prefetch]:
                 if slope and not (isinstance(step, Const) and abs(slope * step.signed) < FAR_STEP):
                     found[access] = Prefetch(step, slope)
     return found
-
-
-def _is_in_large_buffer(kernel: Kernel, instr: Instr) -> bool:
-    if instr.op not in ("load", "store") or (target := target_of(instr)).space is not Space.BUFFER:
-        return False
-    return kernel.words.get(target.position + 8, _CACHED_BYTES) >= _CACHED_BYTES
 
 
 def _is_a_size(value: Value, depth: int = 0) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import inf
 
+from clq.compiler.cpu.analysis.locality import is_in_large_buffer
 from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.cpu.plan import Prefetch
 from clq.compiler.cpu.target import has_fast_masks
@@ -104,7 +105,10 @@ class StridedBatch:
         otherwise = partial(self._each, how)
         if is_spread and not (known or is_near) and len(self._members) > 1:
             otherwise = partial(self._gather_if_inside, guard)
-        return build.either(condition, lambda: self._move(mask), otherwise, likely=True)
+        move: Callable[[], Sequence[Value]] = partial(self._move, mask)
+        if first.loads and not (known or tests) and self._shuns_masks():
+            move = partial(build.either, inside, partial(self._move, TRUE), move, likely=True)
+        return build.either(condition, move, otherwise, likely=True)
 
     def _gather_if_inside(self, guard: Value) -> Sequence[Value]:
         """One test of the lanes that are on serves all members, and is far shorter than one for each."""
@@ -121,6 +125,12 @@ class StridedBatch:
     def _masks_fast(self) -> bool:
         return has_fast_masks(
             self._first.chunk.target, size_of(self._words.type), stores=not self._first.loads
+        )
+
+    def _shuns_masks(self) -> bool:
+        """A masked access that misses the cache can take twice as long as a plain one."""
+        return not self._first.target.trusted and is_in_large_buffer(
+            self._first.chunk.kernel, self._first.instr
         )
 
     def _windows(self, mask: Lane) -> Windows:
@@ -165,7 +175,8 @@ class StridedBatch:
         ):
             return store(windows)
         full = self._windows(TRUE)
-        if full.cost + 4 >= min(windows.cost if self._masks_fast() else inf, by_gather):
+        is_cheaper = full.cost + 4 < min(windows.cost if self._masks_fast() else inf, by_gather)
+        if not (is_cheaper or (self._shuns_masks() and full.cost <= by_gather)):
             return store(windows)
         return self._build.either(lanes.all(mask), lambda: store(full), lambda: store(windows))
 
