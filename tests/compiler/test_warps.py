@@ -210,10 +210,17 @@ def test_a_warp_is_in_step_after_its_group_has_waited(way, take, give):
 @on("quick", others=("eager",))
 @pytest.mark.parametrize(
     "count",
-    ["atomic_inc(out + 5)", "atomic_dec(out + 5)", "atomic_add(out + l * l % 7, 2)", "out[l / 2] = x"],
+    [
+        "atomic_inc(out + 5)",
+        "atomic_dec(out + 5)",
+        "atomic_add(out + l * l % 7, 2)",
+        "out[l / 2] = x",
+        "atomic_cmpxchg(out + at, x, -1)",
+        "atomic_cmpxchg(out + at, x, x | 64)",
+    ],
 )
 def test_a_warp_is_in_step_after_it_has_added_to_a_table(way, count):
-    insert = "int at = i; while (atomic_cmpxchg(out + at, 0, 1) == -999) at = at + 1 & 127;"
+    insert = "int at = i; while (atomic_cmpxchg(out + at, 0, x) == -999) at = at + 1 & 127;"
     scan = "for (int s = 1; s < 32; s *= 2) if (lane >= s) t[l] += t[l - s];"
     x, found = run(way, in_rows(f"{insert} {count}; {scan} barrier(CLK_GLOBAL_MEM_FENCE); out[i] = t[l];"))
     np.testing.assert_array_equal(found[128:], by_warp(np.cumsum)(x)[128:])

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from itertools import islice
+from operator import add, and_, or_, sub, xor
 
 from clq.compiler import abi
 from clq.compiler.analysis.affine import ZERO, Affine, AffineForms
@@ -28,6 +29,10 @@ from clq.compiler.passes.loop_simplify import loop_simplify
 _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
 _BARRIERS = ("barrier", "sub_group.barrier")
 _LOCKING = ("cmpxchg", "xchg", "or")
+_UPDATES: dict[str, Callable[[int, int], int]] = {
+    **{"add": add, "sub": sub, "and": and_, "or": or_, "xor": xor},
+    **{"min": min, "umin": min, "max": max, "umax": max},
+}
 _HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
 _MAX_STEPS, _MAX_PLAIN_STEPS = 256, 48  # blocks and accesses that a search from one access looks at
 _MAX_CONDITIONS = 16
@@ -225,9 +230,7 @@ class _Exchanges:
         only_waits = all(event.op != "store" for event in events)
         dependence = cache(partial(Dependence, loop, self._loops.dominators))
         for taken in events:
-            is_lock = (
-                taken.op == "atomic" and taken.attr.operation in _LOCKING and isinstance(taken.args[2], Const)
-            )
+            is_lock = taken.op == "atomic" and taken.attr.operation in _LOCKING and is_fixed(taken.args[2])
             if (is_lock or (only_waits and not taken.attr.is_plain)) and dependence().decide_exit([taken]):
                 releases = partial(self._releases, taken)
                 following = self._after(taken, partial(self._ends_section, taken))
@@ -266,9 +269,8 @@ class _Exchanges:
     def _releases(self, taken: Instr, other: Instr) -> bool:
         if other.op not in ("store", "atomic") or other is taken or target_of(other) is not target_of(taken):
             return False
-        is_lock_free = is_cas(other) and not (
-            isinstance(other.args[2], Const) or other.args[2] is taken.args[-1]
-        )
+        is_by_owner = is_cas(taken) and tuple(other.args[2:]) == (taken.args[3], taken.args[2])
+        is_lock_free = is_cas(other) and not (isinstance(other.args[2], Const) or is_by_owner)
         # Where each waits for a flag of its own, as in a chain, a write to any of them lets one go on.
         has_own_flag = not is_write(taken) and self._slopes[taken.args[1]] != 0
         if not is_write(taken) and (own := self._branch_of_one(other)):
@@ -284,8 +286,9 @@ class _Exchanges:
         """Also at an address that is computed in another way, as from the slot that a search returns."""
         if other is taken or not is_write(other) or target_of(other) is not target_of(taken):
             return False
-        is_one_place = all(map(is_fixed, self._forms.of(other.args[1]).terms))
-        is_any_slot = bool(self._distance(taken, other).terms) and not is_one_place
+        # Not at one place for all, nor at the slot's place in another part of the buffer.
+        forms = self._forms.of(other.args[1]), self._distance(taken, other)
+        is_any_slot = not any(all(map(is_fixed, form.terms)) for form in forms)
         return (is_any_slot and _undoes(taken, other)) or self._releases(taken, other)
 
     def _distance(self, first: Instr, second: Instr) -> Affine:
@@ -329,13 +332,15 @@ def _is_stride(value: Value) -> bool:
 
 
 def _undoes(taken: Instr, write: Instr) -> bool:
-    """Whether it can put back what a free lock holds. A count of a table's entries does not."""
-    value = write.args[-1]
-    operation = write.attr.operation if write.op == "atomic" else "xchg"
-    if not is_fixed(value):
+    """Whether it puts back what a free lock holds. A count of a table's entries does not."""
+    first, held, value = taken.args[2], taken.args[-1], write.args[-1]
+    if not (isinstance(first, Const) and isinstance(value, Const)):
         return False
+    operation = write.attr.operation if write.op == "atomic" else "xchg"
     if operation in ("xchg", "cmpxchg"):
-        is_free = value is taken.args[2] if is_cas(taken) else value is not taken.args[2]
-        return is_free or not isinstance(value, Const)
-    is_negative = isinstance(value, Const) and value.signed < 0
-    return operation in ("sub", "and", "xor") or (operation == "add" and is_negative)
+        left = value.signed
+    elif isinstance(held, Const) and operation in _UPDATES:
+        left = _UPDATES[operation](held.signed, value.signed)
+    else:
+        return operation == "and"
+    return left == first.signed if is_cas(taken) else bool(left) != bool(first.signed)

@@ -119,7 +119,16 @@ POOLS = {
     "a search": (SEARCH.format("i"), CLEAR),
     "a search from one slot": (SEARCH.format(0), CLEAR),
     "a decrement": (SEARCH.format("i"), "atomic_dec(lock + s)"),
-    "an argument": (SEARCH.format("i"), "atomic_xchg(lock + s, free)"),
+    "an argument": (
+        "int s = i & 3; while (atomic_xchg(lock + s, 1)) s = s + 1 & 3;",
+        "atomic_xchg(lock + s, free)",
+    ),
+    "an argument in both": (
+        "int s = i & 3; while (atomic_cmpxchg(lock + s, free, 1) != free) s = s + 1 & 3;",
+        "atomic_xchg(lock + s, free)",
+    ),
+    "a minimum": (SEARCH.format("i"), "atomic_min(lock + s, 0)"),
+    "an increment": (SEARCH.format("i").replace("0, 1)", "0, -1)"), "atomic_inc(lock + s)"),
     "an owner": (
         "int s = i; while (atomic_cmpxchg(lock + s++ % 4, 0, i + 1)) {} s = (s - 1) % 4;",
         "atomic_cmpxchg(lock + s, i + 1, 0)",
