@@ -71,6 +71,7 @@ def job_process(engine: str, name: str, job: str) -> Iterator[Ask]:
             "PYTHONPATH": os.pathsep.join([str(home / "site"), str(WORKLOADS.parents[1])]),
             "PYTHONWARNINGS": "ignore",
             "PYOPENCL_NO_CACHE": "1",
+            "CLESPERANTO_NO_CACHE": "1",
             "XDG_CACHE_HOME": cache,
             "OPENCV_OPENCL_DEVICE": ":CPU:",
             "OPENCV_OPENCL_CACHE_ENABLE": "0",
