@@ -62,6 +62,10 @@ def is_permuted(code):
     return code.has("avx2.permd") == has_feature(host_target(), "avx2")
 
 
+def is_fused(code):
+    return code.has("pternlog") == has_feature(host_target(), "avx512vl")
+
+
 def is_streamed(code):
     """Only a fence makes such stores visible to the thread that reads the result."""
     return code.has(r"(?s)nontemporal.*fence seq_cst|fence seq_cst.*nontemporal") == is_x86(host_target())
@@ -96,6 +100,15 @@ CASES = {
         f"for (int t = 0; t < n; t++) {{ {'sum = (sum ^ x) * 3 + t;' * 280} }} out[x] = sum;",
         lambda code: code.plan.pack_count > 1,
         size=(2048,),
+    ),
+    "logic of three vectors": Case(
+        "int a = in[x], b = more[x], c = a * b; out[x] = (a & b | c & (a ^ b)) + (~a & c | b & ~(c ^ a));",
+        is_fused,
+    ),
+    "logic of three vectors that take two registers each": Case(
+        "long a = in[x] * -76543L, b = a * a, c = a * b; ((global long *)out)[x] = bitselect(a, b, a ^ c);",
+        is_fused,
+        width=16,
     ),
     "a row walk with a rest": Case(
         "for (int t = 0; t < n * 2; t++) out[x * 99 + t] = sum = sum * 3 + in[x * 101 + t];",

@@ -14,6 +14,7 @@ from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
 from clq.compiler.cpu.lowering.machine import Chunk, ScalarMachine
 from clq.compiler.cpu.lowering.slow_path import SlowPath
 from clq.compiler.cpu.lowering.storage import LAUNCH, REPORT, SCRATCH, Storage, Tables
+from clq.compiler.cpu.lowering.ternary_logic import fuse_logic
 from clq.compiler.cpu.lowering.work_item_loops import END, FIRST, WorkItemLoops
 from clq.compiler.cpu.lowering.workarounds import work_around_llvm
 from clq.compiler.cpu.plan import Plan
@@ -146,6 +147,8 @@ class CpuModule:
 
     def _finished(self, function: Function) -> Function:
         function.reorder()
+        if not self._plan.is_quick:
+            fuse_logic(function, self._target)
         remove_dead_code(function)
         work_around_llvm(function, self._target)
         zero_dont_cares(function)
