@@ -151,7 +151,7 @@ async def test_a_loop_of_enqueues_or_of_round_trips_lets_other_tasks_run(ctx, qu
                     await event
 
 
-async def count_until_blocked(enqueue):
+async def assert_blocks_after(count, enqueue):
     events = []
 
     async def produce():
@@ -160,16 +160,19 @@ async def count_until_blocked(enqueue):
 
     async with anyio.create_task_group() as group:
         group.start_soon(produce)
+        with anyio.fail_after(30):  # An enqueue on another thread looks blocked while it is only slow.
+            while len(events) < count:
+                await anyio.sleep(0.001)
         await anyio.wait_all_tasks_blocked()
         group.cancel_scope.cancel()
-    return len(events)
+    assert len(events) == count
 
 
 async def test_a_full_queue_makes_an_enqueue_wait_and_holds_up_no_other(ctx, queue):
     _, state = await spinning(ctx, queue)
     unrelated_gate = ctx.user_event()
     await ctx.queue().enqueue_marker(wait_for=[unrelated_gate])
-    assert await count_until_blocked(queue.enqueue_marker) == backpressure.MAX_PENDING - 1
+    await assert_blocks_after(backpressure.MAX_PENDING - 1, queue.enqueue_marker)
     await (await ctx.queue().enqueue_marker())
     unrelated_gate.complete()
     state[1] = 1
@@ -180,7 +183,7 @@ async def test_copies_that_writes_hold_take_room_too(ctx, queue, monkeypatch):
     monkeypatch.setattr(backpressure, "MAX_STAGED_BYTES", 10 * 16)
     x = ints(ctx)
     _, state = await spinning(ctx, queue)
-    assert await count_until_blocked(lambda: queue.enqueue_write(x, [1, 2, 3, 4])) == 10
+    await assert_blocks_after(10, lambda: queue.enqueue_write(x, [1, 2, 3, 4]))
     state[1] = 1
 
 
