@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from itertools import islice
-from operator import add, and_, or_, sub, xor
 
 from clq.compiler import abi
 from clq.compiler.analysis.affine import ZERO, Affine, AffineForms
@@ -21,6 +20,7 @@ from clq.compiler.analysis.ranges import Ranges
 from clq.compiler.analysis.slopes import Slopes, slopes
 from clq.compiler.analysis.spin_loops import Spins, is_cas, is_fixed, is_write
 from clq.compiler.ir.cfg import Loop, Loops
+from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
 from clq.compiler.ir.values import Block, Const, Instr, Phi, Value
@@ -29,10 +29,7 @@ from clq.compiler.passes.loop_simplify import loop_simplify
 _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
 _BARRIERS = ("barrier", "sub_group.barrier")
 _LOCKING = ("cmpxchg", "xchg", "or")
-_UPDATES: dict[str, Callable[[int, int], int]] = {
-    **{"add": add, "sub": sub, "and": and_, "or": or_, "xor": xor},
-    **{"min": min, "umin": min, "max": max, "umax": max},
-}
+_EXTREMES = {"min": "llvm.smin", "max": "llvm.smax", "umin": "llvm.umin", "umax": "llvm.umax"}
 _HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
 _MAX_STEPS, _MAX_PLAIN_STEPS = 256, 48  # blocks and accesses that a search from one access looks at
 _MAX_CONDITIONS = 16
@@ -337,10 +334,8 @@ def _undoes(taken: Instr, write: Instr) -> bool:
     if not (isinstance(first, Const) and isinstance(value, Const)):
         return False
     operation = write.attr.operation if write.op == "atomic" else "xchg"
-    if operation in ("xchg", "cmpxchg"):
-        left = value.signed
-    elif isinstance(held, Const) and operation in _UPDATES:
-        left = _UPDATES[operation](held.signed, value.signed)
-    else:
-        return operation == "and"
-    return left == first.signed if is_cas(taken) else bool(left) != bool(first.signed)
+    op = _EXTREMES.get(operation, operation)
+    left = value if op in ("xchg", "cmpxchg") else evaluate(op, value.type, (held, value), None)
+    if left is None:
+        return op == "and"
+    return left.signed == first.signed if is_cas(taken) else bool(left.value) != bool(first.value)
