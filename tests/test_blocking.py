@@ -6,9 +6,11 @@ import inspect
 import pickle
 import signal
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ import trio
 
 import clq
 from clq import blocking
+from clq.devices.cpu.backend import CpuBackend
+from clq.events.loop import on_threads
 from tests.helpers import assert_failed, fails_with, ints, kernel
 from tests.scripts import run_script
 
@@ -68,6 +72,33 @@ def test_a_timeout_ends_only_the_wait(context):
         gate.wait(0.01)
     threading.Timer(0.01, gate.complete, ["late"]).start()
     assert gate.wait(60) == gate.wait(0) == "late"
+
+
+@pytest.mark.parametrize("how", ["ends", "is cancelled", "is cancelled before it starts"])
+def test_the_device_wakes_a_thread_when_the_command(context, monkeypatch, how):
+    monkeypatch.setattr(on_threads, "_MAX_BLOCK_SECONDS", 60)
+    queue, state = context.queue(), np.array([0, 1], np.int32)
+    launch = partial(
+        queue.enqueue_nd_range, kernel(context, "spin"), 1, args=[context.buffer(state, copy=False)]
+    )
+    launch().wait()
+    state[:] = 0
+    first, second = launch(), launch()
+    while not state[0]:
+        time.sleep(0.001)
+    event = second if "before" in how else first
+    with pytest.raises(TimeoutError):
+        event.wait(0.01)
+    is_blocked, block = threading.Event(), CpuBackend._block
+    monkeypatch.setattr(CpuBackend, "_block", lambda *args: is_blocked.set() or block(*args))
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(event.wait) for _ in range(2)]
+        assert is_blocked.wait(30)
+        state.fill(1) if how == "ends" else event.cancel()
+        assert [each.exception(30) is None for each in waits] == [how == "ends"] * 2
+    state.fill(1)
+    with suppress(clq.Error):
+        second.wait()
 
 
 def test_an_interrupted_caller_is_freed_without_the_garbage_collector(context):

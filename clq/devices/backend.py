@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from clq.devices.work import Allocation, Work
+from clq.events.loop import Blocker
 from clq.events.runner import Halt, Outcome
 
 __all__ = ["Backend", "Completion", "Halt", "Report"]
@@ -70,3 +71,7 @@ class Backend(ABC):
     def spin_wait(self) -> bool:
         """A task is about to sleep until a report. Spins briefly instead; True if it reported something."""
         return False
+
+    def blocker(self, ticket: int) -> Blocker | None:
+        """See `Runner.blocker`."""
+        return None

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from clq.errors import Error
 from clq.events.command import Command
 from clq.events.event import Event
+from clq.events.loop import Blocker
 
 
 class Halt(Enum):
@@ -59,3 +60,7 @@ class Runner(ABC):
     def spin_wait(self) -> bool:
         """Spins briefly for a completion; True if one came."""
         return False
+
+    def blocker(self, ticket: Any) -> Blocker | None:
+        """A sleep that the device itself ends when the command has ended. The caller then polls."""
+        return None

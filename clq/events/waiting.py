@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import ref
@@ -86,6 +87,11 @@ class Waits:
             while event._ticket is not None and runner and scheduler.change(runner.spin_wait):
                 if monotonic_ns() >= scheduler.turn_ends:
                     await self.pace()
+            # To be woken by the device takes half as long as by way of trio's thread.
+            is_on_device = event._status > COMPLETE and event._ticket is not None
+            if is_on_device and runner and await loop.current().block(partial(runner.blocker, event._ticket)):
+                scheduler.poll()
+                self._begin_turn()
             while event._status > COMPLETE:
                 await self.sleep([event])
         if self.observer:

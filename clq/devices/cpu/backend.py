@@ -6,6 +6,7 @@ import struct
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +19,7 @@ from clq.devices.cpu.optimizer import Optimizer
 from clq.devices.work import Batch, Copy, Fill, Launch, Work
 from clq.errors import Error, ErrorCode
 from clq.events.failures import add_notes
-from clq.events.loop import trio_entry
+from clq.events.loop import Blocker, trio_entry
 from clq.system.alarm import Alarm
 from clq.system.shortage import explaining_shortages
 
@@ -100,6 +101,12 @@ class CpuBackend(Backend):
 
     def spin_wait(self) -> bool:
         return self._gather(self._spin_wait) > 0
+
+    def blocker(self, ticket: int) -> Blocker | None:
+        return partial(self._block, ticket) if self._native.clq_await(self._ring, ticket) else None
+
+    def _block(self, ticket: int, seconds: float) -> None:
+        self._native.clq_block(self._ring, ticket, int(seconds * 1e9))
 
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:

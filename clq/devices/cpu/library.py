@@ -14,6 +14,7 @@ _FUNCTIONS = {
     "clq_bind_submit": (py_object, py_object),
     "clq_cancel": (c_bool, c_void_p, c_void_p),
     "clq_has_started": (c_bool, c_void_p, c_void_p),
+    "clq_await": (c_bool, c_void_p, c_void_p),
     "clq_is_cancelled": (c_bool, c_void_p),
     "clq_set_alarm": (None, c_void_p, c_int),
     "clq_next_note": (c_bool, c_void_p, c_void_p),
@@ -46,5 +47,8 @@ def load() -> ctypes.PyDLL:
     for name, (result, *arguments) in _FUNCTIONS.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments or None
+    # This one sleeps, and gives up the GIL.
+    block = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_uint64)(("clq_block", library))
+    library.clq_block = block  # type: ignore[attr-defined]
     fork.in_child(library.clq_unlock_after_fork)
     return library

@@ -11,10 +11,10 @@ from math import inf
 import trio
 from trio.lowlevel import in_trio_task
 
-from clq.events.loop.base import Loop, Task, Wakers, has_ended, here, without_cancellation
+from clq.events.loop.base import Blocker, Loop, Task, Wakers, has_ended, here, without_cancellation
 from clq.events.loop.on_trio import TRIO, trio_entry
 
-__all__ = ["TRIO", "Loop", "Task", "has_ended", "trio_entry", "without_cancellation"]
+__all__ = ["TRIO", "Blocker", "Loop", "Task", "has_ended", "trio_entry", "without_cancellation"]
 
 # Ctrl-C must not land between two steps of a change to the graph.
 uninterrupted = trio.lowlevel.enable_ki_protection

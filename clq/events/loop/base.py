@@ -44,6 +44,8 @@ class Caller(ABC):
 
 
 Task: TypeAlias = trio.lowlevel.Task | Caller
+# Sleeps for at most so many seconds, with no lock held, and can be neither woken nor interrupted.
+Blocker: TypeAlias = Callable[[float], None]
 Wakers: TypeAlias = dict[Callable[[], object], None]
 
 
@@ -102,6 +104,10 @@ class Loop(ABC):
     @abstractmethod
     async def sleep(self, wakers: Wakers, seconds: float) -> None:
         """Adds to `wakers` a function that ends the sleep, and may be called twice. It may also end early."""
+
+    async def block(self, prepare: Callable[[], Blocker | None]) -> bool:
+        """Sleeps in the blocker, if there is one and that holds up no other task. Returns whether it did."""
+        return False
 
     @abstractmethod
     def start_service(self, service: Service) -> Callable[[], bool]:

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from clq.events.loop.base import Caller, Loop, Service, Wakers, here
+from clq.events.loop.base import Blocker, Caller, Loop, Service, Wakers, here
 from clq.events.loop.on_trio import serve
 from clq.system import fork
 from clq.system.threads import acquire_interruptibly
@@ -36,6 +36,7 @@ _KEEP_THREAD_SECONDS = 5
 # trio's threads that wait for the lock. It is not fair, so a caller that polls would starve them.
 _waiting: set[object] = set()
 _GIVE_WAY_SECONDS = 20e-6
+_MAX_BLOCK_SECONDS = 0.02  # how late it may make a signal's handler
 
 
 class _Thread(Caller):
@@ -54,11 +55,13 @@ class _Thread(Caller):
         with suppress(RuntimeError):
             self._alarm.release()
 
-    def pause(self, seconds: float, deadline: float) -> BaseException | None:
+    def pause(self, length: float | Blocker, deadline: float) -> BaseException | None:
         """Between two steps of a call. Returns what interrupts it, if anything."""
-        if seconds and not self.interruption:
-            seconds = min(seconds, max(deadline - monotonic(), 0), threading.TIMEOUT_MAX)
-            if self._sleep(seconds):
+        if length and not self.interruption:
+            left = max(deadline - monotonic(), 0)
+            if callable(length):
+                length(min(_MAX_BLOCK_SECONDS, left))
+            if callable(length) or self._sleep(min(length, left, threading.TIMEOUT_MAX)):
                 deadline = inf  # What it waits for may have come in time.
         if deadline < inf and monotonic() >= deadline:
             return TimeoutError("the wait timed out")
@@ -177,9 +180,9 @@ def _unlock(outer_calls: int) -> None:
 
 
 @types.coroutine
-def _pause(seconds: float) -> Generator[float, None, None]:
+def _pause(length: float | Blocker) -> Generator[float | Blocker, None, None]:
     try:
-        yield seconds
+        yield length
     except GeneratorExit:
         raise
     except BaseException as interruption:
@@ -314,6 +317,12 @@ class ThreadLoop(Loop):
             await _pause(seconds)
         finally:
             wakers.pop(wake, None)
+
+    async def block(self, prepare: Callable[[], Blocker | None]) -> bool:
+        if _local.thread.calls > 1 or not (blocker := prepare()):  # An outer call may hold the lock.
+            return False
+        await _pause(blocker)
+        return True
 
     def start_service(self, service: Service) -> Callable[[], bool]:
         started = _Service(service)

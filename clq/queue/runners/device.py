@@ -13,6 +13,7 @@ from clq.errors import Error, ErrorCode
 from clq.events import queries
 from clq.events.command import Command
 from clq.events.event import Event
+from clq.events.loop import Blocker
 from clq.events.runner import Runner
 from clq.memory.storage import Space
 
@@ -76,6 +77,9 @@ class DeviceRunner(Runner):
 
     def spin_wait(self) -> bool:
         return self.backend.spin_wait()
+
+    def blocker(self, ticket: int) -> Blocker | None:
+        return self.backend.blocker(ticket)
 
 
 def _can_fault(command: Command) -> bool:

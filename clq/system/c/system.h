@@ -43,6 +43,8 @@ bool try_mutex(struct mutex *);
 void lock_mutex(struct mutex *);
 void unlock_mutex(struct mutex *);
 void wait_condition(struct condition *, struct mutex *);
+void init_timed_condition(struct condition *);  // for the next, which a change of the date must not prolong
+void wait_condition_for(struct condition *, struct mutex *, uint64_t ns);  // It may end early.
 void wake_one(struct condition *);
 void wake_all(struct condition *);
 void destroy_condition(struct condition *);  // macOS may hold a wake-up for the next one at its address.

@@ -97,6 +97,14 @@ static struct job *rewind_batch(struct job *root) {
     return root + 1;
 }
 
+// Wakes the thread that is in `clq_block` for this job. Returns whether there is one.
+static bool end_block(struct ring *ring, const struct job *job) {
+    if (job != ring->awaited) return false;
+    ring->awaited = NULL;
+    wake_all(&ring->awaited_ended);
+    return true;
+}
+
 // Also finishes what this leaves with nothing to do, through a list: a chain may be of any length.
 void finish(struct ring *ring, struct job *job, enum outcome outcome) {
     struct jobs over = {NULL, &over.first};
@@ -122,6 +130,7 @@ void finish(struct ring *ring, struct job *job, enum outcome outcome) {
             if (!job->ended) job->ended = now_ns();
             push(&ring->done, job);
             ring->has_completions = true;
+            if (end_block(ring, job)) ring->host_is_woken = true;
         }
     } while ((job = pop(&over)));
 }
@@ -228,6 +237,7 @@ bool clq_cancel(struct ring *ring, struct job *job) {
     lock(ring);
     bool in_time = !job->started;
     job->cancelled = true;
+    if (in_time) end_block(ring, job);  // Its event fails at once.
     for (struct run *run = ring->runs; run; run = run->next)
         if (run->job->root == job) run->report.stop = 1;
     unlock(ring);
@@ -275,6 +285,7 @@ int clq_collect(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
     if (ring->notes) flags |= HAS_NOTES;
     if (ring->runs || ring->ready.first) flags |= HAS_MORE_TO_RUN;
     ring->has_completions = ring->done.first;
+    ring->host_is_woken = false;
     unlock(ring);
     return count << COUNT_SHIFT | flags;
 }
@@ -294,6 +305,23 @@ int clq_spin_wait(struct ring *ring, struct completion out[MAX_COMPLETIONS]) {
         unlock(ring);
     }
     return clq_collect(ring, out);
+}
+
+// Makes it the job that `clq_block` waits for. False if it has ended, or if another is that job.
+bool clq_await(struct ring *ring, const struct job *job) {
+    lock(ring);
+    bool is_chosen = !job->finished && !ring->awaited;
+    if (is_chosen) ring->awaited = job;
+    unlock(ring);
+    return is_chosen;
+}
+
+// Runs without the GIL, so another thread may have collected the job: it is only compared.
+void clq_block(struct ring *ring, const struct job *job, uint64_t ns) {
+    lock(ring);
+    if (ring->awaited == job) wait_condition_for(&ring->awaited_ended, &ring->lock, ns);
+    if (ring->awaited == job) ring->awaited = NULL;
+    unlock(ring);
 }
 
 // A launch that the host must see: one that waits for a verdict, or a sample of a hot kernel's.
@@ -387,11 +415,13 @@ struct ring *clq_open(int alarm_handle) {
     *ring = (struct ring){MUTEX_INITIALIZER, CONDITION_INITIALIZER, .ready.last = &ring->ready.first,
                           .done.last = &ring->done.first, .last_note = &ring->notes, .alarm_handle = alarm_handle,
                           .closing = true};
+    init_timed_condition(&ring->awaited_ended);
     return ring;
 }
 
 // Only a ring that is stopped.
 void clq_free(struct ring *ring) {
     destroy_condition(&ring->wake);
+    destroy_condition(&ring->awaited_ended);
     free_aligned(ring);
 }

@@ -79,16 +79,17 @@ enum alarm { ALARM_OFF, ALARM_WHEN_IDLE, ALARM_ALWAYS };
 
 struct ring {
     struct mutex lock;
-    struct condition wake;
+    struct condition wake, awaited_ended;
     struct jobs ready, done;
     struct job *notes, **last_note, *in_review, *collected;
+    const struct job *awaited;  // by a thread that sleeps in `clq_block`
     struct run *runs, *spare_runs;
     struct worker *workers;
     uint32_t worker_count, spinning, sleeping;
     _Atomic uint32_t jobs_in_a_row;  // only the host changes it
     int alarm_handle;
     enum alarm alarm;
-    bool host_sleeps, watched, closing;
+    bool host_sleeps, host_is_woken, watched, closing;
     // What spinning threads read without the lock, each on a cache line of its own.
     _Alignas(128) _Atomic uint32_t ready_count;
     _Alignas(128) _Atomic uint32_t wake_epoch;

@@ -349,7 +349,7 @@ static void idle(struct worker *self) {
     uint64_t until = self->clock + (ring->host_sleeps || ring->jobs_in_a_row == STREAM_JOBS ? LONG_SPIN_NS : SPIN_NS);
     bool spins = now_ns() < until;
     // A host that is awake will most likely collect the news before the spin is over.
-    if (ring->host_sleeps || !spins) notify_host(ring, ALARM_WHEN_IDLE);
+    if ((ring->host_sleeps && !ring->host_is_woken) || !spins) notify_host(ring, ALARM_WHEN_IDLE);
     if (spins) return spin(ring, until);
     ring->sleeping++;
     wait_condition(&ring->wake, &ring->lock);

@@ -42,6 +42,25 @@ void wait_condition(struct condition *condition, struct mutex *mutex) {
     pthread_cond_wait(&condition->native, &mutex->native);
 }
 
+void init_timed_condition(struct condition *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+#ifndef __APPLE__
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+#endif
+    pthread_cond_init(&condition->native, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+void wait_condition_for(struct condition *condition, struct mutex *mutex, uint64_t ns) {
+#ifdef __APPLE__
+    pthread_cond_timedwait_relative_np(&condition->native, &mutex->native, &(struct timespec){ns / SECOND_NS, ns % SECOND_NS});
+#else
+    ns += now_ns();
+    pthread_cond_timedwait(&condition->native, &mutex->native, &(struct timespec){ns / SECOND_NS, ns % SECOND_NS});
+#endif
+}
+
 void wake_one(struct condition *condition) { pthread_cond_signal(&condition->native); }
 
 void wake_all(struct condition *condition) { pthread_cond_broadcast(&condition->native); }

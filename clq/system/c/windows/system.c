@@ -33,6 +33,12 @@ void wait_condition(struct condition *condition, struct mutex *mutex) {
     SleepConditionVariableSRW((CONDITION_VARIABLE *)condition, (SRWLOCK *)mutex, INFINITE, 0);
 }
 
+void init_timed_condition(struct condition *condition) { *condition = (struct condition)CONDITION_INITIALIZER; }
+
+void wait_condition_for(struct condition *condition, struct mutex *mutex, uint64_t ns) {
+    SleepConditionVariableSRW((CONDITION_VARIABLE *)condition, (SRWLOCK *)mutex, ns / 1000000, 0);
+}
+
 void wake_one(struct condition *condition) { WakeConditionVariable((CONDITION_VARIABLE *)condition); }
 
 void wake_all(struct condition *condition) { WakeAllConditionVariable((CONDITION_VARIABLE *)condition); }
