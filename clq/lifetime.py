@@ -140,8 +140,12 @@ class Lifetime:
             if self._trace_path is not None:  # last, so that a failed opening leaves an old trace whole
                 state.start_trace(Trace(self._trace_path))
             self._opened.set()
-            await self._closing.wait()
-            await closing.stop(scheduler)
+            try:
+                await self._closing.wait()
+                await closing.stop(scheduler)
+            except trio.Cancelled:
+                await _outlast_a_crash(state, tasks)
+                raise
             scheduler.closed, scheduler.turn_ends = True, 0
             if self._is_abandoned and (unseen := closing.report_unseen(scheduler, None)):
                 _log.error("the loop ended with a context open, and nobody saw this failure", exc_info=unseen)
@@ -155,6 +159,17 @@ class Lifetime:
             self._is_abandoned = True
             self._closing.set()
             raise
+
+
+async def _outlast_a_crash(state: ContextState, tasks: trio.Nursery) -> None:
+    """An exception has cancelled the tasks that end commands, and a replay, say, may wait for one."""
+    with loop.TRIO.shielded():
+        while tasks.child_tasks:
+            await trio.sleep(_POLL_SECONDS)
+            # The last resort, since the commands' errors cannot name an exception that the nursery holds.
+            if tasks.child_tasks and not state.hosts.is_running_code():
+                closing.close(state.scheduler, None)
+                return
 
 
 # Should their loops die, these must still keep their kernels' memory, and stop the kernels before it goes.

@@ -37,13 +37,15 @@ HANG_SECONDS = 60 if "-v" not in sys.argv else 12
 
 
 class Injector:
-    """Counts the lines that this thread runs in clq, and raises at the chosen one."""
+    """Counts the lines that this thread runs in clq, or in one function, and raises at the chosen one."""
 
-    def __init__(self, line, exception):
+    def __init__(self, line, exception, function=None):
         self.line, self.exception, self.count, self.place = line, exception, 0, None
+        self.function = function
 
     def __call__(self, frame, kind, _):
-        if not frame.f_code.co_filename.startswith(PACKAGE):
+        code = frame.f_code
+        if not code.co_filename.startswith(PACKAGE) or self.function not in (None, code.co_name):
             return None
         if kind == "line":
             self.count += 1
@@ -189,9 +191,21 @@ class Run:
                 await done(self.ctx.queue().read(self.ctx.zeros(1, np.int32)[:0]))
 
 
-def run_once(loop, seed, line, exception):
-    injector = Injector(line, exception)
-    run = Run(clq.blocking if loop == "blocking" else clq, seed, injector)
+class ReplayRun(Run):
+    """Its replay is a task, which waits for those of two host functions."""
+
+    async def _use(self):
+        queue = self.ctx.queue(order="out_of_order")
+        graph = queue.record()
+        for _ in range(2):
+            await graph.enqueue_host(time.sleep, 0.001)
+        self.events.append(await queue.enqueue_graph(graph))
+        await self.events[0]
+
+
+def run_once(loop, seed, line, exception, function=None, script=Run):
+    injector = Injector(line, exception, function)
+    run = script(clq.blocking if loop == "blocking" else clq, seed, injector)
     faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
@@ -222,6 +236,13 @@ def check(loop, examples, seed):
         exception = random.choice([SystemExit, KeyboardInterrupt, TimeoutError])()
         print(loop, script, line, type(exception).__name__, file=sys.stderr, flush=True)
         run_once(loop, script, line, exception)
+
+
+def check_tasks(loop):
+    """Raises at each line of what surrounds a context's tasks. Outside its `try`, that ends them all."""
+    for line in itertools.count(1):
+        if run_once(loop, 0, line, TimeoutError(), "_supervise", ReplayRun) < line:
+            return line
 
 
 def check_maps():

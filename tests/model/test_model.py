@@ -38,5 +38,10 @@ def test_a_signal_at_any_moment_ends_a_busy_process(count):
     run_module("signals", count)
 
 
+@pytest.mark.parametrize("loop", ["trio", "asyncio"])
+def test_a_replay_does_not_wait_for_tasks_that_an_exception_has_ended(loop):
+    run_python("-c", f"from tests.model.interruptions import check_tasks; assert check_tasks({loop!r}) > 20")
+
+
 def test_a_map_that_is_interrupted_before_its_block_holds_up_nothing():
     run_python("-c", "from tests.model.interruptions import check_maps; assert check_maps() > 50")
