@@ -15,9 +15,11 @@ from clq.compiler.ir.values import (
     Value,
     bits,
     const,
+    element_type,
     is_vector,
     lane_count,
     size_of,
+    undefined,
     vector_type,
 )
 
@@ -75,6 +77,17 @@ class Builder:
     def resize(self, value: Value, type: str, *, signed: bool = False) -> Value:
         wider = bits(type) > bits(value.type)
         return self.cast(("sext" if signed else "zext") if wider else "trunc", value, type)
+
+    def splat(self, scalar: Value, count: int) -> Value:
+        type = vector_type(count, scalar.type)
+        first = self.emit("insert", type, (undefined(type), scalar, const("i32", 0)))
+        return self.emit("shuffle", type, (first, undefined(type)), (0,) * count)
+
+    def halves(self, vector: Value) -> Iterator[Value]:
+        half = lane_count(vector.type) // 2
+        type = vector_type(half, element_type(vector.type))
+        for start in (0, half):
+            yield self.emit("shuffle", type, (vector, vector), tuple(range(start, start + half)))
 
     def launch(self, offset: int, type: str = "i64") -> Value:
         return self.emit("launch", type, (), offset)

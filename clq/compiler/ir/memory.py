@@ -15,6 +15,10 @@ from clq.compiler.ir.values import Value
 
 OBJECT = "i32"
 ACCESSES = frozenset({"load", "store", "atomic"})
+# For each atomic operation that has one, the binary operation that gives the new value.
+COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
+    name: name for name in ("add", "sub", "and", "or", "xor", "fadd", "fsub")
+}
 # How many low bits of a packed pointer hold the offset, by the pointer's type.
 OFFSET_BITS = {"i64": POINTER_OFFSET_BITS, "i32": 22}
 

@@ -22,14 +22,13 @@ from clq.compiler.analysis.spin_loops import Spins, is_cas, is_fixed, is_write
 from clq.compiler.ir.cfg import Loop, Loops
 from clq.compiler.ir.fold import evaluate
 from clq.compiler.ir.kernel import OWN_IDS, Kernel, access_bytes
-from clq.compiler.ir.memory import ACCESSES, Fenced, Space, target_of
+from clq.compiler.ir.memory import ACCESSES, COMBINE, Fenced, Space, target_of
 from clq.compiler.ir.values import Block, Const, Instr, Phi, Value
 from clq.compiler.passes.loop_simplify import loop_simplify
 
 _LOCAL = (Space.LOCAL, Space.LOCAL_ARGUMENT)
 _BARRIERS = ("barrier", "sub_group.barrier")
 _LOCKING = ("cmpxchg", "xchg", "or")
-_EXTREMES = {"min": "llvm.smin", "max": "llvm.smax", "umin": "llvm.umin", "umax": "llvm.umax"}
 _HALVES_OR_DOUBLES = ("lshr", "ashr", "udiv", "sdiv", "shl", "mul")
 _MAX_STEPS, _MAX_PLAIN_STEPS = 256, 48  # blocks and accesses that a search from one access looks at
 _MAX_CONDITIONS = 16
@@ -334,7 +333,7 @@ def _undoes(taken: Instr, write: Instr) -> bool:
     if not (isinstance(first, Const) and isinstance(value, Const)):
         return False
     operation = write.attr.operation if write.op == "atomic" else "xchg"
-    op = _EXTREMES.get(operation, operation)
+    op = COMBINE.get(operation, operation)
     left = value if op in ("xchg", "cmpxchg") else evaluate(op, value.type, (held, value), None)
     if left is None:
         return op == "and"

@@ -31,14 +31,5 @@ def estimate(build: Builder, target: CpuTarget, op: str, value: Value) -> Value:
         return build.emit("intrinsic", value.type, (value,), f"llvm.x86.sse.{name}.ps")
     if count == 8 and has_feature(target, "avx"):
         return build.emit("intrinsic", value.type, (value,), f"llvm.x86.avx.{name}.ps.256")
-    half = vector_type(count // 2, "float")
-    halves = [
-        estimate(
-            build,
-            target,
-            op,
-            build.emit("shuffle", half, (value, value), tuple(range(start, start + count // 2))),
-        )
-        for start in (0, count // 2)
-    ]
+    halves = [estimate(build, target, op, half) for half in build.halves(value)]
     return build.emit("shuffle", value.type, halves, tuple(range(count)))

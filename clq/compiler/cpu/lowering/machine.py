@@ -18,16 +18,12 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.faults import Action, Site
 from clq.compiler.ir.kernel import IDS, OWN_IDS, Kernel
-from clq.compiler.ir.memory import SHARED_BY_THREADS, Awaited, MemoryObject, Raw, target_of
+from clq.compiler.ir.memory import COMBINE, SHARED_BY_THREADS, Awaited, MemoryObject, Raw, target_of
 from clq.compiler.ir.operations import unhandled
 from clq.compiler.ir.sub_groups import SUB_GROUP_OPS
 from clq.compiler.ir.values import Block, Instr, Value, const, size_of
 from clq.compiler.lowering import linkage
 from clq.compiler.lowering.scalar import hardware_atomic
-
-COMBINE = {"max": "llvm.smax", "min": "llvm.smin", "umax": "llvm.umax", "umin": "llvm.umin"} | {
-    name: name for name in ("add", "sub", "and", "or", "xor", "fadd", "fsub")
-}
 
 
 @define

@@ -22,7 +22,6 @@ from clq.compiler.ir.values import (
     element_type,
     is_vector,
     lane_count,
-    vector_type,
 )
 
 _OPERATORS = {"and": and_, "or": or_, "xor": xor}
@@ -97,9 +96,8 @@ def _look_up(build: Builder, inputs: Sequence[Value], table: int) -> tuple[str, 
     if (size := count * bits(element)) <= 512:
         name = f"llvm.x86.avx512.pternlog.{_SUFFIXES[element]}.{size}"
         return "intrinsic", (*inputs, const("i32", table)), name
-    half, halves = vector_type(count // 2, element), []
-    for lanes in range(count // 2), range(count // 2, count):
-        parts = [build.append("shuffle", half, (each, each), tuple(lanes)) for each in inputs]
+    halves = []
+    for parts in zip(*map(build.halves, inputs), strict=True):
         op, args, attr = _look_up(build, parts, table)
-        halves.append(build.append(op, half, args, attr))
+        halves.append(build.append(op, parts[0].type, args, attr))
     return "shuffle", halves, tuple(range(count))

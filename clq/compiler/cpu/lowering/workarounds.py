@@ -16,7 +16,6 @@ from clq.compiler.ir.values import (
     element_type,
     is_vector,
     lane_count,
-    undefined,
 )
 
 _OPAQUE = 'call i64 asm "", "=r,0"({}) nounwind memory(none)'
@@ -76,5 +75,4 @@ def _spread(build: Builder, ones: Value, type: str) -> Value:
     count, element = lane_count(type), element_type(type)
     if element == "i1":
         return build.cast("bitcast", build.resize(ones, f"i{count}", signed=True), type)
-    first = build.emit("insert", type, (undefined(type), build.resize(ones, element), const("i32", 0)))
-    return build.emit("shuffle", type, (first, undefined(type)), (0,) * count)
+    return build.splat(build.resize(ones, element), count)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from clq.compiler.analysis import intervals
-from clq.compiler.cpu.lowering.machine import COMBINE
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.gathers import outside
 from clq.compiler.cpu.wide.lanes import Lane, is_uniform
 from clq.compiler.cpu.wide.serial import for_each_lane
 from clq.compiler.cpu.wide.shuffles import concatenate
 from clq.compiler.ir.kernel import access_bytes
+from clq.compiler.ir.memory import COMBINE
 from clq.compiler.ir.values import Value, const, element_type, is_integer
 
 

@@ -130,14 +130,12 @@ class Lanes:
         return steps if isinstance(root, Const) else build.binary("add", self._splat(root), steps)
 
     def _splat(self, scalar: Value) -> Value:
-        type = vector_type(self.width, scalar.type)
         if scalar is undefined(scalar.type):
-            return undefined(type)
+            return undefined(vector_type(self.width, scalar.type))
         if isinstance(scalar, Const):
             result: Value = self.literal([scalar] * self.width)
         else:
-            first = self.build.emit("insert", type, (undefined(type), scalar, const("i32", 0)))
-            result = self.shuffle(first, undefined(type), (0,) * self.width)
+            result = self.build.splat(scalar, self.width)
         self.splatted[result] = scalar
         return result
 
