@@ -74,6 +74,16 @@ def test_a_timeout_ends_only_the_wait(context):
     assert gate.wait(60) == gate.wait(0) == "late"
 
 
+def test_a_timeout_that_is_not_a_number_lets_the_kernel_end(context):
+    queue, state = context.queue(), np.zeros(2, np.int32)
+    event = queue.enqueue_nd_range(kernel(context, "spin"), 1, args=[context.buffer(state, copy=False)])
+    while not state[0]:
+        time.sleep(0.001)
+    threading.Timer(0.1, state.fill, [1]).start()
+    event.wait(float("nan"))
+    assert event.status == 0
+
+
 @pytest.mark.parametrize("how", ["ends", "is cancelled", "is cancelled before it starts"])
 def test_the_device_wakes_a_thread_when_the_command(context, monkeypatch, how):
     monkeypatch.setattr(on_threads, "_MAX_BLOCK_SECONDS", 60)

@@ -61,8 +61,9 @@ class _Thread(Caller):
             left = max(deadline - monotonic(), 0)
             if callable(length):
                 length(min(_MAX_BLOCK_SECONDS, left))
-            if callable(length) or self._sleep(min(length, left, threading.TIMEOUT_MAX)):
-                deadline = inf  # What it waits for may have come in time.
+                return self._take_interruption()  # A sleep follows, unless the command has ended.
+            if self._sleep(min(length, left, threading.TIMEOUT_MAX)):
+                return self._take_interruption()  # What it waits for may have come in time.
         if deadline < inf and monotonic() >= deadline:
             return TimeoutError("the wait timed out")
         return self._take_interruption()
