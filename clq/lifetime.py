@@ -140,16 +140,20 @@ class Lifetime:
             if self._trace_path is not None:  # last, so that a failed opening leaves an old trace whole
                 state.start_trace(Trace(self._trace_path))
             self._opened.set()
-            try:
-                await self._closing.wait()
-                await closing.stop(scheduler)
-            except trio.Cancelled:
-                await _outlast_a_crash(state, tasks)
-                raise
+            await self._stop_when_asked(state, tasks)
             scheduler.closed, scheduler.turn_ends = True, 0
             if self._is_abandoned and (unseen := closing.report_unseen(scheduler, None)):
                 _log.error("the loop ended with a context open, and nobody saw this failure", exc_info=unseen)
             tasks.cancel_scope.cancel()
+
+    async def _stop_when_asked(self, state: ContextState, tasks: trio.Nursery) -> None:
+        try:
+            await self._closing.wait()
+            await closing.stop(state.scheduler)
+        except trio.Cancelled:  # An exception has escaped from one of `tasks`.
+            with loop.TRIO.shielded():
+                await _free_waiting_tasks(state, tasks)
+            raise
 
     @loop.uninterrupted
     async def _close_with_the_loop(self) -> None:
@@ -161,15 +165,13 @@ class Lifetime:
             raise
 
 
-async def _outlast_a_crash(state: ContextState, tasks: trio.Nursery) -> None:
-    """An exception has cancelled the tasks that end commands, and a replay, say, may wait for one."""
-    with loop.TRIO.shielded():
-        while tasks.child_tasks:
-            await trio.sleep(_POLL_SECONDS)
-            # The last resort, since the commands' errors cannot name an exception that the nursery holds.
-            if tasks.child_tasks and not state.hosts.is_running_code():
-                closing.close(state.scheduler, None)
-                return
+async def _free_waiting_tasks(state: ContextState, tasks: trio.Nursery) -> None:
+    """Those that end commands are gone, and a replay, say, waits for its own although it is cancelled."""
+    while tasks.child_tasks and not state.scheduler.closed:
+        await trio.sleep(_POLL_SECONDS)
+        # A last resort, since the commands' errors cannot name an exception that the nursery still holds.
+        if tasks.child_tasks and not state.hosts.is_running_code():
+            closing.close(state.scheduler, None)
 
 
 # Should their loops die, these must still keep their kernels' memory, and stop the kernels before it goes.

@@ -22,7 +22,7 @@ import numpy as np
 import trio
 
 import clq
-from clq.events.loop import on_threads
+from clq.events.loop import on_threads, without_cancellation
 from tests.loops import LOOPS
 
 SOURCE = """
@@ -216,7 +216,7 @@ def run_once(loop, seed, line, exception, function=None, script=Run):
                 trio.run(run.main) if loop == "trio" else asyncio.run(run.main())
     except BaseException as error:
         # It may come out of the loop itself, as it does when a handler raises there.
-        if exception not in (error, error.__cause__):
+        if exception not in (error, error.__cause__ and without_cancellation(error.__cause__)):
             error.add_note(f"under {loop}, seed {seed}, line {line}: {injector.place}")
             raise
         run.check()
