@@ -188,6 +188,7 @@ class Run:
         if self.device.startswith("cpu") and "schedule" not in self.options:
             event = await self._launch(self.ctx.queue(), "count", self.ctx.buffer(self.ticks, copy=False))
             while not (self.ticks[0] or event.done):
+                time.sleep(0.001)  # A busy loop could keep the GIL from the build's thread for seconds.
                 await done(self.ctx.queue().read(self.ctx.zeros(1, np.int32)[:0]))
 
 
