@@ -8,6 +8,7 @@ import trio
 
 from clq.devices import specs
 from clq.devices.device import Device
+from clq.errors import Error
 from clq.events import closing, finishing, loop
 from clq.events.event import Event
 from clq.events.failures import add_notes
@@ -66,7 +67,9 @@ class Lifetime:
             if error is None and not scheduler.closed:
                 await closing.drain(scheduler)
             await self.stop()
-            if error is None or not isinstance(scheduler.interruption, Exception):
+            # A command's failure may be only an interruption's effect, and must not hide it.
+            has_own_error = error is not None and not isinstance(error, Error)
+            if not (has_own_error and isinstance(scheduler.interruption, Exception)):
                 scheduler.raise_interruption()
         except BaseException as interruption:
             await self.stop()
@@ -140,19 +143,24 @@ class Lifetime:
             if self._trace_path is not None:  # last, so that a failed opening leaves an old trace whole
                 state.start_trace(Trace(self._trace_path))
             self._opened.set()
-            await self._stop_when_asked(state, tasks)
+            await self._stop_when_asked(tasks)
             scheduler.closed, scheduler.turn_ends = True, 0
             if self._is_abandoned and (unseen := closing.report_unseen(scheduler, None)):
                 _log.error("the loop ended with a context open, and nobody saw this failure", exc_info=unseen)
-            tasks.cancel_scope.cancel()
+            outer.cancel_scope.cancel()
+            _expose(tasks.cancel_scope)
 
-    async def _stop_when_asked(self, state: ContextState, tasks: trio.Nursery) -> None:
+    async def _stop_when_asked(self, tasks: trio.Nursery) -> None:
         try:
             await self._closing.wait()
-            await closing.stop(state.scheduler)
-        except trio.Cancelled:  # An exception has escaped from one of `tasks`.
+            await closing.stop(self._scheduler)
+        except trio.Cancelled:
+            # An exception has escaped from one of `tasks`. Most often the others end, and it closes all.
             with loop.TRIO.shielded():
-                await _free_waiting_tasks(state, tasks)
+                await trio.sleep(_POLL_SECONDS)
+                while tasks.child_tasks:
+                    closing.stop_without_tasks(self._scheduler)
+                    await trio.sleep(_POLL_SECONDS)
             raise
 
     @loop.uninterrupted
@@ -165,13 +173,14 @@ class Lifetime:
             raise
 
 
-async def _free_waiting_tasks(state: ContextState, tasks: trio.Nursery) -> None:
-    """Those that end commands are gone, and a replay, say, waits for its own although it is cancelled."""
-    while tasks.child_tasks and not state.scheduler.closed:
-        await trio.sleep(_POLL_SECONDS)
-        # A last resort, since the commands' errors cannot name an exception that the nursery still holds.
-        if tasks.child_tasks and not state.hosts.is_running_code():
-            closing.close(state.scheduler, None)
+def _expose(scope: trio.CancelScope) -> None:
+    """Lets a cancellation in. Unlike `cancel`, that can be done again if an exception cuts it short."""
+    try:
+        scope.shield = False
+    except BaseException:
+        scope.shield = True
+        scope.shield = False
+        raise
 
 
 # Should their loops die, these must still keep their kernels' memory, and stop the kernels before it goes.

@@ -55,6 +55,13 @@ async def stop(scheduler: Scheduler) -> None:
         await scheduler.waits.until(changed)
 
 
+def stop_without_tasks(scheduler: Scheduler) -> None:
+    """For a replay or a host function that waits for commands, when the tasks that end those are gone."""
+    cancel_all(scheduler)
+    scheduler.recover(RuntimeError("an exception has ended the context's tasks"))
+    scheduler.abandon_tasks()
+
+
 def close(scheduler: Scheduler, cause: BaseException | None) -> None:
     """Never waits for the loop, which `cause` may have ended. What `stop` has not ended fails here."""
     scheduler.closed, scheduler.turn_ends = True, 0

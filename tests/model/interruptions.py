@@ -204,6 +204,29 @@ class ReplayRun(Run):
         await self.events[0]
 
 
+class WatcherRun(Run):
+    """Its host function goes on until closing cancels an event, and then writes once more."""
+
+    async def _use(self):
+        gate, has_begun = self.ctx.user_event(), []
+
+        def watch():
+            has_begun.append(self.ticks.fill(1))
+            while not gate.done:
+                time.sleep(0.001)
+            time.sleep(0.02)
+            self.ticks.fill(2)
+
+        self.events.append(await self.ctx.queue().enqueue_host(watch))
+        while not has_begun:
+            await (await self.ctx.queue().enqueue_host(time.sleep, 0.01))
+        await (await self.ctx.queue().enqueue_host(int))
+
+    def check(self):
+        assert self.ticks[0] != 1, "the host function has outlasted its context"
+        super().check()
+
+
 def run_once(loop, seed, line, exception, function=None, script=Run):
     injector = Injector(line, exception, function)
     run = script(clq.blocking if loop == "blocking" else clq, seed, injector)
@@ -239,11 +262,11 @@ def check(loop, examples, seed):
         run_once(loop, script, line, exception)
 
 
-def check_tasks(loop):
-    """Raises at each line of what surrounds a context's tasks. Outside its `try`, that ends them all."""
+def check_each_line(loop, function, script, seed=0):
+    """Raises at each line that one function runs, and returns how many those are."""
     for line in itertools.count(1):
-        if run_once(loop, 0, line, TimeoutError(), "_supervise", ReplayRun) < line:
-            return line
+        if run_once(loop, seed, line, SystemExit(), function, script) < line:
+            return line - 1
 
 
 def check_maps():

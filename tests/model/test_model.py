@@ -38,9 +38,19 @@ def test_a_signal_at_any_moment_ends_a_busy_process(count):
     run_module("signals", count)
 
 
+def check_each_line(loop, function, script, least):
+    call = f"check_each_line({loop!r}, {function!r}, {script})"
+    run_python("-c", f"from tests.model.interruptions import *; assert {call} >= {least}")
+
+
+@pytest.mark.parametrize("script", ["ReplayRun", "WatcherRun"])
 @pytest.mark.parametrize("loop", ["trio", "asyncio"])
-def test_a_replay_does_not_wait_for_tasks_that_an_exception_has_ended(loop):
-    run_python("-c", f"from tests.model.interruptions import check_tasks; assert check_tasks({loop!r}) > 20")
+def test_nothing_waits_for_tasks_that_an_exception_has_ended(loop, script):
+    check_each_line(loop, "_supervise", script, 20)
+
+
+def test_an_exception_while_the_last_tasks_are_cancelled_lets_trio_end():
+    check_each_line("trio", "_abort", "Run, seed=11", 1)
 
 
 def test_a_map_that_is_interrupted_before_its_block_holds_up_nothing():
