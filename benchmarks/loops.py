@@ -37,6 +37,23 @@ async def awaiting(device: str) -> Costs:
         return await cost(1, CHAINED), await cost(TRIPS, 1)
 
 
+async def slowdown_of_builds() -> float:
+    """A new kernel's first launch beside a stream of launches, over its time alone."""
+    async with clq.open_context("cpu") as ctx:
+        queue, kernel, x = ctx.queue(), ctx.program(SOURCE).kernel("bump"), ctx.zeros(SIZE, np.int32)
+
+        async def first_launch(is_busy: bool) -> float:
+            start = time.perf_counter()
+            new = ctx.program(SOURCE.replace("+= by", f"+= by + {time.time_ns()}")).kernel("bump")
+            event = await ctx.queue().enqueue_nd_range(new, SIZE, args=(ctx.zeros(SIZE, np.int32), 1))
+            while is_busy and not event.done:
+                await queue.enqueue_nd_range(kernel, SIZE, SIZE, args=(x, 1))
+            await event
+            return time.perf_counter() - start
+
+        return median([await first_launch(True) / await first_launch(False) for _ in range(ROUNDS)])
+
+
 def _costs(launch: Callable[[], clq.blocking.Event]) -> Costs:
     def cost(chains: int, length: int) -> float:
         start = time.perf_counter()
@@ -91,6 +108,8 @@ def main() -> None:
         times = median(each[name][0] / each[base][0] for each in rounds)  # by round, since the machine drifts
         ratio = f"{times:7.2f} times {base}'s; the target is {most}" * (name != base)
         print(f"{name:<16}{trip[name] * 1e6:9.1f} us{chained[name] * 1e6:9.1f} us{ratio}")
+    slowdowns = trio.run(slowdown_of_builds), asyncio.run(slowdown_of_builds())
+    print("a first launch beside others takes {:.1f} times as long, {:.1f} under asyncio".format(*slowdowns))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import trio
 
-from clq.events.loop.worker_threads import capture_in_thread
+from clq.events.loop.worker_threads import capture_in_thread, run_in_thread
 from clq.system import fork
 from clq.system.shortage import explaining_shortages
 
@@ -32,9 +32,7 @@ async def in_thread(
             limiter = limiter or trio.CapacityLimiter(1)
             if not abandon:
                 return (await capture_in_thread(guarded, limiter, _THREAD_NAME)).unwrap()
-            return await trio.to_thread.run_sync(
-                guarded, limiter=limiter, abandon_on_cancel=True, thread_name=_THREAD_NAME
-            )
+            return await run_in_thread(guarded, limiter, _THREAD_NAME)
         except RuntimeError as error:
             if "new thread at interpreter shutdown" not in str(error):
                 raise

@@ -11,13 +11,16 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from time import sleep
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 import trio
 
 from clq.events import loop
+from clq.events.loop import worker_threads
 from clq.system import fork
+from clq.system.threads import HANDOVER_SECONDS
 
 T = TypeVar("T")
 
@@ -146,8 +149,13 @@ class Supervisor(ABC):
         """As `spawn`, for a task that is started again after an exception."""
         self.in_trio(self._nursery.start_soon, self._supervise, function, True)
 
+    def give_way(self) -> None:
+        """A busy loop frees the GIL too briefly for other threads, yet often enough that none demands it."""
+        if self._unfinished or worker_threads.are_busy():  # Under asyncio, trio itself needs a thread.
+            sleep(HANDOVER_SECONDS)
+
     def abandon_tasks(self) -> None:
-        """For a context that has closed. Its loop may have died, and never run them again."""
+        """For a context that is closing. Its loop may have died, and never run them again."""
         for if_lost in list(self._unfinished.values()):
             if_lost(None)
         self._unfinished.clear()

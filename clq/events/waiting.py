@@ -63,6 +63,8 @@ class Waits:
             await loop.check_cancelled()
             return
         scheduler.check_caller()
+        if monotonic_ns() < scheduler.turn_ends + TURN_NS:  # Any later, and it has been idle.
+            scheduler.give_way()
         if not scheduler.closed:
             scheduler.poll()
         await loop.checkpoint()

@@ -6,6 +6,7 @@ import time
 
 # Windows takes less than 256 MiB.
 MAX_STACK_BYTES = (255 if sys.platform == "win32" else 256) << 20
+HANDOVER_SECONDS = 20e-6  # a sleep in which another thread can take a lock, such as the GIL
 _CTRL_C_SECONDS = 0.05
 
 

@@ -13,10 +13,11 @@ from clq.devices.opencl.memory import OFFSET_BITS
 from clq.devices.thread import DeviceThread
 from clq.devices.work import Allocation, Work
 from clq.errors import Error, ErrorCode
+from clq.system.threads import HANDOVER_SECONDS
 
 _SPIN_WAIT_SECONDS = 200e-6
 # A loop of enqueues would keep the GIL from the feeder for 5 ms at a time, while commands pile up.
-_BURST, _HANDOVER_SECONDS = 64, 20e-6
+_BURST = 64
 
 
 class DriverBackend(Backend):
@@ -59,7 +60,7 @@ class DriverBackend(Backend):
 
     def poll(self) -> None:
         if self._ticket - self._polled_at >= _BURST:
-            sleep(_HANDOVER_SECONDS)
+            sleep(HANDOVER_SECONDS)
             self._polled_at = self._ticket
         while self._completions:
             # Those that were aborted are missing.

@@ -24,7 +24,7 @@ import trio
 from clq.events.loop.base import Blocker, Caller, Loop, Service, Wakers, here
 from clq.events.loop.on_trio import serve
 from clq.system import fork
-from clq.system.threads import acquire_interruptibly
+from clq.system.threads import HANDOVER_SECONDS, acquire_interruptibly
 
 T = TypeVar("T")
 
@@ -35,7 +35,6 @@ pauses_gc = False
 _KEEP_THREAD_SECONDS = 5
 # trio's threads that wait for the lock. It is not fair, so a caller that polls would starve them.
 _waiting: set[object] = set()
-_GIVE_WAY_SECONDS = 20e-6
 _MAX_BLOCK_SECONDS = 0.02  # how late it may make a signal's handler
 
 
@@ -84,7 +83,7 @@ class _Thread(Caller):
         elif self.interruption and (interruption := self._take_interruption()):
             raise interruption
         elif _waiting:
-            sleep(_GIVE_WAY_SECONDS)
+            sleep(HANDOVER_SECONDS)
 
     def _take_interruption(self) -> BaseException | None:
         interruption, self.interruption = self.interruption, None

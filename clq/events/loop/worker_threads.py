@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import outcome
 import trio
@@ -10,6 +11,22 @@ import trio
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.002
+_under_way: WeakSet[Callable[[], object]] = WeakSet()
+
+
+def are_busy() -> bool:
+    return bool(_under_way)
+
+
+async def run_in_thread(function: Callable[[], T], limiter: Any, thread_name: str | None = None) -> T:
+    """A cancellation does not wait for it."""
+    _under_way.add(function)
+    try:
+        return await trio.to_thread.run_sync(
+            function, limiter=limiter, abandon_on_cancel=True, thread_name=thread_name
+        )
+    finally:
+        _under_way.discard(function)
 
 
 async def capture_in_thread(
@@ -27,7 +44,7 @@ async def capture_in_thread(
             ended.append(outcome.capture(function))
 
     try:
-        await trio.to_thread.run_sync(work, limiter=limiter, abandon_on_cancel=True, thread_name=thread_name)
+        await run_in_thread(work, limiter, thread_name)
     except trio.Cancelled:
         if begun.acquire(blocking=False):
             raise
