@@ -53,6 +53,8 @@ class TraceFile:
             self._file.close()
 
     def _explained(self, error: OSError) -> OSError:
+        if error.errno is None:  # Not the file's: a signal's handler has raised TimeoutError, say.
+            raise error
         return OSError(error.errno, f"the trace cannot be written: {error.strerror}", self._path)
 
 

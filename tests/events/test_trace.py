@@ -195,3 +195,13 @@ async def test_a_full_disk_stops_no_command_and_is_raised_at_the_end():
             await queue.enqueue_nd_range(kernel(ctx, "add"), 4, args=(x, 3))
             results.append(await queue.read(x))
     np.testing.assert_array_equal(results, [[3] * 4])
+
+
+async def test_a_handlers_timeout_is_not_taken_for_the_files_error(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise TimeoutError("alarm")
+
+    monkeypatch.setattr("clq.events.trace_file.open", interrupted, raising=False)
+    with pytest.raises(TimeoutError, match="alarm"):
+        async with clq.open_context(trace=tmp_path / "trace.json"):
+            pass

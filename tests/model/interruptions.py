@@ -13,6 +13,7 @@ import faulthandler
 import inspect
 import io
 import itertools
+import linecache
 import sys
 import time
 from pathlib import Path
@@ -41,7 +42,7 @@ class Injector:
 
     def __init__(self, line, exception, function=None):
         self.line, self.exception, self.count, self.place = line, exception, 0, None
-        self.function = function
+        self.function, self.source = function, ""
 
     def __call__(self, frame, kind, _):
         code = frame.f_code
@@ -51,6 +52,7 @@ class Injector:
             self.count += 1
             if self.count == self.line:
                 self.place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+                self.source = linecache.getline(code.co_filename, frame.f_lineno)
                 print(self.place, file=sys.__stderr__, flush=True) if "-v" in sys.argv else None
                 raise self.exception
         return self
@@ -240,7 +242,10 @@ def run_once(loop, seed, line, exception, function=None, script=Run):
                 trio.run(run.main) if loop == "trio" else asyncio.run(run.main())
     except BaseException as error:
         # It may come out of the loop itself, as it does when a handler raises there.
-        if exception not in (error, error.__cause__ and without_cancellation(error.__cause__)):
+        causes = error, error.__cause__ and without_cancellation(error.__cause__)
+        # On the way out of a `with`, Python skips the exit. trio then reports only its nursery's state.
+        is_lost = isinstance(error, trio.TrioInternalError) and "trio.open_nursery()" in injector.source
+        if exception not in causes and not is_lost:
             error.add_note(f"under {loop}, seed {seed}, line {line}: {injector.place}")
             raise
         run.check()

@@ -53,5 +53,9 @@ def test_an_exception_while_the_last_tasks_are_cancelled_lets_trio_end():
     check_each_line("trio", "_abort", "Run, seed=11", 1)
 
 
+def test_so_does_one_at_any_line_of_the_contexts_own_task():
+    check_each_line("trio", "_serve", "Run, seed=29", 15)
+
+
 def test_a_map_that_is_interrupted_before_its_block_holds_up_nothing():
     run_python("-c", "from tests.model.interruptions import check_maps; assert check_maps() > 50")
