@@ -151,6 +151,8 @@ class Supervisor(ABC):
 
     def give_way(self) -> None:
         """A busy loop frees the GIL too briefly for other threads, yet often enough that none demands it."""
+        if self.loop.has_threads_of_its_own:  # Its callers run no loop.
+            return
         if self._unfinished or worker_threads.are_busy():  # Under asyncio, trio itself needs a thread.
             sleep(HANDOVER_SECONDS)
 
