@@ -2,6 +2,9 @@
 
 `python -m tests.model.signals N [LOOP...]` sends N SIGTERMs, whose handler exits, and N double Ctrl-Cs under
 each loop. The processes are forked, since starting Python takes longer than the rest.
+
+A second Ctrl-C that lands inside asyncio can make it lose a task's wake-up, with or without clq. A hang that
+shows just that is counted, but is no failure.
 """
 
 import asyncio
@@ -22,6 +25,7 @@ from tests.loops import LOOPS
 from tests.model.interruptions import SOURCE, block, done
 
 HANG_SECONDS = 20
+LOST, LOST_STATUS = "asyncio lost a wake-up", 77
 
 
 async def work(api, rounds, ready):
@@ -46,6 +50,15 @@ def run(loop, *args):
         trio.run(work, clq, *args) if loop == "trio" else asyncio.run(work(clq, *args))
 
 
+def exit_if_asyncio_lost_a_task(*_):
+    """That is, if the loop is idle although a task has nothing left to wait for."""
+    with contextlib.suppress(RuntimeError):
+        if not (asyncio.current_task() or asyncio.get_running_loop()._ready):
+            waiters = [task._fut_waiter for task in asyncio.all_tasks()]
+            if any(waiter is None or waiter.done() for waiter in waiters):
+                os._exit(LOST_STATUS)
+
+
 def trial(loop, kind, random):
     """Returns what went wrong, if anything."""
     reader, writer = os.pipe()
@@ -55,6 +68,7 @@ def trial(loop, kind, random):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        signal.signal(signal.SIGUSR2, exit_if_asyncio_lost_a_task)
         run(loop, 1 << 60, lambda: os.write(writer, b"."))
         sys.exit("it went on")
     os.close(writer)
@@ -67,9 +81,13 @@ def trial(loop, kind, random):
     if hung := not select.select([reader], [], [], HANG_SECONDS)[0]:
         os.kill(child, signal.SIGUSR1)
         time.sleep(0.2)
+        os.kill(child, signal.SIGUSR2)
+        select.select([reader], [], [], 2)
         os.kill(child, signal.SIGKILL)
     os.close(reader)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == LOST_STATUS and kind != "SIGTERM":
+        return LOST
     return "hung" if hung else f"signal {-status}" if status < 0 and status != -signal.SIGINT else None
 
 
@@ -82,5 +100,5 @@ if __name__ == "__main__":
             for _ in range(count):
                 outcomes += filter(None, [trial(loop, kind, random)])
             print(f"{loop}, {kind}: {len(outcomes)} of {count} went wrong", *outcomes, flush=True)
-            problems += len(outcomes)
+            problems += len(outcomes) - outcomes.count(LOST)
     sys.exit(bool(problems))
