@@ -5,11 +5,13 @@ import time
 
 import clq
 from clq.events import supervisor
+from clq.events.loop import worker_threads
 
 
 async def test_enqueues_give_way_only_while_a_thread_works(monkeypatch):
     sleeps, has_begun, may_end = [], threading.Event(), threading.Event()
     monkeypatch.setattr(supervisor, "sleep", sleeps.append)
+    monkeypatch.setattr(worker_threads, "_under_way", set())  # Other tests' threads may still be at work.
     async with clq.open_context() as ctx:
         queue = ctx.queue()
         host = await ctx.queue().enqueue_host(lambda: has_begun.set() or may_end.wait(60))
