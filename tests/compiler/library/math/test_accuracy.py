@@ -53,7 +53,8 @@ def test_every_half_is_within_one_ulp():
     calls = {name: call(name, arguments[function.parameters]) for name, function in FUNCTIONS.items()}
     for name, got in evaluate(calls).items():
         function = FUNCTIONS[name]
-        reference = function.double(*(values.astype(np.float64) for values in calls[name].arguments))
+        # The product quiets NaNs. C's pow of a signalling one and 0 is NaN, where OpenCL's is 1.
+        reference = function.double(*(values.astype(np.float64) * 1 for values in calls[name].arguments))
         errors = ulp_errors(name, x, got, reference)
         assert_within(min(function.allowed, 1), errors, [np.full(len(x), name), *calls[name].arguments], got)
 
