@@ -29,13 +29,21 @@ def has_feature(target: CpuTarget, name: str) -> bool:
     return f"+{name}" in target.features.split(",")
 
 
+def has_avx2_only(target: CpuTarget) -> bool:
+    """Its vectors have 256 bits, but it has no mask registers, and shuffles well only within 128."""
+    return has_feature(target, "avx2") and not has_feature(target, "avx512f")
+
+
 def has_fast_masks(target: CpuTarget, element_bytes: int, *, stores: bool) -> bool:
     """Else a masked access takes a branch for each lane, or microcode, as AMD's older stores do."""
     if has_feature(target, "avx512bw"):
         return True
-    return (
-        element_bytes >= 4 and has_feature(target, "avx") and not (stores and target.cpu.startswith("znver"))
-    )
+    return element_bytes >= 4 and has_feature(target, "avx") and not (stores and microcodes_stores(target))
+
+
+def microcodes_stores(target: CpuTarget) -> bool:
+    """Whether a masked store is an instruction that takes as long as a dozen plain ones."""
+    return target.cpu.startswith("znver") and has_avx2_only(target)
 
 
 def fuses(target: CpuTarget) -> bool:

@@ -8,6 +8,7 @@ from attrs import evolve
 from clq.compiler.cpu.analysis.divergence import Analysis
 from clq.compiler.cpu.code import ADMITS, ENTRY, CpuTarget
 from clq.compiler.cpu.lowering import probes, subnormals
+from clq.compiler.cpu.lowering.blends import keep_blends
 from clq.compiler.cpu.lowering.builder import CodeBuilder
 from clq.compiler.cpu.lowering.dont_care import zero_dont_cares
 from clq.compiler.cpu.lowering.environment import PARAMETERS, Environment
@@ -151,6 +152,7 @@ class CpuModule:
             fuse_logic(function, self._target)
         remove_dead_code(function)
         work_around_llvm(function, self._target)
+        keep_blends(function, self._target)
         zero_dont_cares(function)
         return check_lowered(self._kernel, function)
 

@@ -33,7 +33,7 @@ class Scheduler:
     def __init__(self, chunk: Chunk, places: Mapping[Instr, bool]) -> None:
         self._chunk, self._build, self._size = chunk, chunk.build, chunk.kernel.signature.sub_group_size
         self._key_of = {instr: 2 * number + spins for number, (instr, spins) in enumerate(places.items(), 1)}
-        self._lanes = Lanes(chunk.build, self._size, keep_stride)
+        self._lanes = Lanes(chunk.build, self._size, keep_stride, chunk.target)
         # By work-item of the group, and then by lane of the sub-group that runs.
         self._states, self._keys, self._posted = (
             chunk.build.stack(8 * MAX_WORK_GROUP_SIZE) for _ in range(3)

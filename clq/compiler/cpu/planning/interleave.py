@@ -10,7 +10,7 @@ from clq.compiler.cpu.analysis.divergence import Analysis, X, Y, instructions_in
 from clq.compiler.cpu.analysis.locality import along, has_many_rows, is_non_contiguous
 from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.plan import Plan
-from clq.compiler.cpu.target import has_feature, is_x86
+from clq.compiler.cpu.target import has_avx2_only, has_feature, is_x86
 from clq.compiler.ir.cfg import Loop
 from clq.compiler.ir.kernel import access_bytes
 from clq.compiler.ir.values import Value, is_integer, size_of
@@ -30,6 +30,8 @@ class Interleaver:
     def __init__(self, analysis: Analysis, plan: Plan, target: CpuTarget, extra_size: int) -> None:
         self._analysis, self._plan, self._tasks = analysis, plan, _TASKS_PER_CORE * target.cores
         self._registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
+        # A whole group gains as much with AVX2, where it takes twice the packs.
+        self._group_scale = 2 if has_avx2_only(target) else 1
         self._kernel = kernel = analysis.kernel
         self._innermost = [loop for loop in analysis.loops.all() if not loop.children]
         self._carried = max(map(self._registers_carried, self._innermost), default=0)
@@ -49,7 +51,8 @@ class Interleaver:
     def fits_whole_group(self, count: int) -> bool:
         if self._plan.serial_loops or any(map(self._analysis.diverges, self._innermost)):
             return count == 1
-        is_small = count <= _MAX_PACKS and count * self._size <= _WHOLE_GROUP_BUDGET
+        scale = self._group_scale
+        is_small = count <= scale * _MAX_PACKS and count * self._size <= scale * _WHOLE_GROUP_BUDGET
         return count == 1 or (is_small and count * self._carried <= self._registers * 3 // 4)
 
     def interleave(self, needed: tuple[int | None, int | None]) -> Plan:

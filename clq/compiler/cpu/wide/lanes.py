@@ -12,6 +12,7 @@ from typing import Any
 
 from attrs import frozen
 
+from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.builder import CodeBuilder, split_constant
 from clq.compiler.ir.arithmetic import DIVISIONS
 from clq.compiler.ir.fold import evaluate
@@ -68,8 +69,8 @@ def is_varying(lane: Lane) -> bool:
 class Lanes:
     """Computes with the Lanes of one pack. Each operation is done for all lanes, so none may trap."""
 
-    def __init__(self, build: CodeBuilder, width: int, keep_stride: StrideRule) -> None:
-        self.build, self.width, self._keep_stride = build, width, keep_stride
+    def __init__(self, build: CodeBuilder, width: int, keep_stride: StrideRule, target: CpuTarget) -> None:
+        self.build, self.width, self._keep_stride, self.target = build, width, keep_stride, target
         self.splatted: dict[Value, Value] = {}  # a vector's scalar
         self._strided: dict[tuple[Value, tuple[int, ...]], Strided] = {}
         self._literals: dict[tuple[Const, ...], Literal] = {}

@@ -11,18 +11,17 @@ from clq.compiler.cpu.target import has_fast_masks
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.gathers import outside
 from clq.compiler.cpu.wide.lanes import Lane, Strided
+from clq.compiler.cpu.wide.streaming import CACHE_LINE, Writer
 from clq.compiler.cpu.wide.windows import Windows
 from clq.compiler.cpu.wide.words import Words
 from clq.compiler.ir.memory import SHARED_BY_GROUP, Raw
-from clq.compiler.ir.values import TRUE, Const, Value, const, is_vector, lane_count, size_of
+from clq.compiler.ir.values import TRUE, Const, Value, const, size_of
 
-_CACHE_LINE = 64
 _SMALL_BYTES = 1024
 _MAX_SPREAD = 1 << 40
 # Steps are often a power of two, so that what is fetched further ahead would fill one set of the cache.
 _LINES_IN_FLIGHT, _MAX_ITERATIONS_AHEAD = 16, 4
 _PREFETCH = "call void @llvm.prefetch({}, i32 0, i32 3, i32 1)"
-_STREAMING = Raw(_CACHE_LINE, metadata=", !nontemporal !{i32 1}")
 
 
 def stride_class(offset: Lane, span: int) -> Hashable | None:
@@ -108,6 +107,9 @@ class StridedBatch:
         move: Callable[[], Sequence[Value]] = partial(self._move, mask)
         if first.loads and not (known or tests) and self._shuns_masks():
             move = partial(build.either, inside, partial(self._move, TRUE), move, likely=True)
+        elif not (first.loads or known) and self._blends():
+            blend = partial(self._move, mask, owned=True)
+            move = blend if tests else partial(build.either, inside, blend, move, likely=True)
         return build.either(condition, move, otherwise, likely=True)
 
     def _gather_if_inside(self, guard: Value) -> Sequence[Value]:
@@ -133,6 +135,11 @@ class StridedBatch:
             self._first.chunk.kernel, self._first.instr
         )
 
+    def _blends(self) -> bool:
+        """A group runs on one thread, so a store to its memory can write back the lanes that are off."""
+        target = self._first.target
+        return target.space in SHARED_BY_GROUP and not (target.trusted or self._masks_fast())
+
     def _windows(self, mask: Lane) -> Windows:
         return Windows(
             self._lanes,
@@ -143,7 +150,7 @@ class StridedBatch:
             stores=not self._first.loads,
         )
 
-    def _move(self, mask: Lane) -> Sequence[Value]:
+    def _move(self, mask: Lane, *, owned: bool = False) -> Sequence[Value]:
         lanes, first, words = self._lanes, self._first, self._words
         address = self._build.advance(first.base, self._root)
         by_gather = len(words.shifts) * lanes.width * first.chunk.plan.gather_cost
@@ -164,12 +171,14 @@ class StridedBatch:
             windows.store(
                 address,
                 words.join([each for member in self._members for each in member.operands]),
-                self._write,
+                Writer(first, words, self._deltas).write,
+                owned=owned,
             )
             return []
 
         if (
-            lanes.constants(mask)
+            owned
+            or lanes.constants(mask)
             or first.chunk.plan.is_huge
             or (first.chunk.plan.is_quick and self._masks_fast())
         ):
@@ -189,9 +198,9 @@ class StridedBatch:
         step = build.resize(_invariant(build, prefetch.step), "i64", signed=True)
         ahead = build.advance(address, build.binary("mul", step, prefetch.slope * iterations))
         lowest = min(self._deltas) + min(self._shifts)
-        lines = {(delta + shift - lowest) // _CACHE_LINE for delta in self._deltas for shift in self._shifts}
+        lines = {(delta + shift - lowest) // CACHE_LINE for delta in self._deltas for shift in self._shifts}
         for line in sorted(lines):
-            build.emit("effect", "void", (build.advance(ahead, lowest + line * _CACHE_LINE),), _PREFETCH)
+            build.emit("effect", "void", (build.advance(ahead, lowest + line * CACHE_LINE),), _PREFETCH)
 
     def _gather(self, address: Value) -> list[Value]:
         offsets = self._lanes.vector(self._lanes.strided(const("i64", 0), self._deltas))
@@ -201,24 +210,3 @@ class StridedBatch:
             for start, member in zip(self._starts, self._members, strict=True)
             for result in member.gather(self._build.advance(address, start), offsets, is_small=is_small)
         ]
-
-    def _write(self, value: Value, address: Value) -> None:
-        """A store of whole cache lines to a large output is non-temporal, if it is aligned.
-
-        Its own thread sees it in order. Others do after a fence, and the kernel ends with one.
-        """
-        build, first = self._build, self._first
-
-        def write(raw: Raw) -> list[Value]:
-            build.emit("write", "void", (value, address), raw)
-            return []
-
-        size = size_of(self._words.type) * (lane_count(value.type) if is_vector(value.type) else 1)
-        if first.target in first.chunk.plan.streamed and size >= _CACHE_LINE:
-            skew = build.binary("and", build.cast("ptrtoint", address, "i64"), _CACHE_LINE - 1)
-            # Volatile, or LLVM would merge the two stores into a plain one.
-            build.either(
-                build.compare("eq", skew, 0), lambda: write(_STREAMING), lambda: write(Raw(volatile=True))
-            )
-        else:
-            write(Raw(volatile=first.instr.attr.volatile))

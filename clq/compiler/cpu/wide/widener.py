@@ -37,7 +37,7 @@ class Widener:
 
     def __init__(self, chunk: Chunk, analysis: Analysis) -> None:
         self.chunk, self.analysis, self.build = chunk, analysis, chunk.build
-        self.lanes = Lanes(chunk.build, chunk.plan.width, keep_stride)
+        self.lanes = Lanes(chunk.build, chunk.plan.width, keep_stride, chunk.target)
         self.packs = Packs(self.lanes, chunk.plan.pack_count, Budget(analysis.function.size()))
         self.values: dict[Value, Wide] = {}
         self.memory = Memory(chunk, self.packs)

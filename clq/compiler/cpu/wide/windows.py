@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from math import inf, log2
 
+from clq.compiler.cpu.target import microcodes_stores
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
 from clq.compiler.cpu.wide.shuffles import Pick, concatenate, piece_type, regroup
 from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.values import FALSE, TRUE, Value, const, size_of, vector_type
+
+_MICROCODE_COST = 12  # in plain stores
 
 
 class Windows:
@@ -61,7 +64,8 @@ class Windows:
             starts[-1] = end - length
         vectors = -(-len(starts) * length // width)
         shuffles = max(vectors, self._count) * log2(min(vectors, self._count)) + abs(vectors - self._count)
-        each = 1 + (has_gaps and self._stores) + (2 if not self._known and len(starts) > 1 else 0)
+        masking = _MICROCODE_COST if microcodes_stores(self._lanes.target) and self._known else 1
+        each = 1 + masking * (has_gaps and self._stores) + (2 if not self._known and len(starts) > 1 else 0)
         return each * len(starts) + shuffles, length, starts
 
     def load(self, address: Value, raw: Raw) -> list[Value]:
@@ -95,7 +99,9 @@ class Windows:
         *,
         owned: bool = False,
     ) -> None:
-        """`owned`: no other thread can touch the windows, so lanes that are off may be written back."""
+        """`owned`: all lanes' elements are in one object that no other thread can touch, so what lies between
+        the first and the last may be written back.
+        """
         lanes, build, length, width = self._lanes, self._build, self._length, self._lanes.width
         cells = [self._owners.get(start + step) for start in self._starts for step in range(length)]
         cells += [None] * (-len(cells) % width)
@@ -109,13 +115,9 @@ class Windows:
                 value = lanes.shuffle(value, value, range(first, first + length))
             if mask is TRUE:
                 write(value, at)
-            elif owned and not self._known:  # else the window may reach past the array
-                write(
-                    build.select(
-                        mask, value, build.emit("read", vector_type(width, self._type), (at,), Raw())
-                    ),
-                    at,
-                )
+            elif owned and not self._known and start + length <= max(self._owners) + 1:
+                old = build.emit("read", vector_type(width, self._type), (at,), Raw())
+                write(build.select(mask, value, old), at)
             else:
                 build.emit("effect", "void", (value, at, mask), "llvm.masked.store")
 

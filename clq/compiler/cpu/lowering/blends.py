@@ -1,0 +1,25 @@
+"""Keeps LLVM from making a masked store of a load, a blend and a store, on CPUs where that is slower.
+
+It does so wherever the instruction exists. On AMD's Zen 1 to 3 that is microcode, and takes several times as
+long. A `freeze` of the loaded vector hides the pattern, and costs no instruction.
+"""
+
+from clq.compiler.cpu.code import CpuTarget
+from clq.compiler.cpu.target import microcodes_stores
+from clq.compiler.ir.values import Function, Instr, is_vector
+
+
+def keep_blends(function: Function, target: CpuTarget) -> None:
+    if not microcodes_stores(target):
+        return
+    stored = {each.args[0] for each in function.instructions() if each.op == "write"}
+    for block in function.blocks:
+        instrs, block.instrs = block.instrs, []
+        for instr in instrs:
+            if instr.op == "select" and instr in stored and is_vector(instr.type):
+                frozen = {
+                    arg: Instr("freeze", arg.type, (arg,)) for arg in instr.args[1:] if arg.op == "read"
+                }
+                block.instrs += frozen.values()
+                instr.args = [frozen.get(arg, arg) for arg in instr.args]
+            block.instrs.append(instr)

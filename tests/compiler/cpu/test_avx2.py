@@ -1,0 +1,91 @@
+"""What is done only for CPUs that have AVX2 and no AVX-512. Any CPU with AVX2 can run it."""
+
+import re
+
+import attrs
+import numpy as np
+import pytest
+
+from clq.compiler.cpu.generate import assembly
+from clq.compiler.cpu.target import has_feature, host_target
+from tests.compiler.cpu.paths import Path, alter_builds
+
+pytestmark = pytest.mark.skipif(not has_feature(host_target(), "avx2"), reason="needs AVX2")
+
+QUICK, EAGER = Path(8), Path(8, "-clq-eager")
+MASKED_STORE = r"maskmov\w+\s+%[xy]mm\d+, %[xy]mm\d+, "
+
+
+@pytest.fixture
+def last_build(monkeypatch):
+    """Builds are for a Zen 3. Gives the assembly of the last."""
+    builds = []
+
+    def retarget(request, target, facts):
+        features = re.sub(r"\+(?=avx512|avx10|amx|evex)", "-", target.features)
+        builds.append((request, attrs.evolve(target, cpu="znver3", features=features), facts))
+        return builds[-1]
+
+    alter_builds(monkeypatch, retarget)
+    return lambda: assembly(*builds[-1])
+
+
+@pytest.mark.parametrize("path", [QUICK, EAGER], ids=str)
+@pytest.mark.parametrize(("type", "dtype"), [("uchar", np.uint8), ("int", np.int32), ("long", np.int64)])
+@pytest.mark.parametrize("index", ["l", "l ^ 1", "63 - l", "2 * l", "l + 66"])
+async def test_a_masked_store_to_local_memory_leaves_the_other_lanes(path, type, dtype, index, last_build):
+    source = f"""kernel void k(global {type} *out, global const int *on) {{
+        local {type} tile[127], after[64];
+        int l = get_local_id(0);
+        tile[l] = tile[126 - l] = 200, after[l] = 201;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (on[l]) tile[{index}] = l;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[l] = tile[l], out[126 - l] = tile[126 - l], out[127 + l] = after[on[l]];
+    }}"""
+    lanes = np.arange(64)
+    places = eval(index, {"l": lanes})
+    on = (lanes % 3 != 1) & (places < 127)
+    out, expected = np.zeros(191, dtype), np.repeat([200, 201], [127, 64])
+    expected[places[on]] = lanes[on]
+    await path.run(source, 64, out, on.astype(np.int32), local_size=64)
+    np.testing.assert_array_equal(out, expected)
+    if path is EAGER and index in ("l", "l ^ 1", "63 - l"):
+        assert not re.search(MASKED_STORE, last_build())
+
+
+async def test_a_store_with_gaps_is_no_masked_store(last_build):
+    out = np.full(2048, -1, np.int32)
+    await EAGER.run("kernel void k(global int *out) { int i = get_global_id(0); out[2 * i] = i; }", 1024, out)
+    assert out.reshape(-1, 2).tolist() == [[i, -1] for i in range(1024)]
+    assert not re.search(MASKED_STORE, last_build())
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("float", np.float32), ("long", np.int64)])
+@pytest.mark.parametrize("count", [2, 3, 4, 6, 8])
+async def test_fields_are_taken_apart_and_put_together(type, dtype, count, last_build):
+    loads = "".join(f"{type} f{n} = in[{count} * i + {n}];" for n in range(count))
+    stores = "".join(f"out[{count} * i + {n}] = f{n} * f{(n + 1) % count} + i;" for n in range(count))
+    source = f"""kernel void k(global {type} *out, global const {type} *in) {{
+        int i = get_global_id(0); {loads} {stores}
+    }}"""
+    given = np.arange(256 * count, dtype=dtype).reshape(-1, count)
+    out = np.zeros_like(given)
+    await EAGER.run(source, 256, out, given)
+    np.testing.assert_array_equal(out, given * np.roll(given, -1, 1) + np.arange(256)[:, None])
+    if count == 4:
+        assert not re.search(r"vperm(pd|ps|q|d)\b", last_build())
+
+
+@pytest.mark.parametrize("start", [0, 3, 8])
+@pytest.mark.parametrize("count", [1, 2])
+async def test_a_large_output_is_streamed_in_halves_of_lines(start, count, last_build):
+    stores = "".join(f"out[{start} + {count} * i + {n}] = {count} * i + {n};" for n in range(count))
+    size = 6 << 20
+    out = np.full(size + 16, -1, np.int32)
+    await EAGER.run(
+        f"kernel void k(global int *out) {{ int i = get_global_id(0); {stores} }}", size // count, out
+    )
+    np.testing.assert_array_equal(out[start : start + size], np.arange(size))
+    assert (out == -1).sum() == 16
+    assert re.search(r"vmovnt\w+\s+%ymm", last_build())
