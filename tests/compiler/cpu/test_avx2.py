@@ -23,7 +23,9 @@ def last_build(monkeypatch):
 
     def retarget(request, target, facts):
         features = re.sub(r"\+(?=avx512|avx10|amx|evex)", "-", target.features)
-        builds.append((request, attrs.evolve(target, cpu="znver3", features=features), facts))
+        builds.append(
+            (request, attrs.evolve(target, cpu="znver3", features=features, fast_gathers=False), facts)
+        )
         return builds[-1]
 
     alter_builds(monkeypatch, retarget)
