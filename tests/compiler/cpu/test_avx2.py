@@ -91,3 +91,24 @@ async def test_a_large_output_is_streamed_in_halves_of_lines(start, count, last_
     np.testing.assert_array_equal(out[start : start + size], np.arange(size))
     assert (out == -1).sum() == 16
     assert re.search(r"vmovnt\w+\s+%ymm", last_build())
+
+
+@pytest.mark.parametrize("type", ["float", "double"])
+@pytest.mark.parametrize(
+    ("body", "is_streamed"),
+    [
+        ("if (i > 0) out[i] = in[i % 64]; else out[i] = sqrt(in[0]);", True),
+        ("out[i] = in[i % 64] < 9 ? in[i % 64] : 9;", True),
+        ("if (in[i % 64] < 9) out[i] = 1;", False),
+        ("if (in[i % 64] < 9) return; if (i > 0) out[i] = 1;", False),
+        ("out[i] = 1; if (i % 20 == in[0]) out[i] = 2;", False),
+        ("for (int k = 0; k < in[1]; k++) out[i] = k;", False),
+    ],
+)
+async def test_only_lines_that_are_written_once_and_whole_are_streamed(type, body, is_streamed, last_build):
+    source = (
+        f"kernel void k(global {type} *out, global const {type} *in) {{ int i = get_global_id(0); {body} }}"
+    )
+    dtype = {"float": np.float32, "double": np.float64}[type]
+    await EAGER.run(source, 4096, np.zeros(6 << 20, dtype), np.arange(64, dtype=dtype))
+    assert ("vmovnt" in last_build()) == is_streamed

@@ -147,8 +147,8 @@ CASES = {
         "out[x + y * 1001] = in[x] + y;", is_streamed, size=(96, 16), width=16, output=STREAMED_BYTES // 4
     ),
     "streaming stores of fields, under a mask, and over each other": Case(
-        "global int *own = out + 2 * x + y * 1001; own[0] = x; own[1] = in[x]; if (in[y] & 1) own[0] = -y;"
-        "if (in[x] & 1) own[1] = 7;",
+        "global int *own = out + 2 * x + y * 1001; own[0] = x; own[1] = in[x]; own[in[y] & 1] = -y;"
+        "if (x % 5) own[in[y + 1] & 1] = 7;",
         is_streamed,
         size=(100, 16),
         width=16,

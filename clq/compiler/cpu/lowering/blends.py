@@ -1,7 +1,6 @@
 """Keeps LLVM from making a masked store of a load, a blend and a store, on CPUs where that is slower.
 
-It does so wherever the instruction exists. On AMD's Zen 1 to 3 that is microcode, and takes several times as
-long. A `freeze` of the loaded vector hides the pattern, and costs no instruction.
+LLVM takes no account of the cost. A `freeze` of the loaded vector hides the pattern, and is no instruction.
 """
 
 from clq.compiler.cpu.code import CpuTarget

@@ -30,7 +30,7 @@ class Interleaver:
     def __init__(self, analysis: Analysis, plan: Plan, target: CpuTarget, extra_size: int) -> None:
         self._analysis, self._plan, self._tasks = analysis, plan, _TASKS_PER_CORE * target.cores
         self._registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
-        # A whole group gains as much with AVX2, where it takes twice the packs.
+        # AVX2's packs are half as wide as AVX-512's, so the same group takes twice as many.
         self._group_scale = 2 if has_avx2_only(target) else 1
         self._kernel = kernel = analysis.kernel
         self._innermost = [loop for loop in analysis.loops.all() if not loop.children]

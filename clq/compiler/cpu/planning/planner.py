@@ -17,11 +17,11 @@ from clq.compiler.cpu.plan import Plan
 from clq.compiler.cpu.planning.interleave import Interleaver
 from clq.compiler.cpu.planning.prefetch import find_prefetches
 from clq.compiler.cpu.planning.serial import serial_loops
-from clq.compiler.cpu.planning.widths import STREAMED_BYTES, choose_width
+from clq.compiler.cpu.planning.streaming import streamed_outputs
+from clq.compiler.cpu.planning.widths import choose_width
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.ir.kernel import Kernel
-from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, Space, target_of
-from clq.compiler.ir.values import Value
+from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, target_of
 
 MAX_WIDE_PRIVATE_BYTES = 64 << 10
 MAX_WIDE_INSTRUCTIONS = 200_000
@@ -100,7 +100,7 @@ def _tuned(analysis: Analysis, plan: Plan, target: CpuTarget) -> tuple[Plan, int
         is_quick=False,
         unrolls_atomics=atomics * plan.pack_count <= _MAX_UNROLLED_ATOMICS,
         gather_cost=_SLOW_GATHER_COST if scalarizes else plan.gather_cost,
-        streamed=_large_outputs(kernel) if is_x86(target) else frozenset(),
+        streamed=streamed_outputs(analysis) if is_x86(target) else frozenset(),
     )
     return plan, (gathers * scalarizes + 4 * atomics) * plan.width
 
@@ -126,15 +126,6 @@ def _lanes(kernel: Kernel, width: int, columns: int | None, rows: int | None) ->
         return 1, width
     across = min(width, 1 << (columns - 1).bit_length()) if columns and rows != 1 else width
     return across, width // across
-
-
-def _large_outputs(kernel: Kernel) -> frozenset[Value]:
-    read = {instr.args[0] for instr in kernel.instructions() if instr.op in ("load", "atomic")}
-    return frozenset(
-        target
-        for target in kernel.written() - read
-        if target.space is Space.BUFFER and kernel.words.get(target.position + 8, 0) >= STREAMED_BYTES
-    )
 
 
 def _broadcast(kernel: Kernel, analysis: Analysis) -> tuple[MemoryObject, ...]:

@@ -11,7 +11,7 @@ from clq.compiler.cpu.wide.permutes import Permutes
 from clq.compiler.cpu.wide.words import Words
 from clq.compiler.ir.kernel import access_bytes, accessible_bytes, object_size, offset_limit
 from clq.compiler.ir.memory import Raw, Space, accessed_type, target_of
-from clq.compiler.ir.values import TRUE, Const, Instr, Value, const, size_of, vector_type
+from clq.compiler.ir.values import FALSE, TRUE, Const, Instr, Value, const, size_of, vector_type
 from clq.compiler.lowering.scalar import ScalarLowering
 
 
@@ -41,6 +41,7 @@ class PackAccess:
         self.base = chunk.storage.base(self.target, self.pack)
         self.size = accessible_bytes(self.build, instr)
         self.results: Sequence[Lane] = ()
+        self.partner_mask: Lane = FALSE  # of the other pack of its pair, in which the even one comes first
 
     def inside(self, start: Value, span: int | None = None) -> Value:
         return self.build.compare(

@@ -143,6 +143,8 @@ class Memory:
             pack_masks, first = {masks[pack]: pack for pack in reversed(group)}, group[0]
             operands = [column[first] for column in columns]
             access = PackAccess(self._chunk, packs.lanes, instr, pack_masks, offsets[first], operands)
+            if first ^ 1 < packs.count:
+                access.partner_mask = masks[first ^ 1]
             for pack in group:
                 accesses[pack] = access
         return accesses

@@ -61,14 +61,17 @@ def _from_two(shuffle: _Shuffle, vectors: Sequence[Value], picks: Sequence[Pick]
 
 
 class _Parts:
-    """Regroups in two stages: one moves whole parts of `length` lanes, and one shuffles all parts alike."""
+    """Regroups in two stages: one moves whole parts of `length` lanes, and one shuffles all parts alike.
+
+    A part's position is its index in its vector. Each way returns the outputs, or None if it cannot do them.
+    """
 
     def __init__(self, lanes: Lanes, vectors: Sequence[Value], length: int) -> None:
         self._lanes, self._vectors, self.length = lanes, vectors, length
         self._starts = range(0, lanes.width, length)
 
     def moved_first(self, outputs: _Outputs) -> list[Value] | None:
-        """If each position then needs the same shuffles, as in a load of float4."""
+        """Works if each position then needs the same shuffles, as in a load of float4."""
         length, sources, patterns = self.length, [], []
         for start in self._starts:
             column = [picks[start : start + length] for picks in outputs]
@@ -86,7 +89,7 @@ class _Parts:
         return _merge(self._shuffle, joined, patterns[0])
 
     def moved_last(self, outputs: _Outputs) -> list[Value] | None:
-        """If each part of an output draws on one position, as in a store of float4."""
+        """Works if each part of an output draws on one position, as in a store of float4."""
         length, count = self.length, len(self._starts)
         patterns: dict[tuple[Pick, ...], int] = {}
         parts = []

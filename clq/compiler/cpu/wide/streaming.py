@@ -9,7 +9,7 @@ from clq.compiler.cpu.target import has_avx2_only
 from clq.compiler.cpu.wide.access import PackAccess
 from clq.compiler.cpu.wide.words import Words
 from clq.compiler.ir.memory import Raw
-from clq.compiler.ir.values import Value, is_vector, lane_count, size_of
+from clq.compiler.ir.values import FALSE, Value, is_vector, lane_count, size_of
 
 CACHE_LINE = 64
 _NON_TEMPORAL = ", !nontemporal !{i32 1}"
@@ -30,31 +30,40 @@ class Writer:
             return []
 
         size = size_of(self._words.type) * (lane_count(value.type) if is_vector(value.type) else 1)
-        place = self._place_in_line(size) if access.target in access.chunk.plan.streamed else None
+        is_streamed = access.target in access.chunk.plan.streamed
+        fills_line = self._fills_line(address, size) if is_streamed else FALSE
         self._written += 1
-        if place is None:
+        if fills_line is FALSE:
             write(Raw(volatile=access.instr.attr.volatile))
-            return
-        skew = build.binary("and", build.cast("ptrtoint", address, "i64"), CACHE_LINE - 1)
-        streaming = Raw(min(size, CACHE_LINE), metadata=_NON_TEMPORAL)
-        # Volatile, or LLVM would merge the two stores into a plain one.
-        build.either(
-            build.compare("eq", skew, place), lambda: write(streaming), lambda: write(Raw(volatile=True))
-        )
+        else:
+            streaming = Raw(min(size, CACHE_LINE), metadata=_NON_TEMPORAL)
+            # Volatile, or LLVM would merge the two stores into a plain one.
+            build.either(fills_line, lambda: write(streaming), lambda: write(Raw(volatile=True)))
 
-    def _place_in_line(self, size: int) -> int | None:
-        """Where the next vector must start to fill a line, if it can.
+    def _fills_line(self, address: Value, size: int) -> Value:
+        """Whether the next vector is whole lines or, with AVX2, one of two halves that come in a row.
 
-        With AVX2 that takes two in a row: from one pack, or from a pack and the next.
+        The halves are one pack's, or those of a pair along x whose lanes are all on.
         """
         if size >= CACHE_LINE:
-            return 0
-        chunk, step = self._access.chunk, size_of(self._words.type)
-        if 2 * size != CACHE_LINE or not has_avx2_only(chunk.target):
-            return None
+            return self._starts_at(address, 0)
+        access, plan, step = self._access, self._access.chunk.plan, size_of(self._words.type)
+        if 2 * size != CACHE_LINE or not has_avx2_only(access.chunk.target):
+            return FALSE
         places = {delta + shift for delta in self._deltas for shift in self._words.shifts}
         total = len(places) * step
-        is_dense = max(places) - min(places) + step == total
-        is_paired = not total % CACHE_LINE or (chunk.plan.lanes[1] == 1 and not chunk.plan.packs[0] % 2)
-        number = self._access.pack * (total // size) + self._written
-        return number % 2 * size if is_dense and is_paired else None
+        if max(places) - min(places) + step != total:
+            return FALSE
+        number = access.pack * (total // size) + self._written
+        is_in_place = self._starts_at(address, number % 2 * size)
+        if not total % CACHE_LINE:
+            return is_in_place
+        if plan.lanes[1] > 1 or plan.packs[0] % 2:
+            return FALSE
+        return access.build.binary("and", is_in_place, access.lanes.all(access.partner_mask))
+
+    def _starts_at(self, address: Value, byte: int) -> Value:
+        build = self._access.build
+        return build.compare(
+            "eq", build.binary("and", build.cast("ptrtoint", address, "i64"), CACHE_LINE - 1), byte
+        )

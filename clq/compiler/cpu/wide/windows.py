@@ -16,7 +16,7 @@ class Windows:
     """Equal runs of memory that cover an element at each of `shifts` from each lane's delta, in bytes.
 
     Assumes that the elements of the lanes in the mask are in one object. No window touches memory before the
-    first of those or past the last, and a store touches no other byte. `cost` is infinite where windows
+    first of those or past the last, and a store changes no other byte. `cost` is infinite where windows
     cannot do it: for elements that overlap in part, or that two lanes share under a variable mask.
     """
 
