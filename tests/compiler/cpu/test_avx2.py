@@ -112,3 +112,18 @@ async def test_only_lines_that_are_written_once_and_whole_are_streamed(type, bod
     dtype = {"float": np.float32, "double": np.float64}[type]
     await EAGER.run(source, 4096, np.zeros(6 << 20, dtype), np.arange(64, dtype=dtype))
     assert ("vmovnt" in last_build()) == is_streamed
+
+
+async def test_a_long_loop_of_longs_keeps_each_in_one_register(last_build):
+    rounds = "h = (h ^ h >> 7) + (h << 3);" * 600
+    source = f"""kernel void k(global ulong *out) {{
+        ulong h = get_global_id(0);
+        for (int t = out[0]; t < 30; t++) {{ {rounds} }}
+        out[1 + get_global_id(0)] = h;
+    }}"""
+    out, expected = np.zeros(257, np.uint64), np.arange(256, dtype=np.uint64)
+    await EAGER.run(source, 256, out)
+    for _ in range(30 * 600):
+        expected = (expected ^ expected >> np.uint64(7)) + (expected << np.uint64(3))
+    np.testing.assert_array_equal(out[1:], expected)
+    assert len(re.findall(r"vpsrlq\s+\$7, %ymm", last_build())) == 600

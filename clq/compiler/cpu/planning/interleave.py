@@ -19,6 +19,7 @@ from clq.compiler.ir.values import Value, is_integer, size_of
 _BUDGET = 1600
 _WHOLE_GROUP_BUDGET = 4000
 _CHAIN_BUDGET = 7000
+_AVX2_CHAIN_BUDGET = 4096  # what a Zen 3 keeps decoded; past that, more packs are slower
 _MIN_OVERLAP = 8  # operations that keep four vector units busy, at two cycles each
 _MAX_PACKS = 16
 _TASKS_PER_CORE = 2  # a chunk runs on one thread, so a short range must not be a single one
@@ -32,6 +33,7 @@ class Interleaver:
         self._registers = 16 if is_x86(target) and not has_feature(target, "avx512f") else 32
         # AVX2's packs are half as wide as AVX-512's, so the same group takes twice as many.
         self._group_scale = 2 if has_avx2_only(target) else 1
+        self._chain_budget = _AVX2_CHAIN_BUDGET if has_avx2_only(target) else _CHAIN_BUDGET
         self._kernel = kernel = analysis.kernel
         self._innermost = [loop for loop in analysis.loops.all() if not loop.children]
         self._carried = max(map(self._registers_carried, self._innermost), default=0)
@@ -60,7 +62,7 @@ class Interleaver:
         lengthwise, crosswise = needed[self._axis], needed[1 - self._axis]
         if crosswise is None:
             crosswise = _MAX_PACKS if has_many_rows(self._kernel) else 1
-        affordable = max(_BUDGET // self._size, min(_CHAIN_BUDGET // self._size, self._chains_wanted()))
+        affordable = max(_BUDGET // self._size, min(self._chain_budget // self._size, self._chains_wanted()))
         most = max(1, min(affordable, self._registers * 5 // 8 // max(self._carried, 1)))
         if not self._plan.grouped and (sizes := self._kernel.known_sizes(GLOBAL_SIZE)):
             most = max(1, min(most, prod(sizes) // (self._plan.width * self._tasks)))

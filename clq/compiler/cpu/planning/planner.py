@@ -75,7 +75,7 @@ def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Pla
         return _tuned(analysis, plan, target)[0]
     if kernel.subroutines:  # the cost models see one function, and more packs would multiply long code
         return _plan_with_subroutines(kernel, plan)
-    target = evolve(target, width=choose_width(analysis, serial, target.width))
+    target = evolve(target, width=choose_width(analysis, serial, target))
     if target.width == 1:
         return Plan(grouped=plan.grouped, is_quick=False)
     columns, rows, layers = (kernel.words.get(sizes_start(kernel) + 8 * axis) for axis in range(3))

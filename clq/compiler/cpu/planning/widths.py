@@ -4,7 +4,9 @@ from math import prod
 
 from clq.compiler.cpu.analysis.divergence import DATA, Analysis, instructions_in
 from clq.compiler.cpu.analysis.locality import along, frequencies, is_non_contiguous, sizes_start
+from clq.compiler.cpu.code import CpuTarget
 from clq.compiler.cpu.lowering.storage import private_bytes
+from clq.compiler.cpu.target import has_avx2_only
 from clq.compiler.ir.kernel import Kernel, access_bytes
 from clq.compiler.ir.memory import ACCESSES, Space, accessed_type, target_of
 from clq.compiler.ir.values import Block, Instr, size_of
@@ -16,10 +18,12 @@ _MAX_OUTSIDE_LOOPS = 120  # instructions
 _GATHER_COST = 12  # in instructions
 _LONG_VECTOR = 8  # elements
 _PREFETCHED_STREAMS = 32
+_LONGS_PER_REGISTER, _LONG_LOOP = 4, 1000  # with AVX2; instructions
 
 
-def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int:
+def choose_width(analysis: Analysis, serial: frozenset[Block], target: CpuTarget) -> int:
     """`serial` are the headers of the loops that run a lane at a time."""
+    most = target.width
     if _has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1
     if sizes := analysis.kernel.known_sizes(sizes_start(analysis.kernel)):
@@ -28,6 +32,8 @@ def choose_width(analysis: Analysis, serial: frozenset[Block], most: int) -> int
         # Interleaved private arrays would only slow the scalar loops down.
         has_arrays = private_bytes(analysis.kernel) and not analysis.kernel.uses("barrier")
         return 1 if has_arrays else min(most, _SERIAL_WIDTH)
+    if has_avx2_only(target) and _hashes_longs(analysis):
+        return min(most, _LONGS_PER_REGISTER)
     if _only_streams(analysis) or _mostly_gathers(analysis) or _rows(analysis) * most > _PREFETCHED_STREAMS:
         return min(most, _MEMORY_WIDTH)
     return most
@@ -85,6 +91,13 @@ def _mostly_gathers(analysis: Analysis) -> bool:
     loads = (instr for instr in weights if instr.op == "load" and analysis.is_indirect(instr))
     cost = _GATHER_COST * sum(weights[load] for load in loads)
     return cost >= sum(weights.values()) and not analysis.kernel.uses("call")
+
+
+def _hashes_longs(analysis: Analysis) -> bool:
+    """Whether a long loop mostly mixes 64-bit integers, which would spill if each took two registers."""
+    looped = [each for each in instructions_in(analysis.loops.innermost) if analysis.axes[each]]
+    longs = sum(each.type == "i64" for each in looped)
+    return longs >= _LONG_LOOP and 4 * longs >= 3 * len(looped)
 
 
 def _rows(analysis: Analysis) -> int:
