@@ -12,6 +12,8 @@ from clq.system.machine import HAS_RED_ZONE, KERNEL_TRIPLE, usable_cpus
 def host_target(width: int | None = None) -> CpuTarget:
     """By default a vector has as many work-items as a register has floats."""
     features = llvm.get_host_cpu_features()
+    if "sse4a" in features:  # LLVM shuffles bytes with its insertq, which stalls among AVX instructions.
+        features["sse4a"] = False
     native = 16 if features.get("avx512bw") else 8 if features.get("avx2") else 4
     triple, cpu = KERNEL_TRIPLE or llvm.get_process_triple(), llvm.get_host_cpu_name()
     # Arm has no gather, AMD's is microcode, and Intel's became so from Skylake to Tiger Lake.

@@ -127,3 +127,14 @@ async def test_a_long_loop_of_longs_keeps_each_in_one_register(last_build):
         expected = (expected ^ expected >> np.uint64(7)) + (expected << np.uint64(3))
     np.testing.assert_array_equal(out[1:], expected)
     assert len(re.findall(r"vpsrlq\s+\$7, %ymm", last_build())) == 600
+
+
+async def test_bytes_are_interleaved_without_sse4a(last_build):
+    source = """kernel void k(global uchar *out, global const int *in) {
+        int i = get_global_id(0), v = in[i];
+        out[3 * i] = v, out[3 * i + 1] = v >> 8, out[3 * i + 2] = v * v;
+    }"""
+    out, given = np.zeros((256, 3), np.uint8), np.arange(256, dtype=np.int32) * 77
+    await EAGER.run(source, 256, out, given)
+    np.testing.assert_array_equal(out, np.stack([given, given >> 8, given * given], 1).astype(np.uint8))
+    assert "insertq" not in last_build()
