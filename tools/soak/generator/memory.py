@@ -161,7 +161,8 @@ def walk(f: Function, control: Control) -> str | None:
     if control.depth < 2:
         return None
     rng, type, pitch = f.rng, f.integer_type(), f.rng.choice([0, 1, 17, 64])
-    rows = [each for each in f.indices + f.uniform_indices if each.low >= 0 and each.high * pitch < 3900]
+    # `in` holds 4,100 longs, and the index below adds up to 1,205.
+    rows = [each for each in f.indices + f.uniform_indices if each.low >= 0 and each.high * pitch < 2800]
     start, end = rng.choice(["0", "0", "1", "x & 3"]), rng.choice(["64", "n + 21", "n", "j", "in[n] % 64"])
     index = rng.choice(["t", "t", "t * 2 + 1", "70 - t", "t * 17 + x % 16"])
     element = f"((global {type} *)in)[{rng.choice(rows).text if rows else 0} * {pitch} + {index}]"
