@@ -45,6 +45,8 @@ class TaskRunner(Runner):
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._taken: dict[_Ticket, Event] = {}
+        # Kept by the functions themselves: an exception inside trio can lose the task that waits for one.
+        self.in_function: set[Event] = set()
         scheduler.runners.append(self)
 
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> _Ticket | None:
@@ -70,9 +72,9 @@ class TaskRunner(Runner):
         return len(self._taken) > len(blocked) or any(event not in blocked for event in self._taken.values())
 
     def is_running_code(self) -> bool:
-        """As `is_busy`, for those that have begun."""
+        """As `is_busy`, for those that are inside a function of the user's."""
         blocked = self._scheduler.waits.blocked
-        return any(ticket.is_running and event not in blocked for ticket, event in self._taken.items())
+        return any(event in self.in_function and event not in blocked for event in self._taken.values())
 
     async def _run(self, ticket: _Ticket) -> None:
         scheduler, started = self._scheduler, monotonic_ns()

@@ -225,3 +225,40 @@ def test_an_exception_that_ends_trio_during_a_build_still_closes_the_context():
             pass
     """
     assert run_script(script)[0] == "True True\n"
+
+
+@pytest.mark.parametrize("function", ["in_a_thread", "as_a_task"])
+def test_closing_waits_for_a_host_function_and_not_for_a_task_that_trio_has_lost(function):
+    script = f"""
+        import asyncio, time, trio, clq
+        steps = []
+
+        def in_a_thread():
+            steps.append("began")
+            time.sleep(1.3)  # longer than closing waits for anything else
+            steps.append("ended")
+
+        async def as_a_task():
+            steps.append("began")
+            await asyncio.sleep(1.3)
+            steps.append("ended")
+
+        async def main():
+            async with clq.open_context() as ctx:
+                await ctx.queue().enqueue_host({function})
+                while not steps:
+                    await asyncio.sleep(0.01)
+                # As when a signal's handler raises inside trio's `reschedule`.
+                (ticket,) = ctx._state.hosts._taken
+                (lost,) = ticket.scope._cancel_status._tasks
+                runner = trio._core._run.Runner
+                wake = runner.reschedule
+                runner.reschedule = lambda self, task, *rest: task is lost or wake(self, task, *rest)
+                raise KeyError
+
+        try:
+            asyncio.run(main())
+        except KeyError:
+            print(*steps)
+    """
+    assert run_script(script)[0] == "began ended\n"

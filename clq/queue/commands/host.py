@@ -2,7 +2,7 @@
 
 import inspect
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from traceback import format_exception_only, walk_tb
 from typing import Any
@@ -14,8 +14,7 @@ from clq.errors import Error, ErrorCode, HostError
 from clq.events import loop, queries
 from clq.events.event import Event
 from clq.events.loop.worker_threads import capture_in_thread
-from clq.events.runner import Runner
-from clq.events.tasks import TaskCommand
+from clq.events.tasks import TaskCommand, TaskRunner
 from clq.memory.storage import Access
 
 _USUAL_THREADS = 40
@@ -59,23 +58,22 @@ class HostCall(TaskCommand):
     """Calls the user's function: as a task if it is async, else in a thread."""
 
     def __init__(
-        self, runner: Runner, function: Callable[..., Any], args: Sequence[Any], accesses: Sequence[Access]
+        self, runner: TaskRunner, function: Callable[..., Any], args: Sequence[Any], accesses: Sequence[Access]
     ) -> None:
         super().__init__(f"host function {getattr(function, '__name__', type(function).__name__)}", runner)
         self.accesses = accesses
         self._is_async = inspect.iscoroutinefunction(function)
-        self._call = partial(function, *args)
+        self._function, self._in_function = partial(function, *args), runner.in_function
 
     async def run(self, event: Event) -> Any:
         scheduler = queries.scheduler_of(event)
-        called = None if self._is_async else await _in_thread(self._call)
+        called = None if self._is_async else await _in_thread(partial(self._call, event))
         try:
             if called is None:
-                return await scheduler.loop.run_for_user(self._call)
-            result = called.unwrap()
-            return (
-                await scheduler.loop.run_for_user(lambda: result) if inspect.iscoroutine(result) else result
-            )
+                return await scheduler.loop.run_for_user(partial(self._await, event, self._function))
+            if not inspect.iscoroutine(result := called.unwrap()):
+                return result
+            return await scheduler.loop.run_for_user(partial(self._await, event, lambda: result))
         except BaseException as cause:
             # Only the end of the context closes this coroutine, so any other GeneratorExit is the function's.
             is_own = isinstance(cause, GeneratorExit) and not scheduler.closed
@@ -86,6 +84,20 @@ class HostCall(TaskCommand):
             # Unlike repr, this copes with an exception that fails to describe itself.
             what = "".join(format_exception_only(cause)).strip()
             raise HostError(f"{queries.describe(event)} raised {what}") from cause
+
+    def _call(self, event: Event) -> Any:
+        try:
+            self._in_function.add(event)
+            return self._function()
+        finally:
+            self._in_function.discard(event)
+
+    async def _await(self, event: Event, function: Callable[[], Awaitable[Any]]) -> Any:
+        try:
+            self._in_function.add(event)
+            return await function()
+        finally:
+            self._in_function.discard(event)
 
 
 async def _in_thread(function: Callable[[], Any]) -> outcome.Outcome[Any]:
