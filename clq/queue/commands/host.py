@@ -58,7 +58,11 @@ class HostCall(TaskCommand):
     """Calls the user's function: as a task if it is async, else in a thread."""
 
     def __init__(
-        self, runner: TaskRunner, function: Callable[..., Any], args: Sequence[Any], accesses: Sequence[Access]
+        self,
+        runner: TaskRunner,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        accesses: Sequence[Access],
     ) -> None:
         super().__init__(f"host function {getattr(function, '__name__', type(function).__name__)}", runner)
         self.accesses = accesses
