@@ -163,9 +163,11 @@ def _mix(executable: CpuExecutable, dimensions: int, *, backwards: bool) -> None
 
 def _target_for(build: Build, host: CpuTarget) -> CpuTarget:
     target = attrs.evolve(host, cores=build.cores, fast_gathers=build.fast_gathers)
-    if build.narrow_cpu and build.width in _LACKED:
-        return attrs.evolve(target, features=re.sub(rf"\+(?={_LACKED[build.width]})", "-", host.features))
-    return target
+    return narrowed(target, build.width) if build.narrow_cpu and build.width in _LACKED else target
+
+
+def narrowed(target: CpuTarget, width: int) -> CpuTarget:
+    return attrs.evolve(target, features=re.sub(rf"\+(?={_LACKED[width]})", "-", target.features))
 
 
 async def _generate(case: Case, function: Callable[..., Any], *args: Any) -> Any:

@@ -27,6 +27,7 @@ def is_x86(target: CpuTarget) -> bool:
     return target.triple.startswith("x86_64")
 
 
+@cache
 def has_feature(target: CpuTarget, name: str) -> bool:
     return f"+{name}" in target.features.split(",")
 
@@ -40,11 +41,11 @@ def has_fast_masks(target: CpuTarget, element_bytes: int, *, stores: bool) -> bo
     """Else a masked access takes a branch for each lane, or microcode, as AMD's older stores do."""
     if has_feature(target, "avx512bw"):
         return True
-    return element_bytes >= 4 and has_feature(target, "avx") and not (stores and microcodes_stores(target))
+    return element_bytes >= 4 and has_feature(target, "avx") and not (stores and is_zen_with_avx2(target))
 
 
-def microcodes_stores(target: CpuTarget) -> bool:
-    """Whether a masked store is an instruction that takes as long as a dozen plain ones."""
+def is_zen_with_avx2(target: CpuTarget) -> bool:
+    """There a masked store takes as long as a dozen plain ones, and LLVM splits a gather into loads."""
     return target.cpu.startswith("znver") and has_avx2_only(target)
 
 

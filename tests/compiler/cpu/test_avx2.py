@@ -9,10 +9,12 @@ import pytest
 from clq.compiler.cpu.generate import assembly
 from clq.compiler.cpu.target import has_feature, host_target
 from tests.compiler.cpu.paths import Path, alter_builds
+from tools.soak.subject import narrowed
 
 pytestmark = pytest.mark.skipif(not has_feature(host_target(), "avx2"), reason="needs AVX2")
 
 QUICK, EAGER = Path(8), Path(8, "-clq-eager")
+GROUP_OF_8 = "__attribute__((reqd_work_group_size(8, 1, 1)))"
 MASKED_STORE = r"maskmov\w+\s+%[xy]mm\d+, %[xy]mm\d+, "
 
 
@@ -22,10 +24,7 @@ def last_build(monkeypatch):
     builds = []
 
     def retarget(request, target, facts):
-        features = re.sub(r"\+(?=avx512|avx10|amx|evex)", "-", target.features)
-        builds.append(
-            (request, attrs.evolve(target, cpu="znver3", features=features, fast_gathers=False), facts)
-        )
+        builds.append((request, attrs.evolve(narrowed(target, 8), cpu="znver3", fast_gathers=False), facts))
         return builds[-1]
 
     alter_builds(monkeypatch, retarget)
@@ -127,6 +126,61 @@ async def test_a_long_loop_of_longs_keeps_each_in_one_register(last_build):
         expected = (expected ^ expected >> np.uint64(7)) + (expected << np.uint64(3))
     np.testing.assert_array_equal(out[1:], expected)
     assert len(re.findall(r"vpsrlq\s+\$7, %ymm", last_build())) == 600
+
+
+@pytest.mark.parametrize(("rounds", "packs"), [(400, 2), (800, 1)])
+async def test_a_chain_is_interleaved_only_while_its_code_stays_decoded(rounds, packs, last_build):
+    source = f"""kernel void k(global uint *out) {{
+        uint h = get_global_id(0);
+        for (int t = out[0]; t < 30; t++) {{ {"h = (h ^ h >> 7) + (h << 3);" * rounds} }}
+        out[1 + get_global_id(0)] = h;
+    }}"""
+    await EAGER.run(source, 1024, np.zeros(1025, np.uint32))
+    assert len(re.findall(r"vpsrld\s+\$7, %ymm", last_build())) == rounds * packs
+
+
+async def test_a_group_of_256_is_one_chunk(last_build):
+    source = """kernel void k(global int *x) {
+        local int tile[256];
+        int l = get_local_id(0);
+        tile[l] = x[get_global_id(0)] >> 5;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        x[get_global_id(0)] = tile[255 - l];
+    }"""
+    x = np.arange(1024, dtype=np.int32) << 5
+    await EAGER.run(source, 1024, x, local_size=256)
+    np.testing.assert_array_equal(x.reshape(4, -1), np.arange(1024).reshape(4, -1)[:, ::-1])
+    assert len(re.findall(r"vpsrad\s+\$5", last_build())) == 32
+
+
+@pytest.mark.parametrize("row", [0, 1, 2, 37])
+@pytest.mark.parametrize(("type", "dtype"), [("uchar", np.uint8), ("int", np.int32), ("long", np.int64)])
+async def test_a_gather_of_rows_leaves_the_lanes_that_are_off(row, type, dtype, last_build):
+    source = f"""{GROUP_OF_8} kernel void k(global long *out, global const {type} *in, int row) {{
+        int i = get_global_id(0);
+        if (i < 21 && out[i]) out[i] = in[i * row + 1];
+    }}"""
+    on, given = np.arange(64) % 3 != 1, np.arange(20 * row + 2).astype(dtype)
+    out, expected = on.astype(np.int64), on.astype(np.int64)
+    expected[:21] *= given[np.arange(21) * row + 1]
+    await QUICK.run(source, 64, out, given, row, local_size=8)
+    np.testing.assert_array_equal(out, expected)
+    assert not re.search(r"vpermd|vpermps|testb\s+\$64,", last_build())
+
+
+@pytest.mark.parametrize(("attribute", "steps", "registers"), [("", 1, 2), ("", 100, 1), (GROUP_OF_8, 1, 1)])
+async def test_the_quick_build_of_a_short_kernel_fills_two_registers(attribute, steps, registers, last_build):
+    source = f"""{attribute} kernel void k(global uint *x) {{
+        uint h = x[get_global_id(0)];
+        {"h = h * h ^ h >> 7;" * steps}
+        x[get_global_id(0)] = h;
+    }}"""
+    x, expected = np.arange(72, dtype=np.uint32), np.arange(72, dtype=np.uint32)
+    await QUICK.run(source, 72, x, local_size=8)
+    for _ in range(steps):
+        expected = expected * expected ^ expected >> 7
+    np.testing.assert_array_equal(x, expected)
+    assert len(re.findall(r"vpsrld\s+\$7, %ymm", last_build())) == steps * registers
 
 
 async def test_bytes_are_interleaved_without_sse4a(last_build):

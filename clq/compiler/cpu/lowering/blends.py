@@ -4,12 +4,12 @@ LLVM takes no account of the cost. A `freeze` of the loaded vector hides the pat
 """
 
 from clq.compiler.cpu.code import CpuTarget
-from clq.compiler.cpu.target import microcodes_stores
+from clq.compiler.cpu.target import is_zen_with_avx2
 from clq.compiler.ir.values import Function, Instr, is_vector
 
 
 def keep_blends(function: Function, target: CpuTarget) -> None:
-    if not microcodes_stores(target):
+    if not is_zen_with_avx2(target):
         return
     stored = {each.args[0] for each in function.instructions() if each.op == "write"}
     for block in function.blocks:

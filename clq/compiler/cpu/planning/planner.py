@@ -18,7 +18,7 @@ from clq.compiler.cpu.planning.interleave import Interleaver
 from clq.compiler.cpu.planning.prefetch import find_prefetches
 from clq.compiler.cpu.planning.serial import serial_loops
 from clq.compiler.cpu.planning.streaming import streamed_outputs
-from clq.compiler.cpu.planning.widths import choose_width
+from clq.compiler.cpu.planning.widths import choose_width, quick_width
 from clq.compiler.cpu.target import is_x86
 from clq.compiler.ir.kernel import Kernel
 from clq.compiler.ir.memory import ACCESSES, SHARED_BY_GROUP, MemoryObject, target_of
@@ -62,7 +62,8 @@ def scalar_plan(analysis: Analysis, *, thorough: bool) -> Plan:
 def choose_plan(analysis: Analysis, target: CpuTarget, *, thorough: bool) -> Plan:
     kernel = analysis.kernel
     serial = frozenset().union(*map(serial_loops, (analysis, *analysis.of_subroutines)))
-    plan = Plan((target.width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
+    width = target.width if thorough else quick_width(kernel, target)
+    plan = Plan((width, 1), grouped=kernel.is_grouped(), serial_loops=serial)
     indirect = frozenset(filter(analysis.is_indirect, kernel.function.instructions()))
     plan = evolve(plan, indirect=indirect, prefetches=find_prefetches(analysis))
     if kernel.has_sub_groups():

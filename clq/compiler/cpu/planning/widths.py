@@ -1,7 +1,8 @@
-"""How many work-items a vector of the specialized code has, which is not always as many as fit."""
+"""How many work-items a vector has, which is not always as many as fit in a register."""
 
 from math import prod
 
+from clq.compiler.abi import LOCAL_SIZE
 from clq.compiler.cpu.analysis.divergence import DATA, Analysis, instructions_in
 from clq.compiler.cpu.analysis.locality import along, frequencies, is_non_contiguous, sizes_start
 from clq.compiler.cpu.code import CpuTarget
@@ -19,10 +20,20 @@ _GATHER_COST = 12  # in instructions
 _LONG_VECTOR = 8  # elements
 _PREFETCHED_STREAMS = 32
 _LONGS_PER_REGISTER, _LONG_LOOP = 4, 1000  # with AVX2; instructions
+_AVX2_WIDTH, _SHORT_KERNEL = 8, 200  # instructions
+
+
+def quick_width(kernel: Kernel, target: CpuTarget) -> int:
+    """Quick code is mostly checks and bookkeeping for each vector, which two of AVX2's registers share."""
+    if not has_avx2_only(target) or target.width != _AVX2_WIDTH or kernel.has_sub_groups():
+        return target.width
+    group = kernel.known_sizes(LOCAL_SIZE)
+    is_idle = group is not None and prod(group[:2]) <= target.width
+    return target.width if is_idle or kernel.size() > _SHORT_KERNEL else 2 * target.width
 
 
 def choose_width(analysis: Analysis, serial: frozenset[Block], target: CpuTarget) -> int:
-    """`serial` are the headers of the loops that run a lane at a time."""
+    """Of a specialized build. `serial` are the headers of the loops that run a lane at a time."""
     most = target.width
     if _has_few_neighbours(analysis.kernel) or _only_indexes(analysis) or _has_own_vectors(analysis):
         return 1

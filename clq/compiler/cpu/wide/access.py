@@ -82,7 +82,7 @@ class PackAccess:
         lookup = Lookup(self.lanes, permutes, self.base, size, offsets)
         if lookup.suits_whole_table(self.type, plan):
             return self.if_in_bounds(offsets, partial(lookup.in_whole_table, self.type))
-        if lookup.may_be_near(self.type) and self.instr not in plan.indirect:
+        if lookup.may_be_near(self.type, plan) and self.instr not in plan.indirect:
             return lookup.if_near(self.type, self.mask, by_gather)
         return by_gather()
 

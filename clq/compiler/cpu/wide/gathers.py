@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from clq.compiler.cpu.lowering.machine import Chunk
+from clq.compiler.cpu.target import is_zen_with_avx2
 from clq.compiler.cpu.wide.lanes import Lane, Lanes
 from clq.compiler.cpu.wide.shuffles import concatenate, piece_type, regroup
 from clq.compiler.ir.kernel import offset_limit
@@ -107,6 +108,9 @@ class Gather:
         base = self._build.advance(self._base, offset)
         return self._build.emit("advance", self._pointers, (base, self._index), self._scale)
 
+    def _or_scratch(self, addresses: Value) -> Value:
+        return self._build.select(self._mask, addresses, self._lanes.vector(self._chunk.slow.data))
+
     def _is_better_by_lane(self, count: int) -> bool:
         plan, is_one_piece = self._chunk.plan, count.bit_count() == 1 and count <= self._lanes.width
         is_faster = is_one_piece and not plan.is_huge and count * plan.gather_cost > 2
@@ -128,7 +132,7 @@ class Gather:
         if is_indexed and not self._is_full:
             places = build.select(self._mask, places, lanes.vector(const(element_type(places.type), 0)))
         elif not is_indexed:
-            places = build.select(self._mask, self._addresses(0), lanes.vector(self._chunk.slow.data))
+            places = self._or_scratch(self._addresses(0))
         place_type = element_type(places.type)
         size = 4 if place_type == "i32" else 8
         spill = build.scratch("places", size * lanes.width)
@@ -151,8 +155,10 @@ class Gather:
         return regroup(lanes, concatenate(lanes, pieces), picks)
 
     def _gather(self, type: str, addresses: Value) -> Value:
-        zeros = self._lanes.vector(const(type, 0))
-        return self._build.emit("fetch", zeros.type, (addresses, self._mask, zeros), "llvm.masked.gather")
+        zeros, mask = self._lanes.vector(const(type, 0)), self._mask
+        if not self._is_full and is_zen_with_avx2(self._chunk.target):  # A mask would cost a branch a lane.
+            addresses, mask = self._or_scratch(addresses), self._lanes.vector(TRUE)
+        return self._build.emit("fetch", zeros.type, (addresses, mask, zeros), "llvm.masked.gather")
 
     def _byte(self, offset: int) -> Value:
         """No hardware gathers bytes. The aligned word round a byte is in the same page."""

@@ -48,8 +48,16 @@ class Lookup:
             word = lanes.on_vectors("trunc", f"i{bits(type)}", (word,))
         return [self._as(word, type)]
 
-    def may_be_near(self, type: str) -> bool:
-        return size_of(type) == self._indexed.scale == _WORD
+    def may_be_near(self, type: str, plan: Plan) -> bool:
+        return size_of(type) == self._indexed.scale == _WORD and not (plan.is_quick and self._is_in_rows())
+
+    def _is_in_rows(self) -> bool:
+        """Whether the index is `lane * n + offset`. A stride of 1 does not come here, so `n` is a row's."""
+        index, splatted = self._indexed.index, self._lanes.splatted
+        while index.op == "add" and len(varying := [arg for arg in index.args if arg not in splatted]) == 1:
+            index = varying[0]
+        factors = (splatted[arg] for arg in index.args if arg in splatted)
+        return index.op == "mul" and any(not isinstance(factor, Const) for factor in factors)
 
     def if_near(self, type: str, mask: Lane, otherwise: Callable[[], Sequence[Value]]) -> Sequence[Value]:
         """Tries two vectors round the first and the last lane's element, which also checks the bounds.

@@ -4,6 +4,7 @@ The writing thread sees them in order. Others do after a fence, and the kernel e
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from clq.compiler.cpu.target import has_avx2_only
 from clq.compiler.cpu.wide.access import PackAccess
@@ -47,12 +48,10 @@ class Writer:
         """
         if size >= CACHE_LINE:
             return self._starts_at(address, 0)
-        access, plan, step = self._access, self._access.chunk.plan, size_of(self._words.type)
-        if 2 * size != CACHE_LINE or not has_avx2_only(access.chunk.target):
-            return FALSE
-        places = {delta + shift for delta in self._deltas for shift in self._words.shifts}
-        total = len(places) * step
-        if max(places) - min(places) + step != total:
+        access, plan = self._access, self._access.chunk.plan
+        if not (
+            2 * size == CACHE_LINE and has_avx2_only(access.chunk.target) and (total := self._dense_bytes)
+        ):
             return FALSE
         number = access.pack * (total // size) + self._written
         is_in_place = self._starts_at(address, number % 2 * size)
@@ -61,6 +60,13 @@ class Writer:
         if plan.lanes[1] > 1 or plan.packs[0] % 2:
             return FALSE
         return access.build.binary("and", is_in_place, access.lanes.all(access.partner_mask))
+
+    @cached_property
+    def _dense_bytes(self) -> int:
+        """How many the pack writes, or 0 if it leaves gaps."""
+        places = {delta + shift for delta in self._deltas for shift in self._words.shifts}
+        step = size_of(self._words.type)
+        return len(places) * step if max(places) - min(places) == (len(places) - 1) * step else 0
 
     def _starts_at(self, address: Value, byte: int) -> Value:
         build = self._access.build

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import inf, log2
 
-from clq.compiler.cpu.target import microcodes_stores
+from clq.compiler.cpu.target import is_zen_with_avx2
 from clq.compiler.cpu.wide.lanes import Lane, Lanes, is_uniform
 from clq.compiler.cpu.wide.shuffles import Pick, concatenate, piece_type, regroup
 from clq.compiler.ir.memory import Raw
@@ -64,7 +64,7 @@ class Windows:
             starts[-1] = end - length
         vectors = -(-len(starts) * length // width)
         shuffles = max(vectors, self._count) * log2(min(vectors, self._count)) + abs(vectors - self._count)
-        masking = _MICROCODE_COST if microcodes_stores(self._lanes.target) and self._known else 1
+        masking = _MICROCODE_COST if is_zen_with_avx2(self._lanes.target) and self._known else 1
         each = 1 + masking * (has_gaps and self._stores) + (2 if not self._known and len(starts) > 1 else 0)
         return each * len(starts) + shuffles, length, starts
 
