@@ -108,6 +108,8 @@ class Lifetime:
                 while not (self._closed.is_set or self._has_ended()) and idle_polls < _MAX_IDLE_POLLS:
                     await self._closed.wait_at_most(_POLL_SECONDS)
                     self._closing.set()
+                    if self._state:
+                        self._state.hosts.cancel_functions()
                     idle_polls += not self._is_needed()
                 self._end(None)
 

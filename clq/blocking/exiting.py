@@ -64,7 +64,7 @@ def _close_unless_stalled(context: "Context") -> None:
         with suppress(TimeoutError):
             run(closing.drain(state.scheduler), STALL_SECONDS)
             return context.close()
-        if call(_pending, state.scheduler) == before and not call(state.hosts.is_running_code):
+        if call(_pending, state.scheduler) == before and not call(state.hosts.is_busy):
             break
     problem = f"the script has exited, and no command has ended for {STALL_SECONDS} s"
     print(f"clq: {problem}; cancelling {len(before)}", file=sys.stderr)

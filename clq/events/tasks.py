@@ -1,7 +1,7 @@
 """Commands that run on the host, each as a trio task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -46,7 +46,7 @@ class TaskRunner(Runner):
         self._scheduler = scheduler
         self._taken: dict[_Ticket, Event] = {}
         # Kept by the functions themselves: an exception inside trio can lose the task that waits for one.
-        self.in_function: set[Event] = set()
+        self.in_function: dict[Event, Callable[[], None] | None] = {}  # with the loop's `canceller`
         scheduler.runners.append(self)
 
     def submit(self, event: Event, command: Command, after: Sequence[Any]) -> _Ticket | None:
@@ -75,6 +75,11 @@ class TaskRunner(Runner):
         """As `is_busy`, for those that are inside a function of the user's."""
         blocked = self._scheduler.waits.blocked
         return any(event in self.in_function and event not in blocked for event in self._taken.values())
+
+    def cancel_functions(self) -> None:
+        """Once all commands are cancelled, in case a lost task has not passed that on."""
+        for cancel in filter(None, list(self.in_function.values())):
+            cancel()
 
     async def _run(self, ticket: _Ticket) -> None:
         scheduler, started = self._scheduler, monotonic_ns()

@@ -240,8 +240,11 @@ def test_closing_waits_for_a_host_function_and_not_for_a_task_that_trio_has_lost
 
         async def as_a_task():
             steps.append("began")
-            await asyncio.sleep(1.3)
-            steps.append("ended")
+            try:
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(1.3)
+                steps.append("ended")
 
         async def main():
             async with clq.open_context() as ctx:

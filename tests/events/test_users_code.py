@@ -93,6 +93,26 @@ def test_sys_exit_does_not_wait_for_an_endless_kernel():
     assert "why" in errors and "cancelling" in errors
 
 
+def test_sys_exit_does_not_take_a_function_that_has_just_ended_for_a_stall():
+    output, errors = run_script("""
+    import sys, trio, clq
+    from clq.blocking import exiting
+    from clq.queue.commands import host
+
+    async def report_late(*args, capture=host.capture_in_thread):
+        result = await capture(*args)
+        await trio.sleep(0.2)
+        return result
+
+    exiting.STALL_SECONDS, host.capture_in_thread = 0.02, report_late
+    queue = clq.blocking.open_context().queue()
+    queue.enqueue_host(int)
+    queue.enqueue_host(print, "saved")
+    sys.exit()
+    """)
+    assert (output, errors) == ("saved\n", "")
+
+
 def test_host_functions_run_after_the_end_of_a_script_although_no_thread_can_start():
     output, _ = run_script("""
     import _thread, atexit, os, threading, time, clq

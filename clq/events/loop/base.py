@@ -125,6 +125,10 @@ class Loop(ABC):
         """Awaits, in a trio task, an async function that was written for this loop."""
         return await function()
 
+    def canceller(self) -> Callable[[], None] | None:
+        """Inside `run_for_user`'s function: what cancels it, just once, without trio's help."""
+        return None
+
     def home(self) -> Callable[[], bool]:
         """Called by a service: a test of whether the thread that makes it may touch the service's graph."""
         thread = threading.get_ident()

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
@@ -120,7 +121,7 @@ class AsyncioLoop(Loop):
         try:
             await done.wait()
         except trio.Cancelled:
-            task.cancel()
+            _cancel_once(task)
             with TRIO.shielded():
                 await done.wait()
             if task.cancelled():
@@ -130,10 +131,24 @@ class AsyncioLoop(Loop):
             raise outcome
         return outcome[0]
 
+    def canceller(self) -> Callable[[], None] | None:
+        task = asyncio.current_task()
+        return partial(_cancel_once, task) if task else None
+
     def home(self) -> Callable[[], bool]:
         # A thread's other loops cannot wait for the graph, which moves only while its own runs.
         in_thread, host = super().home(), asyncio.get_running_loop()
         return lambda: in_thread() and _running_loop() in (host, None)
+
+
+_cancelled: "weakref.WeakSet[asyncio.Task[Any]]" = weakref.WeakSet()
+
+
+def _cancel_once(task: "asyncio.Task[Any]") -> None:
+    """A second time would cut its cleanup short."""
+    if task not in _cancelled:
+        task.cancel()
+        _cancelled.add(task)
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

@@ -91,17 +91,17 @@ class HostCall(TaskCommand):
 
     def _call(self, event: Event) -> Any:
         try:
-            self._in_function.add(event)
+            self._in_function[event] = None
             return self._function()
         finally:
-            self._in_function.discard(event)
+            self._in_function.pop(event, None)
 
     async def _await(self, event: Event, function: Callable[[], Awaitable[Any]]) -> Any:
         try:
-            self._in_function.add(event)
+            self._in_function[event] = queries.scheduler_of(event).loop.canceller()
             return await function()
         finally:
-            self._in_function.discard(event)
+            self._in_function.pop(event, None)
 
 
 async def _in_thread(function: Callable[[], Any]) -> outcome.Outcome[Any]:

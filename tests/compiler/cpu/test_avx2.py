@@ -155,8 +155,9 @@ async def test_a_group_of_256_is_one_chunk(last_build):
 
 @pytest.mark.parametrize("row", [0, 1, 2, 37])
 @pytest.mark.parametrize(("type", "dtype"), [("uchar", np.uint8), ("int", np.int32), ("long", np.int64)])
-async def test_a_gather_of_rows_leaves_the_lanes_that_are_off(row, type, dtype, last_build):
-    source = f"""{GROUP_OF_8} kernel void k(global long *out, global const {type} *in, int row) {{
+@pytest.mark.parametrize("attribute", ["", GROUP_OF_8], ids=["16 lanes", "8 lanes"])
+async def test_a_gather_of_rows_leaves_the_lanes_that_are_off(attribute, row, type, dtype, last_build):
+    source = f"""{attribute} kernel void k(global long *out, global const {type} *in, int row) {{
         int i = get_global_id(0);
         if (i < 21 && out[i]) out[i] = in[i * row + 1];
     }}"""
