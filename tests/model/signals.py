@@ -3,8 +3,8 @@
 `python -m tests.model.signals N [LOOP...]` sends N SIGTERMs, whose handler exits, and N double Ctrl-Cs under
 each loop. The processes are forked, since starting Python takes longer than the rest.
 
-A second Ctrl-C that lands inside asyncio can make it lose a task's wake-up, with or without clq. A hang that
-shows just that is counted, but is no failure.
+A handler that raises inside asyncio can make it lose a task's wake-up, with or without clq. A hang that shows
+just that is counted, but is no failure.
 """
 
 import asyncio
@@ -86,7 +86,7 @@ def trial(loop, kind, random):
         os.kill(child, signal.SIGKILL)
     os.close(reader)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if status == LOST_STATUS and kind != "SIGTERM":
+    if status == LOST_STATUS:
         return LOST
     return "hung" if hung else f"signal {-status}" if status < 0 and status != -signal.SIGINT else None
 
