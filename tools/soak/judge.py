@@ -13,7 +13,8 @@ from tools.soak.case import Case, joined
 from tools.soak.worker import Failed, Worker
 
 _SLOWDOWN = float(os.environ.get("CLQ_SLOWDOWN", "1"))  # which tools/emulate sets
-ORACLE_CPU_SECONDS = 0.25 * _SLOWDOWN
+ORACLE_CPU_SECONDS = 0.25 * _SLOWDOWN  # short, since many of csmith's programs never end
+_ORACLE_CPU_SECONDS_PER_ITEM = 2e-4 * _SLOWDOWN  # each is a coroutine, which switches at every barrier
 CLQ_CPU_SECONDS = 60 * _SLOWDOWN
 
 
@@ -61,8 +62,9 @@ class Judge:
         with closing(Worker()) as worker:
             for number, case in enumerate(cases):
                 args = (self._runner, library, number, case.launch, "barrier(" in case.text)
+                seconds = ORACLE_CPU_SECONDS + _ORACLE_CPU_SECONDS_PER_ITEM * case.launch.items
                 try:
-                    results.append(worker.call(ORACLE_CPU_SECONDS, oracle.run, *args))
+                    results.append(worker.call(seconds, oracle.run, *args))
                 except Failed as failure:
                     results.append(Undefined(failure.kind, failure.detail))
         shutil.rmtree(library.parent)
