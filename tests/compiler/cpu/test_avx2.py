@@ -193,3 +193,26 @@ async def test_bytes_are_interleaved_without_sse4a(last_build):
     await EAGER.run(source, 256, out, given)
     np.testing.assert_array_equal(out, np.stack([given, given >> 8, given * given], 1).astype(np.uint8))
     assert "insertq" not in last_build()
+
+
+async def test_a_general_build_keeps_no_counter_for_each_row(last_build, monkeypatch):
+    source = """__attribute__((reqd_work_group_size(16, 16, 1)))
+    kernel void k(global int *out, global const int *in, int w, int h) {
+        local int tile[16][16];
+        int x = get_local_id(0), y = get_local_id(1), left = get_group_id(0) * 16, top = get_group_id(1) * 16;
+        tile[y][x] = in[(top + y) * w + left + x];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[(left + y) * h + top + x] = tile[x][y];
+    }"""
+
+    def for_any_size(request, target, facts):
+        if facts:
+            third_axis = tuple(word for word in facts.words if word[1] == 1)
+            facts = attrs.evolve(facts, words=third_axis, admitted=True, example=facts.words)
+        return request, target, facts
+
+    alter_builds(monkeypatch, for_any_size)
+    given, out = np.arange(48 * 80, dtype=np.int32).reshape(48, 80), np.zeros((80, 48), np.int32)
+    await EAGER.run(source, (80, 48), out, given, 80, 48, local_size=(16, 16))
+    np.testing.assert_array_equal(out, given.T)
+    assert len(re.findall(r"addl\s+\$16,", last_build())) < 4

@@ -15,6 +15,7 @@ from clq.compiler.ir.memory import Raw
 from clq.compiler.ir.operations import is_pure
 from clq.compiler.ir.values import FLOAT_BITS, Block, Const, Instr, Literal, Phi, Value, const, is_integer
 
+OPAQUE = 'call i64 asm "", "=r,0"({}) nounwind memory(none)'  # its operand, of which LLVM then knows nothing
 _MAX_DEPTH = 16
 _MAX_EXTENDED = 32  # operations that one extension may repeat at the full width
 _DISTRIBUTIVE = ("add", "sub", "mul")

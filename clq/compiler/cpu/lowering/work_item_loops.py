@@ -7,7 +7,7 @@ from functools import partial
 from clq.compiler import abi
 from clq.compiler.cpu.code import MAX_WORK_GROUP_SIZE
 from clq.compiler.cpu.lowering.barriers import STATE, cut_at_barriers
-from clq.compiler.cpu.lowering.builder import Variable
+from clq.compiler.cpu.lowering.builder import OPAQUE, Variable
 from clq.compiler.cpu.lowering.machine import Chunk
 from clq.compiler.cpu.lowering.scheduler import Scheduler
 from clq.compiler.cpu.lowering.storage import aligned
@@ -85,6 +85,9 @@ class WorkItemLoops:
         position[outer] = build.binary("urem", row, counts[outer])
         position[2] = build.binary("urem", build.binary("udiv", row, counts[outer]), counts[2])
         with build.counting(start, build.binary("add", start, length)) as counter:
+            if self._plan.width > 1 and not self._plan.is_quick and not isinstance(counts[inner], Const):
+                # Rows are an unknown distance apart, so LLVM would give each a counter, and spill those.
+                counter = build.emit("effect", "i64", (counter,), OPAQUE)
             position[inner] = self._bounded(counter, 0, build.interval(counts[inner])[1] - 1)
             yield position
         task.incoming[build.block] = following = build.binary("add", task, length)

@@ -6,6 +6,7 @@ An operand is hidden by an `and` with ones that come out of an empty `asm`.
 from collections.abc import Iterator
 
 from clq.compiler.cpu.code import CpuTarget
+from clq.compiler.cpu.lowering.builder import OPAQUE
 from clq.compiler.cpu.target import has_feature, is_x86
 from clq.compiler.ir.builder import Builder
 from clq.compiler.ir.values import (
@@ -18,7 +19,6 @@ from clq.compiler.ir.values import (
     lane_count,
 )
 
-_OPAQUE = 'call i64 asm "", "=r,0"({}) nounwind memory(none)'
 _UNSIGNED_ORDERS = ("ult", "ule", "ugt", "uge")
 
 Operands = Iterator[tuple[Instr, int]]
@@ -28,8 +28,8 @@ def work_around_llvm(function: Function, target: CpuTarget) -> None:
     hidden = dict([*_masks_of_narrow_stores(function, target), *_unsigned_orders(function, target)])
     if not hidden:
         return
-    ones = Instr("effect", "i64", (const("i64", -1),), _OPAQUE)
-    others = Instr("effect", "i64", (ones,), _OPAQUE)  # so that a minimum and a maximum share no operand
+    ones = Instr("effect", "i64", (const("i64", -1),), OPAQUE)
+    others = Instr("effect", "i64", (ones,), OPAQUE)  # so that a minimum and a maximum share no operand
     for block in function.blocks:
         instrs, block.instrs, build = block.instrs, [], Builder(block)
         for instr in instrs:
