@@ -35,7 +35,10 @@ _LACKS = {
         program/test_hosts.py::test_a_compiler_that_dies_with_no_status_is_not_taken_for_a_verdict
     """,
     "mount namespaces": "program/test_hosts.py::test_a_read_only_container",
-    "/proc": "devices/cpu/test_device.py::test_an_idle_context_sleeps_and_a_closed_one_leaves_nothing",
+    "/proc": """
+        devices/cpu/test_device.py::test_an_idle_context_sleeps_and_a_closed_one_leaves_nothing
+        devices/cpu/test_device.py::test_threads_that_find_no_other_cpu_join_a_launch_all_the_same
+    """,
     "prctl": "program/test_hosts.py::test_where_memory_may_not_be_made_executable_the_error_says_so",
     "users with no home folder": "system/test_cache.py::test_with_no_home_folder_nothing_is_kept",
     "sched_getaffinity": """

@@ -143,6 +143,28 @@ async def test_an_idle_context_sleeps_and_a_closed_one_leaves_nothing():
     assert len(os.listdir("/proc/self/fd")) == files
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs /proc")
+def test_threads_that_find_no_other_cpu_join_a_launch_all_the_same():
+    run_script("""
+        import os, pathlib, threading, time
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        import clq
+
+        def busy_workers():
+            pythons = {str(thread.native_id) for thread in threading.enumerate()}
+            tasks = [task for task in pathlib.Path("/proc/self/task").iterdir() if task.name not in pythons]
+            return sum(int((task / "stat").read_text().split()[13]) >= 5 for task in tasks)  # in ticks
+
+        source = 'kernel void k(global uint *x, uint h) { while (h) h = h * 3 | get_global_id(0); *x = h; }'
+        with clq.blocking.open_context("cpu:threads=3") as ctx:
+            kernel, x = ctx.program(source).kernel("k"), ctx.zeros(1, "u4")
+            endless = ctx.queue().enqueue_nd_range(kernel, 4096, 64, args=[x, 1])
+            while busy_workers() < 3:
+                time.sleep(0.01)
+            endless.cancel()
+    """)
+
+
 def test_a_python_without_memfd_create_opens_the_device():
     run_script("""
         import os

@@ -62,6 +62,7 @@ struct run {
     char *printed;
     uint64_t started;
     uint32_t threads, most_threads, share_count;
+    int opener_cpu;
     bool open;  // to further threads
     bool is_on_trial;  // its first group is to run alone; see sanitizer.h
     _Atomic uint64_t generation;  // of the kernel's variants, when they were last looked at

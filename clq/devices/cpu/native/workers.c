@@ -9,6 +9,9 @@
 enum {
     KEPT_SCRATCH_BYTES = 16 << 20,
     WORTH_A_THREAD_NS = 10000,  // less work than this is over before another thread has joined
+    JOIN_NS = 60000,            // by which a helper has joined, if it has a CPU
+    WORTH_A_MOVE_NS = 400000,   // of work, for a helper to look for another CPU,
+    MAX_MOVES = 4,              // and how often it does
     GRAIN_NS = 1000000,         // how long a thread aims to go between two looks at the ring
     WORTH_A_VARIANT_NS = 2000,  // a shorter launch costs what it takes to start it, whatever its code
     LONG_LAUNCH_NS = 50000000,  // how often a launch that is still running may be shown to the host,
@@ -48,6 +51,7 @@ void wake_worker(struct ring *ring) {
 
 static void open_run(struct ring *ring, struct run *run) {
     run->open = true;
+    run->opener_cpu = current_cpu();
     ring->open_runs++;
     ring->wake_epoch++;
     uint64_t helpers = run->plan.tasks - 1;
@@ -263,10 +267,25 @@ static bool needed_elsewhere(struct ring *ring, const struct run *run) {
     return false;
 }
 
+// Helpers are woken while the host still has its CPU, so Linux may queue one behind the opener, and leave it there
+// for milliseconds after that CPU has gone idle. So the opener lets it run, and it looks for another CPU.
+static void let_helpers_run(struct ring *ring, const struct run *run) {
+    lock(ring);
+    bool lacks_some = run->most_threads < run->share_count;
+    unlock(ring);
+    if (lacks_some) yield_thread();
+}
+
+static bool is_on_openers_cpu(const struct run *run) {
+    return run->threads && run->plan.expected_ns > WORTH_A_MOVE_NS && run->opener_cpu &&
+           run->opener_cpu == current_cpu();
+}
+
 // Runs tasks without the lock. Returns false if it leaves some to other threads.
 static bool work_on(struct worker *self, struct run *run) {
     struct ring *ring = self->ring;
     bool alone = !run->open;
+    bool expects_helpers = !alone && run->threads == 1 && run->plan.expected_ns > WORTH_A_MOVE_NS;
     unlock(ring);
     if (!reserve_scratch(self, run->plan.scratch_bytes)) run->out_of_memory = run->report.stop = 1;
     uint64_t grain = first_grain(run, alone ? 4 : 32 * ring->worker_count), first, count;
@@ -295,6 +314,10 @@ static bool work_on(struct worker *self, struct run *run) {
             lock(ring);
             open_run(ring, run);
             unlock(ring);
+        }
+        if (expects_helpers && now - joined > JOIN_NS) {
+            expects_helpers = false;
+            let_helpers_run(ring, run);
         }
         if (waits) note_progress();
         else if (!upgrade && (upgrade = find_upgrade(ring, run, now)))
@@ -361,14 +384,21 @@ static void *serve(void *argument) {
     struct ring *ring = self->ring;
     reset_float_mode();  // A thread inherits its creator's, in which a library may have chosen to flush subnormals.
     lock(ring);
-    for (;;) {
+    for (int moves = 0;;) {
         struct run *run = find_work(ring);
+        moves = run && moves < MAX_MOVES && is_on_openers_cpu(run) ? moves + 1 : 0;
         if (!run) {
             if (ring->closing) break;
             idle(self);
             continue;
         }
         notify_host(ring, ALARM_ALWAYS);
+        if (moves) {  // before it joins, so that no launch waits for it
+            unlock(ring);
+            seek_idle_cpu();
+            lock(ring);
+            continue;
+        }
         note_cpu(&ring->worker_cpu);
         if (++run->threads > run->most_threads) run->most_threads = run->threads;
         if (run->is_on_trial) hold_trial(self, run);

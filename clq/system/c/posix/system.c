@@ -24,6 +24,9 @@ void sleep_ns(uint64_t ns) { nanosleep(&(struct timespec){ns / SECOND_NS, ns % S
 
 void yield_thread(void) { sched_yield(); }
 
+// Linux chooses a CPU for a thread that wakes. A change of affinity would do too, but sandboxes kill for that.
+void seek_idle_cpu(void) { sleep_ns(1); }
+
 int current_cpu(void) {
 #ifdef __linux__
     return sched_getcpu() + 1;

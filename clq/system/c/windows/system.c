@@ -17,6 +17,9 @@ void sleep_ns(uint64_t ns) { Sleep((ns + MILLISECOND_NS - 1) / MILLISECOND_NS); 
 
 void yield_thread(void) { SwitchToThread(); }
 
+// The shortest sleep would outlast most launches, so this only lets the scheduler choose again.
+void seek_idle_cpu(void) { yield_thread(); }
+
 int current_cpu(void) {
     PROCESSOR_NUMBER processor;
     GetCurrentProcessorNumberEx(&processor);
