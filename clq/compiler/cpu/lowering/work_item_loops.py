@@ -85,10 +85,11 @@ class WorkItemLoops:
         position[outer] = build.binary("urem", row, counts[outer])
         position[2] = build.binary("urem", build.binary("udiv", row, counts[outer]), counts[2])
         with build.counting(start, build.binary("add", start, length)) as counter:
+            column: Value = counter
             if self._plan.width > 1 and not self._plan.is_quick and not isinstance(counts[inner], Const):
                 # Rows are an unknown distance apart, so LLVM would give each a counter, and spill those.
-                counter = build.emit("effect", "i64", (counter,), OPAQUE)
-            position[inner] = self._bounded(counter, 0, build.interval(counts[inner])[1] - 1)
+                column = build.emit("effect", "i64", (counter,), OPAQUE)
+            position[inner] = self._bounded(column, 0, build.interval(counts[inner])[1] - 1)
             yield position
         task.incoming[build.block] = following = build.binary("add", task, length)
         build.block.branch(build.compare("ult", following, END), header, after := Block())
