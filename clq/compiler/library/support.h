@@ -7,6 +7,7 @@
 
 // The reader implements these, along with barrier, get_enqueued_local_size and the work-item
 // functions of OpenCL C 1.2.
+int __clq_is_sanitized(void);
 __local void *__clq_group_scratch(void); // 8 bytes per work-item of the group, and 64 more
 __attribute__((const)) int __clq_address_space(const __generic void *pointer);
 void __clq_barrier(cl_mem_fence_flags flags, memory_scope scope);

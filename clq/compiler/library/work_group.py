@@ -53,12 +53,18 @@ define(
 
 
 def _copy(strided: bool, type: Type) -> str:
-    """Each work-item copies its share at once, so waiting for the copy is a barrier."""
+    """Each work-item copies its share at once, so waiting for the copy is a barrier.
+
+    On another device any work-item may copy an element. So for the sanitizer the shares are rotated, and a
+    work-item that uses its own element round the copy, with no barrier or wait, races with another.
+    """
     unit = type._replace(width=4) if type.width == 3 else type
     return f"""
     const bool to_local = __builtin_types_compatible_p(__typeof__(to), __local $T *__private);
     size_t apart = {"stride" if strided else 1};
-    for (size_t i = get_local_linear_id(); i < count; i += GROUP_SIZE)
+    size_t first = get_local_linear_id();
+    if (__clq_is_sanitized()) first = (first + GROUP_SIZE * 2 / 3) % GROUP_SIZE;
+    for (size_t i = first; i < count; i += GROUP_SIZE)
         (($AS {unit} *)to)[to_local ? i : i * apart] = ((const $AS2 {unit} *)from)[to_local ? i * apart : i];
     return e;
     """

@@ -112,7 +112,7 @@ class Linker:
         self.build = kernel.builder(kernel.function.entry)
         scratch = MemoryObject(Space.GROUP_SCRATCH, "the work-group's scratch memory", 0)
         scratch.trusted = True
-        self._primitives = Primitives(kernel.signature, scratch)
+        self._primitives = Primitives(kernel.signature, scratch, is_sanitized=kernel.options.sanitize)
         self._builtins: dict[str, Bodies] = {}
         self._resolved: dict[tuple[Bodies, str], Callable[[Call], Parts]] = {}
         self._globals: dict[Bodies, Globals] = {}

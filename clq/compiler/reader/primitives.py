@@ -23,7 +23,7 @@ from clq.compiler.signature import Signature
 
 
 class Primitives:
-    def __init__(self, signature: Signature, group_scratch: MemoryObject) -> None:
+    def __init__(self, signature: Signature, group_scratch: MemoryObject, *, is_sanitized: bool) -> None:
         by_dimension = self._by_dimension
         self._handlers: dict[str, Callable[[Call], Parts]] = {
             "get_work_dim": lambda call: [call.build.launch(abi.WORK_DIM, "i32")],
@@ -55,6 +55,7 @@ class Primitives:
             "__clq_report_read": partial(_out_of_bounds, "load"),
             "__clq_report_write": partial(_out_of_bounds, "store"),
             "__clq_address_space": lambda call: [call.build.emit("object.space", "i32", call.args[0][:1])],
+            "__clq_is_sanitized": lambda call: [const("i32", is_sanitized)],
             "__clq_group_scratch": lambda call: [group_scratch, const("i64", 0)],
             "__clq_rsqrt_estimate": lambda call: [call.build.emit("rsqrt_estimate", "float", call.args[0])],
             "__clq_recip_estimate": lambda call: [call.build.emit("recip_estimate", "float", call.args[0])],

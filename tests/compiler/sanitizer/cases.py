@@ -167,6 +167,25 @@ RACES = {
         XY + "local int t[64]; async_work_group_copy(t, x, 64, 0);\ny[g] = t[63 - l]; }",
         [(1, 2)],
     ),
+    "its own element, with no wait": (
+        XY + "local int t[64]; async_work_group_copy(t, x, 64, 0);\ny[g] = t[l]; }",
+        [(1, 2)],
+    ),
+    "a copy with no barrier before it": (
+        T + "t[l] = l;\n"
+        "event_t v = async_work_group_copy(x + 64 * group, t, 64, 0); wait_group_events(1, &v); }",
+        [(1, 2)],
+    ),
+    "a copy over a store": (
+        T + "t[l] = 1; LOCAL; x[g] = 2;\n"
+        "event_t v = async_work_group_strided_copy(x + 64 * group, t, 64, 1, 0); wait_group_events(1, &v); }",
+        [(1, 2)],
+    ),
+    "a barrier and a copy": (
+        T + "t[l] = l; LOCAL;"
+        "event_t v = async_work_group_copy(x + 64 * group, t, 64, 0); wait_group_events(1, &v); }",
+        [],
+    ),
     "a copy and its wait": (
         XY + "local int t[64]; event_t v = async_work_group_copy(t, x, 64, 0); wait_group_events(1, &v);"
         " y[g] = t[63 - l]; }",

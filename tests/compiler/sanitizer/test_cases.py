@@ -1,5 +1,6 @@
 """Each kind of mistake is found on each way through the compiler, and its cure is not."""
 
+import numpy as np
 import pytest
 
 from tests.compiler.cpu.paths import EAGER, ONE_AT_A_TIME, QUICK, Path
@@ -39,3 +40,17 @@ async def test_nor_do_the_work_items_that_they_name(name):
 )
 async def test_random_kernels_against_the_model(seed):
     await model.check(seed, launches=4)
+
+
+@pytest.mark.parametrize("group", [(1, 1), (2, 1), (5, 3)])
+async def test_an_async_copy_copies_every_element(group):
+    source = """kernel void k(global int *out, global const int *in) {
+        local int t[37];
+        event_t copied = async_work_group_copy(t, in, 37, 0);
+        wait_group_events(1, &copied);
+        copied = async_work_group_strided_copy(out, t, 37, 2, 0);
+        wait_group_events(1, &copied);
+    }"""
+    out, given = np.zeros(74, np.int32), np.arange(1, 38, dtype=np.int32)
+    await QUICK.run(source, group, out, given, local_size=group, options="-clq-sanitize -clq-strict")
+    assert out.reshape(-1, 2).tolist() == [[each, 0] for each in given]
