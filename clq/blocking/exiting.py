@@ -10,6 +10,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from clq.events import closing
+from clq.events.event import Event
 from clq.events.loop.on_threads import call, run
 from clq.events.scheduler import Scheduler
 from clq.system import fork
@@ -64,15 +65,15 @@ def _close_unless_stalled(context: "Context") -> None:
         with suppress(TimeoutError):
             run(closing.drain(state.scheduler), STALL_SECONDS)
             return context.close()
-        if call(_pending, state.scheduler) == before and not call(state.hosts.is_busy):
+        if call(_pending, state.scheduler) == before and not call(state.hosts.is_busy_with, before):
             break
     problem = f"the script has exited, and no command has ended for {STALL_SECONDS} s"
     print(f"clq: {problem}; cancelling {len(before)}", file=sys.stderr)
     context.__exit__(SystemExit, SystemExit(), None)
 
 
-def _pending(scheduler: Scheduler) -> set[object]:
-    return {event for queue in scheduler.busy_queues for event in queue.pending}
+def _pending(scheduler: Scheduler) -> set[Event]:
+    return {event for queue in scheduler.busy_queues if not queue.holds_rounds for event in queue.pending}
 
 
 fork.in_child(_open.clear)

@@ -73,6 +73,7 @@ class QueueState:
         self.runner = runner  # its device, where pictures show a command that has no runner
         self.policy = policy
         self.observer: QueueObserver | None = None
+        self.holds_rounds = False  # of a repeated replay, which are all one command of the user's
         self.pending: dict[Event, None] = {}  # its events that are not done, oldest first
         self.staged_bytes = 0  # of the copies that those hold
         # Done, but still behind others. Such an event matters only to whoever can name it or waits for it.

@@ -10,6 +10,7 @@ from weakref import ref
 import trio
 
 from clq.errors import Error
+from clq.events import queries
 from clq.events.command import Command
 from clq.events.event import COMPLETE, Event
 from clq.events.runner import Halt, Outcome, Runner
@@ -70,6 +71,12 @@ class TaskRunner(Runner):
     def is_busy(self) -> bool:
         blocked = self._scheduler.waits.blocked
         return len(self._taken) > len(blocked) or any(event not in blocked for event in self._taken.values())
+
+    def is_busy_with(self, events: Collection[Event]) -> bool:
+        """As `is_busy`, for those of the events that do work of their own."""
+        blocked = self._scheduler.waits.blocked
+        unblocked = (event for event in self._taken.values() if event in events and event not in blocked)
+        return any(not queries.command_of(event).only_commits for event in unblocked)
 
     def is_running_code(self) -> bool:
         """As `is_busy`, for those that are inside a function of the user's."""

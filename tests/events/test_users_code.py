@@ -113,6 +113,23 @@ def test_sys_exit_does_not_take_a_function_that_has_just_ended_for_a_stall():
     assert (output, errors) == ("saved\n", "")
 
 
+@pytest.mark.parametrize("node", ["enqueue_marker()", "enqueue_host(time.sleep, 0.005)"])
+def test_sys_exit_cancels_a_replay_that_repeats_for_ever(node):
+    _, errors = run_script(f"""
+    import sys, time, clq
+    from clq.blocking import exiting
+
+    exiting.STALL_SECONDS = 0.05
+    ctx = clq.blocking.open_context()
+    queue = ctx.queue()
+    graph = queue.record()
+    graph.{node}
+    queue.enqueue_graph(graph, until=ctx.zeros(1, "u4"))
+    sys.exit()
+    """)
+    assert errors.endswith("cancelling 1\n")
+
+
 def test_host_functions_run_after_the_end_of_a_script_although_no_thread_can_start():
     output, _ = run_script("""
     import _thread, atexit, os, threading, time, clq

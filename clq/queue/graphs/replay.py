@@ -99,6 +99,7 @@ class UnrolledReplay(TaskCommand):
 
     async def run(self, event: Event) -> Results:
         queue, rounds = QueueState(self._context.scheduler), self._rounds
+        queue.holds_rounds = rounds.limit > 1
         rounds.start()
         while True:
             try:
