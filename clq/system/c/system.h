@@ -36,7 +36,7 @@ struct fiber { ucontext_t context; };
 uint64_t now_ns(void);  // the clock of ../clock.py
 void sleep_ns(uint64_t ns);
 void yield_thread(void);
-void seek_idle_cpu(void);  // lets the system move this thread to one; it takes about 50 us
+void seek_idle_cpu(void);  // lets the system move this thread to one
 int current_cpu(void);  // counted from 1; 0 if the system does not tell
 
 // A mutex need not be destroyed.

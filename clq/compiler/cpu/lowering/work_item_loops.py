@@ -87,7 +87,7 @@ class WorkItemLoops:
         with build.counting(start, build.binary("add", start, length)) as counter:
             column: Value = counter
             if self._plan.width > 1 and not self._plan.is_quick and not isinstance(counts[inner], Const):
-                # Rows are an unknown distance apart, so LLVM would give each a counter, and spill those.
+                # In a general build the rows' pitch is unknown, so LLVM would count each, and spill.
                 column = build.emit("effect", "i64", (counter,), OPAQUE)
             position[inner] = self._bounded(column, 0, build.interval(counts[inner])[1] - 1)
             yield position

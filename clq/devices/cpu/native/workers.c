@@ -267,8 +267,8 @@ static bool needed_elsewhere(struct ring *ring, const struct run *run) {
     return false;
 }
 
-// Helpers are woken while the host still has its CPU, so Linux may queue one behind the opener, and leave it there
-// for milliseconds after that CPU has gone idle. So the opener lets it run, and it looks for another CPU.
+// Helpers are woken while the host still runs, so Linux may queue one behind the opener, and leave it there for
+// milliseconds after the host's CPU has gone idle. The opener yields, so that such a helper can see this and move.
 static void let_helpers_run(struct ring *ring, const struct run *run) {
     lock(ring);
     bool lacks_some = run->most_threads < run->share_count;
@@ -276,7 +276,7 @@ static void let_helpers_run(struct ring *ring, const struct run *run) {
     if (lacks_some) yield_thread();
 }
 
-static bool is_on_openers_cpu(const struct run *run) {
+static bool should_move(const struct run *run) {
     return run->threads && run->plan.expected_ns > WORTH_A_MOVE_NS && run->opener_cpu &&
            run->opener_cpu == current_cpu();
 }
@@ -386,14 +386,15 @@ static void *serve(void *argument) {
     lock(ring);
     for (int moves = 0;;) {
         struct run *run = find_work(ring);
-        moves = run && moves < MAX_MOVES && is_on_openers_cpu(run) ? moves + 1 : 0;
+        bool is_moving = run && moves < MAX_MOVES && should_move(run);
+        moves = is_moving ? moves + 1 : 0;
         if (!run) {
             if (ring->closing) break;
             idle(self);
             continue;
         }
         notify_host(ring, ALARM_ALWAYS);
-        if (moves) {  // before it joins, so that no launch waits for it
+        if (is_moving) {  // before it joins, so that no launch waits for it
             unlock(ring);
             seek_idle_cpu();
             lock(ring);
