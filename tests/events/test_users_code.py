@@ -130,6 +130,17 @@ def test_sys_exit_cancels_a_replay_that_repeats_for_ever(node):
     assert errors.endswith("cancelling 1\n")
 
 
+def test_a_script_that_ends_before_its_first_build_ends_quietly():
+    output, errors = run_script("""
+    import clq
+
+    ctx = clq.blocking.open_context()
+    kernel = ctx.program('kernel void k(int n) { printf("%d", n); }').kernel("k")
+    ctx.queue().enqueue_nd_range(kernel, 1, args=[7])
+    """)
+    assert (output, errors) == ("7", "")
+
+
 def test_host_functions_run_after_the_end_of_a_script_although_no_thread_can_start():
     output, _ = run_script("""
     import _thread, atexit, os, threading, time, clq

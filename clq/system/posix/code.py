@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 
 import llvmlite.binding as llvm
-from llvmlite.binding import ffi
+from llvmlite.binding import common, ffi
 
 from clq.system import fork, memory
 from clq.system.process import code_not_loaded
@@ -17,6 +17,9 @@ _HEADROOM_BYTES, _HEADROOM_PER_OBJECT_BYTE = 8 << 20, 4
 
 # Numba, say, may be inside LLVM when another thread forks. llvmlite has no public name for its lock.
 fork.hold_during_forks(ffi.lib._lock._lock)
+# A last launch may import this during the exit, too late for the hook that stops llvmlite's finalizers.
+if not threading.main_thread().is_alive():
+    common._at_shutdown()
 
 
 class _Engine:
