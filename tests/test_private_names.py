@@ -11,13 +11,21 @@ import threading
 from pathlib import Path
 
 import trio
-from llvmlite.binding import ffi
+from llvmlite.binding import common, ffi
 
 import clq
 
 
 def test_llvmlites_lock_can_be_held_during_a_fork():
     assert isinstance(ffi.lib._lock._lock, type(threading.RLock())), "system/posix/code.py"
+
+
+def test_llvmlites_finalizers_can_be_stopped():
+    try:
+        common._at_shutdown()
+        assert common._is_shutting_down(), "system/posix/code.py"
+    finally:
+        common._shutting_down[0] = False
 
 
 def test_trio_keeps_a_threads_run_in_one_place():
@@ -49,7 +57,7 @@ def test_clq_uses_no_others():
             r"import (\w+, )*_|\b(cl|np|trio|llvm|ffi|dask|distributed|outcome)(\.\w+)*\._[a-z]", text
         ):
             found |= set(private_names(ast.parse(text)))
-    assert found == {"_signal", "ffi.lib._lock", "trio._core"}
+    assert found == {"_signal", "common._at_shutdown", "ffi.lib._lock", "trio._core"}
 
 
 def private_names(tree):
